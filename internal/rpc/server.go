@@ -1,0 +1,160 @@
+package rpc
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"sync/atomic"
+)
+
+// A Server answers calls. The zero value is ready, and methods may be added while it serves.
+type Server struct {
+	// MaxRequest lowers the size of the largest request. A larger one ends its connection.
+	MaxRequest int
+
+	routes [256]atomic.Pointer[route]
+}
+
+type route struct {
+	handler Handler
+	inline  InlineHandler
+}
+
+// Handle serves method with h.
+func (s *Server) Handle(method Method, h Handler) { s.routes[method].Store(&route{handler: h}) }
+
+// HandleInline serves method with h.
+func (s *Server) HandleInline(method Method, h InlineHandler) {
+	s.routes[method].Store(&route{inline: h})
+}
+
+// Serve answers the calls on conn until it fails or ctx ends, closes it, waits for the handlers,
+// and returns the cause. Handlers are given from, and contexts that carry the values of ctx.
+func (s *Server) Serve(ctx context.Context, conn net.Conn, from string) error {
+	c := &session{
+		framer: newFramer(), server: s, from: from,
+		values: context.WithoutCancel(ctx), running: map[uint64]context.CancelFunc{},
+	}
+	defer context.AfterFunc(ctx, func() { c.fail(errClosed) })()
+	err := c.run(conn, cmp.Or(s.MaxRequest, MaxPayload), c.receive)
+	c.mu.Lock()
+	for _, cancel := range c.running {
+		cancel()
+	}
+	c.mu.Unlock()
+	c.handlers.Wait()
+	return err
+}
+
+// Call runs a handler of this server, with the outcomes that a remote caller would see.
+func (s *Server) Call(ctx context.Context, from string, method Method, request []byte) ([]byte, error) {
+	r := s.routes[method].Load()
+	if r == nil {
+		return nil, fmt.Errorf("%w: %w", ErrNotSent, errNoHandler)
+	}
+	var result answer
+	if r.inline == nil {
+		result.reply, result.err = r.handler(ctx, from, bytes.Clone(request))
+	} else {
+		answers := make(chan answer, 1)
+		r.inline(from, bytes.Clone(request), func(reply []byte, err error) { answers <- answer{bytes.Clone(reply), err} })
+		select {
+		case result = <-answers:
+		case <-ctx.Done():
+			result.err = ctx.Err()
+		}
+	}
+	switch {
+	case result.err == nil:
+		return result.reply, nil
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("%w: %w", ErrLost, ctx.Err())
+	default:
+		return nil, &RemoteError{result.err.Error()}
+	}
+}
+
+// A session is the server's side of one connection.
+type session struct {
+	*framer
+	server   *Server
+	from     string
+	values   context.Context
+	handlers sync.WaitGroup
+	running  map[uint64]context.CancelFunc // guarded by the framer's mutex
+}
+
+func (c *session) receive(in frame) error {
+	switch in.kind {
+	case kindRequest:
+		return c.dispatch(in.method, in.id, in.payload)
+	case kindCancel:
+		c.release(in.id)
+		return nil
+	default:
+		return errProtocol
+	}
+}
+
+func (c *session) dispatch(method Method, id uint64, request []byte) error {
+	r := c.server.routes[method].Load()
+	if r == nil {
+		return c.refuse(id, errNoHandler)
+	}
+	if r.inline != nil {
+		r.inline(c.from, request, func(reply []byte, err error) { c.answer(id, reply, err) })
+		return nil
+	}
+	ctx, cancel := context.WithCancel(c.values)
+	c.mu.Lock()
+	_, repeated := c.running[id]
+	room := !repeated && len(c.running) < maxCalls
+	if room {
+		c.running[id] = cancel
+	}
+	c.mu.Unlock()
+	if !room {
+		cancel()
+		return c.refuse(id, errBacklog)
+	}
+	c.handlers.Go(func() {
+		reply, err := r.handler(ctx, c.from, request)
+		c.answer(id, reply, err)
+		c.mu.Lock()
+		delete(c.running, id)
+		c.mu.Unlock()
+		cancel()
+	})
+	return nil
+}
+
+// release ends a handler's context. The handler counts against the bound until it returns.
+func (c *session) release(id uint64) {
+	c.mu.Lock()
+	cancel := c.running[id]
+	c.mu.Unlock()
+	if cancel != nil {
+		cancel()
+	}
+}
+
+func (c *session) refuse(id uint64, reason error) error {
+	return c.send(frame{kind: kindRefused, id: id, payload: []byte(reason.Error())})
+}
+
+func (c *session) answer(id uint64, reply []byte, err error) {
+	if err == nil && len(reply) > MaxPayload {
+		err = errTooLarge
+	}
+	out := frame{kind: kindReply, id: id, payload: reply}
+	if err != nil {
+		out.kind, out.payload = kindError, []byte(err.Error())
+	}
+	// A dropped answer would leave its caller waiting for ever.
+	if err := c.send(out); err != nil {
+		c.fail(err)
+	}
+}
