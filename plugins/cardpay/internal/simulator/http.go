@@ -1,0 +1,71 @@
+package simulator
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/httpjson"
+)
+
+const maxRequest = 64 << 10
+
+// Handler serves the JSON protocol, and the ledger at /ledger and /ledger.csv.
+func (a *Acquirer) Handler() http.Handler {
+	routes := http.NewServeMux()
+	routes.Handle("POST /authorizations", a.answerJSON(func(r httpjson.Request) verdict {
+		if r.Card == nil {
+			return verdict{code: "30"}
+		}
+		return a.authorize(r.Reference, r.Card.Number, Entry{Reference: r.Reference, Merchant: r.Merchant, Amount: r.Amount})
+	}))
+	routes.Handle("POST /reversals", a.answerJSON(func(r httpjson.Request) verdict {
+		return a.reverse(r.Reference, r.Amount)
+	}))
+	routes.Handle("POST /refunds", a.answerJSON(func(r httpjson.Request) verdict {
+		v := a.refund(r.OriginalReference, r.Reference, r.Amount)
+		if v.code == "94" {
+			v.code = "00"
+		}
+		return v
+	}))
+	routes.HandleFunc("GET /ledger", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, a.Ledger()) })
+	routes.HandleFunc("GET /ledger.csv", a.writeCSV)
+	return routes
+}
+
+func (a *Acquirer) answerJSON(rule func(httpjson.Request) verdict) http.HandlerFunc {
+	results := map[string]string{"00": "approved", "05": "declined", "30": "declined", "25": "not_found"}
+	return func(w http.ResponseWriter, r *http.Request) {
+		var request httpjson.Request
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequest)).Decode(&request); err != nil {
+			http.Error(w, "the body is no JSON request", http.StatusBadRequest)
+			return
+		}
+		v := a.decide(r.Context(), func() verdict { return rule(request) })
+		if v.lost {
+			panic(http.ErrAbortHandler) // net/http's way to hang up without an answer
+		}
+		writeJSON(w, httpjson.Answer{Result: results[v.code], Code: v.code, ApprovalCode: v.approvalCode})
+	}
+}
+
+// writeCSV leaves out the merchant: it is the caller's text, and this file is for spreadsheets.
+func (a *Acquirer) writeCSV(w http.ResponseWriter, _ *http.Request) {
+	rows := [][]string{{"reference", "amount", "status", "time"}}
+	for _, entry := range a.Ledger() {
+		if _, err := strconv.ParseUint(entry.Reference, 10, 64); err != nil {
+			entry.Reference = "'" + entry.Reference
+		}
+		rows = append(rows, []string{entry.Reference, strconv.FormatInt(entry.Amount, 10), entry.Status, entry.Time.Format(time.RFC3339)})
+	}
+	w.Header().Set("Content-Type", "text/csv")
+	_ = csv.NewWriter(w).WriteAll(rows) // the reader has gone
+}
+
+func writeJSON(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // the reader has gone
+}
