@@ -1,0 +1,190 @@
+// Package localcluster owns real paygrid processes on loopback ports: it starts, kills and restarts
+// them for the demo, the fault tests and the benchmark.
+package localcluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Options describe a cluster.
+type Options struct {
+	Binary string   // from Build or os.Executable
+	Dir    string   // holds grid.yaml, the data folders and the logs; the caller removes it
+	Nodes  int      // 3 if zero
+	Config string   // the text of grid.yaml
+	Env    []string // added to every node's environment
+
+	// Args returns further arguments of "serve" for the node with this index. It may be nil.
+	Args func(index int) []string
+}
+
+// A Node is one "paygrid serve". A restart keeps its addresses and its data.
+type Node struct {
+	*Process
+	ClusterAddr string
+	DataDir     string
+}
+
+// A Cluster is nodes named n1, n2 and so on.
+type Cluster struct {
+	Nodes   []*Node
+	options Options
+}
+
+// Start returns once every node is ready.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	c := &Cluster{options: options}
+	if err := os.WriteFile(c.ConfigFile(), []byte(options.Config), 0o600); err != nil {
+		return nil, err
+	}
+	count := cmp.Or(options.Nodes, 3)
+	addresses, err := FreeAddresses(2 * count)
+	if err != nil {
+		return nil, err
+	}
+	for i := range count {
+		c.declare(addresses[i], addresses[count+i], "--join", strings.Join(addresses[:count], ","), "--expect", strconv.Itoa(count))
+	}
+	if err := c.Restart(ctx); err != nil {
+		c.Kill()
+		return nil, err
+	}
+	return c, nil
+}
+
+// ConfigFile returns the path of the nodes' grid.yaml.
+func (c *Cluster) ConfigFile() string { return filepath.Join(c.options.Dir, "grid.yaml") }
+
+func (c *Cluster) declare(clusterAddr, httpAddr string, joining ...string) *Node {
+	name := fmt.Sprint("n", len(c.Nodes)+1)
+	node := &Node{ClusterAddr: clusterAddr, DataDir: filepath.Join(c.options.Dir, name)}
+	args := append([]string{
+		"serve", "--config", c.ConfigFile(), "--name", name, "--data-dir", node.DataDir,
+		"--cluster-addr", clusterAddr, "--http-addr", httpAddr,
+	}, joining...)
+	if c.options.Args != nil {
+		args = append(args, c.options.Args(len(c.Nodes))...)
+	}
+	node.Process = &Process{
+		Name: name, URL: "http://" + httpAddr, LogFile: node.DataDir + ".log",
+		binary: c.options.Binary, args: args, env: environment(c.options.Env), readyPath: "/readyz",
+	}
+	c.Nodes = append(c.Nodes, node)
+	return node
+}
+
+// environment leaves out the variables that the user has set for a cluster of their own.
+func environment(extra []string) []string {
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PAYGRID_") })
+	return append(inherited, extra...)
+}
+
+// Add starts one more node, and returns once it has joined. No other call may run beside it.
+func (c *Cluster) Add(ctx context.Context) (*Node, error) {
+	addresses, err := FreeAddresses(2)
+	if err != nil {
+		return nil, err
+	}
+	var peers []string
+	for _, node := range c.Nodes {
+		peers = append(peers, node.ClusterAddr)
+	}
+	node := c.declare(addresses[0], addresses[1], "--join", strings.Join(peers, ","))
+	if err := node.Start(); err != nil {
+		return nil, err
+	}
+	return node, node.WaitReady(ctx)
+}
+
+// Restart starts every node that is not running, and returns once all are ready.
+func (c *Cluster) Restart(ctx context.Context) error {
+	for _, node := range c.Nodes {
+		if !node.Running() {
+			if err := node.Start(); err != nil {
+				return err
+			}
+		}
+	}
+	for _, node := range c.Nodes {
+		if err := node.WaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Kill ends all nodes at once with SIGKILL. It is also how a cluster is cleaned up.
+func (c *Cluster) Kill() {
+	for _, node := range c.Nodes {
+		_ = node.Signal(os.Kill) // fails only for a node that is not running
+	}
+	for _, node := range c.Nodes {
+		node.Kill()
+	}
+}
+
+// Leader returns the running node that leads the most shards, and how many.
+func (c *Cluster) Leader(ctx context.Context) (*Node, int, error) {
+	running := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.Running() })
+	if len(running) == 0 {
+		return nil, 0, errors.New("no node is running")
+	}
+	var status struct{ Shards []struct{ Leader string } }
+	if err := running[0].get(ctx, "/v1/cluster", &status); err != nil {
+		return nil, 0, err
+	}
+	led := map[string]int{}
+	for _, shard := range status.Shards {
+		led[shard.Leader]++
+	}
+	leader := slices.MaxFunc(running, func(a, b *Node) int { return led[a.Name] - led[b.Name] })
+	return leader, led[leader.Name], nil
+}
+
+// Build compiles paygrid into dir, from the module of the working directory, and returns its path.
+func Build(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "paygrid")
+	output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/paygrid/paygrid/cmd/paygrid").CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("build paygrid: %w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+// FreeAddresses returns distinct loopback addresses that are free for both TCP and UDP. They lie
+// below the ports that the kernel hands to outgoing connections, so that none of those takes a
+// node's port while the node is down.
+func FreeAddresses(count int) ([]string, error) {
+	var addresses []string
+	for range 100 * count {
+		address := fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))
+		if !slices.Contains(addresses, address) && isFree(address) {
+			addresses = append(addresses, address)
+		}
+		if len(addresses) == count {
+			return addresses, nil
+		}
+	}
+	return nil, errors.New("found no free loopback ports between 12000 and 32000")
+}
+
+func isFree(address string) bool {
+	stream, err := net.Listen("tcp", address)
+	if err != nil {
+		return false
+	}
+	defer stream.Close()
+	packets, err := net.ListenPacket("udp", address)
+	return err == nil && packets.Close() == nil
+}
