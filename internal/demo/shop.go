@@ -96,7 +96,7 @@ func (s *shop) pay(ctx context.Context, index int) (ending, error) {
 	}
 	body := fmt.Sprintf(`{"id":%q,"system":"shop","merchant":%q,"amount":%d,"currency":"JPY",`+
 		`"card":{"number":"4111111111111111","expiry":"3012","cvv":"737"}}`, paymentID(index), merchant, firstAmount+index)
-	answer, err := s.insist(ctx, index, http.MethodPost, "", body, func(a answer) bool {
+	answer, err := s.insist(ctx, index, http.MethodPost, "", body, func(a reply) bool {
 		return a.code == http.StatusTooManyRequests || a.status != "" && a.status != "authorizing"
 	})
 	switch {
@@ -111,7 +111,7 @@ func (s *shop) pay(ctx context.Context, index int) (ending, error) {
 	case index%abandonEvery == 0:
 		return abandoned, nil
 	}
-	answer, err = s.insist(ctx, index, http.MethodPost, "/"+paymentID(index)+"/confirm", "", func(a answer) bool { return a.code < 500 })
+	answer, err = s.insist(ctx, index, http.MethodPost, "/"+paymentID(index)+"/confirm", "", func(a reply) bool { return a.code < 500 })
 	switch {
 	case err != nil:
 		return notEnded, err
@@ -125,7 +125,7 @@ func (s *shop) pay(ctx context.Context, index int) (ending, error) {
 // finalStatus waits until the grid has finished with a payment. It returns "" for one that the grid
 // does not know, and the status so far when ctx ends.
 func (s *shop) finalStatus(ctx context.Context, index int) (string, error) {
-	answer, err := s.insist(ctx, index, http.MethodGet, "/"+paymentID(index), "", func(a answer) bool {
+	answer, err := s.insist(ctx, index, http.MethodGet, "/"+paymentID(index), "", func(a reply) bool {
 		return a.code == http.StatusNotFound || a.status == "confirmed" || a.status == "declined" || a.status == "reversed"
 	})
 	if answer.status != "" {
@@ -134,14 +134,14 @@ func (s *shop) finalStatus(ctx context.Context, index int) (string, error) {
 	return "", err
 }
 
-type answer struct {
+type reply struct {
 	code   int
 	status string // of the payment, if the body was one
 }
 
 // insist repeats a request, on one node after another, until its answer is final. Every card
 // payment route is safe to repeat.
-func (s *shop) insist(ctx context.Context, index int, method, path, body string, final func(answer) bool) (last answer, err error) {
+func (s *shop) insist(ctx context.Context, index int, method, path, body string, final func(reply) bool) (last reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for turn := index; ; turn++ {
@@ -159,19 +159,19 @@ func (s *shop) insist(ctx context.Context, index int, method, path, body string,
 	}
 }
 
-func (s *shop) ask(ctx context.Context, method, url, body string) (answer, error) {
+func (s *shop) ask(ctx context.Context, method, url, body string) (reply, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
 	if err != nil {
-		return answer{}, err
+		return reply{}, err
 	}
 	request.Header.Set("Content-Type", "application/json")
 	response, err := s.client.Do(request)
 	if err != nil {
-		return answer{}, err
+		return reply{}, err
 	}
 	defer response.Body.Close()
 	var decoded struct{ Status any } // a number in a problem
 	err = json.NewDecoder(response.Body).Decode(&decoded)
 	status, _ := decoded.Status.(string)
-	return answer{code: response.StatusCode, status: status}, err
+	return reply{code: response.StatusCode, status: status}, err
 }
