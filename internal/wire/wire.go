@@ -136,3 +136,17 @@ func (r *Reader) Rest() []byte {
 	r.rest = nil
 	return v
 }
+
+// List reads a count and then that many elements. It grows with what it has really read, so a
+// false count allocates little.
+func List[T any](r *Reader, element func(*Reader) T) []T {
+	n := r.Count()
+	if n == 0 {
+		return nil
+	}
+	list := make([]T, 0, min(n, 1024))
+	for ; n > 0 && !r.failed; n-- {
+		list = append(list, element(r))
+	}
+	return list
+}

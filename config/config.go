@@ -1,0 +1,155 @@
+// Package config owns grid.yaml: its types, their defaults and their validation.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"go.yaml.in/yaml/v3"
+)
+
+// Config is the whole of grid.yaml. Start from Default, Load or Parse.
+type Config struct {
+	Node        Node     `yaml:"node,omitempty"`
+	Cluster     Cluster  `yaml:"cluster,omitempty"`
+	Security    Security `yaml:"security,omitempty"`
+	Definitions `yaml:",inline"`
+	Plugins     map[string]Section `yaml:"plugins,omitempty"`
+}
+
+// Node holds what is particular to one process.
+type Node struct {
+	Name           string   `yaml:"name,omitempty"`
+	Zone           string   `yaml:"zone,omitempty"`
+	DataDir        string   `yaml:"data_dir,omitempty"`
+	ClusterAddr    string   `yaml:"cluster_addr,omitempty"`
+	AdvertiseAddr  string   `yaml:"advertise_addr,omitempty"`
+	Join           []string `yaml:"join,omitempty"`
+	Expect         int      `yaml:"expect,omitempty"`
+	HTTPAddr       string   `yaml:"http_addr,omitempty"`
+	RESPAddr       string   `yaml:"resp_addr,omitempty"`
+	HazelcastAddr  string   `yaml:"hazelcast_addr,omitempty"`
+	Insecure       bool     `yaml:"insecure,omitempty"`        // listen beyond loopback without TLS and tokens
+	MemoryBudget   Size     `yaml:"memory_budget,omitempty"`   // for stored data; 0 is no budget
+	MaxConnections int      `yaml:"max_connections,omitempty"` // per client port
+	LogLevel       string   `yaml:"log_level,omitempty"`
+}
+
+// Cluster holds what all nodes share. Shards and Replicas count only when the cluster is founded.
+type Cluster struct {
+	ID           string        `yaml:"id,omitempty"`   // pins the cluster that this node may belong to
+	Name         string        `yaml:"name,omitempty"` // what Hazelcast clients ask for
+	Shards       int           `yaml:"shards,omitempty"`
+	Replicas     int           `yaml:"replicas,omitempty"`
+	RebuildAfter time.Duration `yaml:"rebuild_after,omitempty"` // how long a dead node keeps its replicas
+}
+
+// Security holds certificates, keys and tokens. Keys are 32 bytes in base64.
+type Security struct {
+	TLS           TLS     `yaml:"tls,omitempty"`
+	GossipKey     string  `yaml:"gossip_key,omitempty"`
+	EncryptionKey string  `yaml:"encryption_key,omitempty"` // for logs, snapshots and backups
+	Tokens        []Token `yaml:"tokens,omitempty"`
+}
+
+// TLS names PEM files. Load makes their paths relative to the config file.
+type TLS struct {
+	CA   string `yaml:"ca,omitempty"`
+	Cert string `yaml:"cert,omitempty"`
+	Key  string `yaml:"key,omitempty"`
+}
+
+// A Token admits a client with a role: read, write or admin. With Maps, Queues or Plugins set, it
+// reaches only what they name.
+type Token struct {
+	Name    string   `yaml:"name"`
+	Secret  string   `yaml:"secret"`
+	Role    string   `yaml:"role"`
+	Maps    []string `yaml:"maps,omitempty"`
+	Queues  []string `yaml:"queues,omitempty"`
+	Plugins []string `yaml:"plugins,omitempty"`
+}
+
+// Size is a number of bytes, written as in "512MiB" or "2GB".
+type Size int64
+
+// UnmarshalText reads a size.
+func (s *Size) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	if err != nil {
+		return fmt.Errorf("%q is not a size such as 512MiB", text)
+	}
+	*s = Size(n)
+	return nil
+}
+
+// Default returns the configuration of a lone node on loopback.
+func Default() Config {
+	return Config{
+		Node: Node{
+			DataDir:        "paygrid-data",
+			ClusterAddr:    "127.0.0.1:7700",
+			HTTPAddr:       "127.0.0.1:7780",
+			MaxConnections: 4096,
+			LogLevel:       "info",
+		},
+		Cluster: Cluster{Name: "dev", Shards: 6, Replicas: 3, RebuildAfter: 5 * time.Minute},
+	}
+}
+
+// Load reads a file over the defaults.
+func Load(path string) (Config, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Config{}, err
+	}
+	config, err := Parse(path, data)
+	config.Security.TLS.resolve(path)
+	return config, err
+}
+
+// Parse reads YAML over the defaults. ${NAME} in a value stands for that environment variable.
+// An error gives the name, the line and the cause.
+func Parse(name string, data []byte) (Config, error) {
+	root, err := parseSection(name, data)
+	if err != nil {
+		return Config{}, err
+	}
+	root.lookup = os.LookupEnv
+	config := Default()
+	if err := root.Decode(&config); err != nil {
+		return Config{}, err
+	}
+	return config, nil
+}
+
+// ParseDefinitions reads the maps and queues of YAML or JSON that came from elsewhere, so it
+// leaves ${NAME} as it is.
+func ParseDefinitions(name string, data []byte) (Definitions, error) {
+	root, err := parseSection(name, data)
+	if err != nil {
+		return Definitions{}, err
+	}
+	config := Default()
+	err = root.Decode(&config)
+	return config.Definitions, err
+}
+
+func parseSection(name string, data []byte) (Section, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var document, second yaml.Node
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return Section{file: name}, nil
+	} else if err != nil {
+		return Section{}, fmt.Errorf("%s: %w", name, err)
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || !isNull(second.Content[0])) {
+		return Section{}, fmt.Errorf("%s:%d: a second YAML document begins here; keep everything in one", name, second.Line)
+	}
+	return Section{file: name, node: document.Content[0]}, nil
+}

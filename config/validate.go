@@ -1,0 +1,139 @@
+package config
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"strconv"
+)
+
+const maxShards = 64
+
+// Validate returns the first fault, with the path of its key.
+func (c *Config) Validate() error {
+	return cmp.Or(
+		under(c.Node.validate(), "node"),
+		under(c.Cluster.validate(), "cluster"),
+		under(c.Security.validate(), "security"),
+		c.Definitions.Validate(),
+	)
+}
+
+func (n *Node) validate() error {
+	switch {
+	case n.DataDir == "":
+		return Invalid("data_dir", "must not be empty")
+	case n.ClusterAddr == "":
+		return Invalid("cluster_addr", "must not be empty")
+	case n.Expect < 0:
+		return Invalid("expect", "must not be negative")
+	case n.Expect > 1 && len(n.Join) == 0:
+		return Invalid("expect", "needs join, with the addresses of the other founders")
+	case n.MaxConnections < 1:
+		return Invalid("max_connections", "must be at least 1")
+	case n.MemoryBudget < 0:
+		return Invalid("memory_budget", "must not be negative")
+	case new(slog.Level).UnmarshalText([]byte(n.LogLevel)) != nil:
+		return Invalid("log_level", "expected debug, info, warn or error, not %q", n.LogLevel)
+	}
+	if n.Name != "" {
+		if err := CheckName(n.Name); err != nil {
+			return under(err, "name")
+		}
+	}
+	return cmp.Or(
+		under(checkAddress(n.ClusterAddr), "cluster_addr"),
+		under(checkAddress(n.AdvertiseAddr), "advertise_addr"),
+		under(checkAddress(n.HTTPAddr), "http_addr"),
+		under(checkAddress(n.RESPAddr), "resp_addr"),
+		under(checkAddress(n.HazelcastAddr), "hazelcast_addr"),
+	)
+}
+
+func checkAddress(address string) error {
+	if address == "" {
+		return nil
+	}
+	_, port, _ := net.SplitHostPort(address)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return fmt.Errorf("expected host:port, such as 127.0.0.1:7700, not %q", address)
+	}
+	return nil
+}
+
+func (c *Cluster) validate() error {
+	switch {
+	case c.Shards < 1 || c.Shards > maxShards:
+		return Invalid("shards", "must lie between 1 and %d", maxShards)
+	case c.Replicas < 1 || c.Replicas > 7:
+		return Invalid("replicas", "must lie between 1 and 7")
+	case c.RebuildAfter <= 0:
+		return Invalid("rebuild_after", "must be above 0")
+	}
+	return nil
+}
+
+func (s *Security) validate() error {
+	if s.TLS != (TLS{}) && (s.TLS.CA == "" || s.TLS.Cert == "" || s.TLS.Key == "") {
+		return Invalid("tls", "needs all of ca, cert and key; paygrid init writes them")
+	}
+	return cmp.Or(
+		under(checkKey(s.GossipKey), "gossip_key"),
+		under(checkKey(s.EncryptionKey), "encryption_key"),
+		each("tokens", s.Tokens, (*Token).validate),
+		unique("tokens", s.Tokens, func(t Token) string { return t.Name }),
+	)
+}
+
+func checkKey(key string) error {
+	if raw, err := base64.StdEncoding.DecodeString(key); key != "" && (err != nil || len(raw) != 32) {
+		return fmt.Errorf("expected 32 bytes in base64, as from: openssl rand -base64 32")
+	}
+	return nil
+}
+
+func (t *Token) validate() error {
+	if len(t.Secret) < 16 {
+		return Invalid("secret", "must have at least 16 characters")
+	}
+	return cmp.Or(under(CheckName(t.Name), "name"), under(oneOf(t.Role, "read", "write", "admin"), "role"))
+}
+
+func (t *TLS) resolve(configPath string) {
+	for _, path := range []*string{&t.CA, &t.Cert, &t.Key} {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(filepath.Dir(configPath), *path)
+		}
+	}
+}
+
+func each[T any](key string, list []T, check func(*T) error) error {
+	for i := range list {
+		if err := check(&list[i]); err != nil {
+			return under(err, key, strconv.Itoa(i))
+		}
+	}
+	return nil
+}
+
+func unique[T any](key string, list []T, name func(T) string) error {
+	seen := map[string]bool{}
+	return each(key, list, func(item *T) error {
+		if seen[name(*item)] {
+			return fmt.Errorf("%q is given twice; each needs a name of its own", name(*item))
+		}
+		seen[name(*item)] = true
+		return nil
+	})
+}
+
+func oneOf(value string, allowed ...string) error {
+	if !slices.Contains(allowed, value) {
+		return fmt.Errorf("expected one of %q, not %q", allowed, value)
+	}
+	return nil
+}

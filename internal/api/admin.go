@@ -1,0 +1,130 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"github.com/paygrid/paygrid/config"
+)
+
+// Admin is what an operator sees and changes. Any node answers for the whole cluster.
+type Admin interface {
+	// Ready returns nil if this node can serve every shard, definitions are applied and plugins
+	// have started; otherwise the reason.
+	Ready(ctx context.Context) error
+	// Cluster answers without a quorum too, with what this node can learn.
+	Cluster(ctx context.Context) (ClusterStatus, error)
+	Maps(ctx context.Context) ([]MapStats, error)
+
+	// Declared reports whether grid.yaml or a plugin declares the map.
+	Declared(mapName string) bool
+	// Definitions returns what ApplyDefinitions would leave unchanged, with secrets masked.
+	Definitions(ctx context.Context) (config.Definitions, error)
+	// ApplyDefinitions returns once every shard has them. Without force, it refuses to remove a
+	// listener or queue that has work waiting.
+	ApplyDefinitions(ctx context.Context, definitions config.Definitions, force bool) error
+
+	// Limits lists the limits of one map, or of all for "", each with its busiest values.
+	Limits(ctx context.Context, mapName string) ([]LimitStats, error)
+	// SetLimit changes a limit's maximum, or its override for one value. A negative maximum
+	// removes the override.
+	SetLimit(ctx context.Context, mapName, limit, value string, maximum int) error
+
+	// Lanes lists the listeners and queues. A listener's lane is "map/name", a queue's its name.
+	Lanes(ctx context.Context) ([]LaneStats, error)
+	DeadLetters(ctx context.Context, lane string, limit int) ([]DeadLetter, error)
+	// RetryDead and DropDead take one dead letter, or all for the ID "", and return how many.
+	RetryDead(ctx context.Context, lane, id string) (int, error)
+	DropDead(ctx context.Context, lane, id string) (int, error)
+	Pause(ctx context.Context, lane string, paused bool) error
+	// RemoveListener is for a listener that a plugin attached and no longer serves.
+	RemoveListener(ctx context.Context, lane string, force bool) error
+
+	// Hold stops or resumes all expiry and delivery.
+	Hold(ctx context.Context, held bool) error
+	Drain(ctx context.Context, node string, draining bool) error
+	RemoveNode(ctx context.Context, node string) error
+}
+
+// ClusterStatus describes the nodes and where the shards are.
+type ClusterStatus struct {
+	ID     string        `json:"id"`
+	Held   bool          `json:"held"`
+	Moving bool          `json:"moving"` // replicas are still on their way to their nodes
+	Nodes  []NodeStatus  `json:"nodes"`
+	Shards []ShardStatus `json:"shards"`
+}
+
+// NodeStatus describes one member.
+type NodeStatus struct {
+	Name         string            `json:"name"`
+	State        string            `json:"state"`
+	ID           string            `json:"id"`
+	Zone         string            `json:"zone,omitempty"`
+	Addr         string            `json:"addr"`
+	Ports        map[string]string `json:"ports,omitempty"` // client addresses, by protocol
+	SkewMillis   int64             `json:"skew_ms"`         // against the node that answers
+	MemoryUsed   int64             `json:"memory_used"`
+	MemoryBudget int64             `json:"memory_budget,omitempty"`
+}
+
+// ShardStatus describes one raft group.
+type ShardStatus struct {
+	ID       int      `json:"id"`
+	Leader   string   `json:"leader"` // empty while there is none
+	Replicas []string `json:"replicas"`
+	Entries  int64    `json:"entries"`
+}
+
+// MapStats describes one map.
+type MapStats struct {
+	Name       string   `json:"name"`
+	Plugin     string   `json:"plugin,omitempty"` // the owner
+	SingleSlot bool     `json:"single_slot"`
+	Entries    int64    `json:"entries"`
+	Bytes      int64    `json:"bytes"`
+	Expiring   int64    `json:"expiring"` // entries with a deadline
+	Overdue    int64    `json:"overdue"`  // past it: what would fire when a hold ends
+	Indexes    []string `json:"indexes,omitempty"`
+}
+
+// LimitStats describes one limit and its use.
+type LimitStats struct {
+	Map     string     `json:"map"`
+	Name    string     `json:"name"`
+	By      string     `json:"by,omitempty"`
+	Where   string     `json:"where,omitempty"`
+	Max     int        `json:"max"`
+	Refused uint64     `json:"refused"`
+	Use     []LimitUse `json:"use"` // busiest first, with every override
+}
+
+// LimitUse is how much of a limit one value takes.
+type LimitUse struct {
+	Value string `json:"value"`
+	Used  int    `json:"used"`
+	Max   int    `json:"max"`
+}
+
+// LaneStats describes one listener or queue.
+type LaneStats struct {
+	Lane          string  `json:"lane"`
+	Map           string  `json:"map,omitempty"` // empty for a queue
+	Name          string  `json:"name"`
+	Target        string  `json:"target"` // the handler, or the webhook without its secrets
+	Paused        bool    `json:"paused"`
+	Pending       int64   `json:"pending"`
+	Dead          int64   `json:"dead"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+}
+
+// A DeadLetter is an event or task that was given up.
+type DeadLetter struct {
+	ID       string    `json:"id"`
+	Type     string    `json:"type"`
+	Key      string    `json:"key"`
+	Value    []byte    `json:"value"`
+	Attempts int       `json:"attempts"`
+	Error    string    `json:"error"`
+	Created  time.Time `json:"created"`
+}
