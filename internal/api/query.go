@@ -1,8 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
+	"strconv"
 
+	"github.com/paygrid/paygrid/internal/where"
 	"github.com/paygrid/paygrid/internal/wire"
 )
 
@@ -162,4 +166,25 @@ func encodeRaw(w *wire.Writer, values []json.RawMessage) {
 
 func decodeRaw(r *wire.Reader) []json.RawMessage {
 	return wire.List(r, func(r *wire.Reader) json.RawMessage { return r.Bytes() })
+}
+
+// ParseCursor reads a cursor as users hold it: decimal, and empty for the first page.
+func ParseCursor(text string) (uint64, error) {
+	cursor, err := strconv.ParseUint(cmp.Or(text, "0"), 10, 64)
+	if err != nil {
+		return 0, ErrInvalid.With("cursor: %.40q is not one that a page gave", text)
+	}
+	return cursor, nil
+}
+
+// PredicateError gives its kind to an error from package where. It returns nil for nil.
+func PredicateError(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, where.ErrTooLong):
+		return ErrTooLarge.With("where: %v", err)
+	default:
+		return ErrInvalid.With("where: %v", err)
+	}
 }

@@ -1,0 +1,82 @@
+package grid
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/command"
+)
+
+// A Txn is a list of steps that apply in order, all or nothing. They must share a slot: the same
+// key in several maps, or keys with the same part in {braces}. A Txn is not safe for concurrent use.
+type Txn struct {
+	grid *Grid
+	ops  []command.Op
+	err  error
+}
+
+// A TxnError says which step refused the transaction.
+type TxnError struct {
+	Step int // from 0, in the order they were added
+	Err  error
+}
+
+func (e *TxnError) Error() string { return fmt.Sprintf("step %d: %v", e.Step, e.Err) }
+func (e *TxnError) Unwrap() error { return e.Err }
+
+// Txn starts an empty transaction. Add steps through Map.In.
+func (g *Grid) Txn() *Txn { return &Txn{grid: g} }
+
+// Commit applies the steps. If one is refused, the error is a *TxnError. Of the options, only
+// IdempotencyKey counts here.
+func (t *Txn) Commit(ctx context.Context, options ...Option) error {
+	if t.err != nil {
+		return t.err
+	}
+	result, err := api.All(ctx, t.grid.backend, t.ops, newWrite(command.Op{}, options).idempotencyKey)
+	if err != nil && len(result) > 0 {
+		return &TxnError{Step: len(result) - 1, Err: err}
+	}
+	return err
+}
+
+func (t *Txn) add(op command.Op, options []Option, err error) {
+	if err != nil {
+		t.err = cmp.Or[error](t.err, &TxnError{Step: len(t.ops), Err: err})
+	}
+	t.ops = append(t.ops, newWrite(op, options).op)
+}
+
+// A MapTxn adds steps on one map to a transaction.
+type MapTxn[K Key, V any] struct {
+	m   *Map[K, V]
+	txn *Txn
+}
+
+// In returns the map as a part of txn.
+func (m *Map[K, V]) In(txn *Txn) MapTxn[K, V] { return MapTxn[K, V]{m, txn} }
+
+// Check adds a step that only tests a condition: IfAbsent, IfPresent or IfVersion.
+func (t MapTxn[K, V]) Check(key K, condition Option) {
+	t.txn.add(t.m.op(command.Check, key), []Option{condition}, nil)
+}
+
+// Put adds a step that stores a value.
+func (t MapTxn[K, V]) Put(key K, value V, options ...Option) {
+	op, err := t.m.putOp(key, value)
+	t.txn.add(op, options, err)
+}
+
+// Remove adds a step that removes an entry. Give IfPresent to make the transaction depend on it.
+func (t MapTxn[K, V]) Remove(key K, options ...Option) {
+	t.txn.add(t.m.op(command.Remove, key), options, nil)
+}
+
+// Increment adds a step that adds delta to an integer.
+func (t MapTxn[K, V]) Increment(key K, delta int64, options ...Option) {
+	op := t.m.op(command.Increment, key)
+	op.Delta, op.TTLMode = delta, command.TTLKeep
+	t.txn.add(op, options, nil)
+}

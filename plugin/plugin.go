@@ -1,0 +1,122 @@
+// Package plugin owns what a plugin implements and what it is given. A plugin is Go code that runs
+// inside every node: pass it to cmd.Main, node.Start or gridtest.
+package plugin
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/spf13/cobra"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+)
+
+// A Plugin is started once the node has joined its cluster, in the order given, and stopped in
+// reverse after running requests and handlers have finished. Each node needs a value of its own.
+type Plugin interface {
+	// Name is the plugin's key under plugins: in grid.yaml.
+	Name() string
+	// Start declares what the plugin needs. ctx ends when Start returns. While it runs, calls to
+	// the Host wait for a quorum. If it fails, it cleans up after itself and the node stops.
+	Start(ctx context.Context, host Host) error
+	Stop(ctx context.Context) error
+}
+
+// A Configurer is a Plugin that reads its section before the node joins, so that a fault in it stops
+// the start at once and `paygrid config check` finds it. Configure has no other effects.
+type Configurer interface {
+	Configure(section config.Section) error
+}
+
+// A Commander is a Plugin that adds to the command line.
+type Commander interface {
+	// Commands is called on a plugin that is not started.
+	Commands(cli CLI)
+}
+
+// A Host is the node, as one plugin sees it. Methods may be added.
+type Host interface {
+	// Grid returns the grid, with the right to write this plugin's maps and queues.
+	Grid() *grid.Grid
+	Config() config.Section
+	Logger() *slog.Logger
+	Metrics() prometheus.Registerer
+	// Now reads this node's wall clock, which gridtest can move.
+	Now() time.Time
+	Self() Member
+	Members() []Member
+	// Loopback reports whether all of this node's ports are bound to loopback.
+	Loopback() bool
+
+	// DeclareMap makes the map this plugin's: others can read it, but not write it. Declaring the
+	// same again changes nothing, so what an operator has set since stays.
+	DeclareMap(ctx context.Context, name string, definition config.Map) error
+	// DeclareQueue does the same for a queue.
+	DeclareQueue(ctx context.Context, name string, definition config.Queue) error
+
+	// Route serves an HTTP route. Call it from Start.
+	Route(route Route) error
+	// ReadyWhen makes /readyz fail while check does. Call it from Start.
+	ReadyWhen(check func(ctx context.Context) error)
+	// Notify calls hear with each later event, in order, on a goroutine of its own.
+	Notify(hear func(Event))
+}
+
+// A Route is one HTTP route of a plugin.
+type Route struct {
+	// Pattern is as for http.ServeMux, with a method: "POST /v1/card/payments/{id}/confirm".
+	Pattern string
+	Summary string // for the OpenAPI document
+	// Admin routes need a token with that role. Of the others, GET needs read and the rest write.
+	Admin bool
+	// Public routes need no token of the grid's: the plugin checks its callers itself.
+	Public bool
+	// Streamed bodies are not limited as a whole, so the plugin limits each part.
+	Streamed bool
+	Handler  http.HandlerFunc
+}
+
+// A Member is a node of the cluster.
+type Member struct {
+	ID    string // stays the same for as long as the node keeps its data folder
+	Name  string
+	Zone  string
+	State string // alive, suspect, dead or draining
+}
+
+// EventType says what happened to this node or to the cluster's membership.
+type EventType string
+
+// The types of Event.
+const (
+	Started      EventType = "started"  // every plugin of this node has started
+	Stopping     EventType = "stopping" // this node begins to stop; the grid still works
+	MemberJoined EventType = "member_joined"
+	MemberDown   EventType = "member_down"
+	MemberUp     EventType = "member_up"
+	MemberLeft   EventType = "member_left"
+)
+
+// An Event is a step in this node's life, or a change of membership as this node sees it.
+type Event struct {
+	Type   EventType
+	Member Member
+}
+
+// A CLI is the paygrid command, as a plugin sees it. Methods may be added.
+type CLI interface {
+	// Add adds a command at the top, as in `paygrid payment`.
+	Add(command *cobra.Command)
+	// AddSimulator adds a command under `paygrid simulate`.
+	AddSimulator(command *cobra.Command)
+	// Call sends a request to the node that --server names, with the operator's token. body, unless
+	// nil, is sent as JSON, and the answer is decoded into answer, unless nil. A refusal is a *Problem.
+	Call(ctx context.Context, method, path string, body, answer any) error
+	// Print writes value as JSON under --output json, and otherwise the table, whose first row is
+	// its header.
+	Print(value any, table [][]string) error
+}
