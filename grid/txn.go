@@ -12,9 +12,10 @@ import (
 // A Txn is a list of steps that apply in order, all or nothing. They must share a slot: the same
 // key in several maps, or keys with the same part in {braces}. A Txn is not safe for concurrent use.
 type Txn struct {
-	grid *Grid
-	ops  []command.Op
-	err  error
+	grid   *Grid
+	ops    []command.Op
+	err    error
+	result command.Result
 }
 
 // A TxnError says which step refused the transaction.
@@ -39,8 +40,12 @@ func (t *Txn) Commit(ctx context.Context, options ...Option) error {
 	if err != nil && len(result) > 0 {
 		return &TxnError{Step: len(result) - 1, Err: err}
 	}
+	t.result = result
 	return err
 }
+
+// Version returns, after a successful Commit, the version that a step left its entry with.
+func (t *Txn) Version(step int) uint64 { return t.result[step].Version }
 
 func (t *Txn) add(op command.Op, options []Option, err error) {
 	if err != nil {

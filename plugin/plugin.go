@@ -62,6 +62,11 @@ type Host interface {
 	Route(route Route) error
 	// ReadyWhen makes /readyz fail while check does. Call it from Start.
 	ReadyWhen(check func(ctx context.Context) error)
+	// Answer serves Call for this plugin on this node. Call it from Start.
+	Answer(name string, answer func(ctx context.Context, request []byte) ([]byte, error))
+	// Call asks the same plugin on the member with this ID, once. Nothing of it is stored. It fails
+	// with grid.ErrUnavailable if the request surely did not arrive, and grid.ErrUnknown if it may have.
+	Call(ctx context.Context, memberID, name string, request []byte) ([]byte, error)
 	// Notify calls hear with each later event, in order, on a goroutine of its own.
 	Notify(hear func(Event))
 }

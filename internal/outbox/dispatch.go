@@ -1,0 +1,43 @@
+package outbox
+
+import (
+	"context"
+
+	"github.com/paygrid/paygrid/internal/catalog"
+	"github.com/paygrid/paygrid/internal/command"
+)
+
+// An Observer hears each change of the waiting items, in log order. It is called while a batch is
+// applied, so it must not block.
+type Observer interface {
+	// Defined gives the lanes anew. The items of a lane that is no longer there are gone.
+	Defined(lanes map[string]catalog.Lane)
+	// Stored gives a new item, or a later turn of a known one.
+	Stored(lane string, item *Item)
+	// Gone says that an item is done or dead.
+	Gone(lane string, item *Item)
+}
+
+// A Log is a shard, as its dispatcher sees it for one term of leadership.
+type Log interface {
+	// Settle commits verdicts. When it returns nil, the Observer has heard their effects. It fails
+	// only once this term has ended.
+	Settle(ctx context.Context, settlements []command.Settlement) (command.Result, error)
+	// Now returns shard time, which Item.Due is measured in.
+	Now() int64
+}
+
+// A Dispatcher delivers one shard's items for one term of leadership.
+type Dispatcher interface {
+	Observer
+	// Pause starts nothing new, and returns once running handlers have finished and their verdicts
+	// are committed, or ctx has ended. Resume undoes it.
+	Pause(ctx context.Context) error
+	Resume()
+	// Stop ends the contexts of running handlers, and does not wait for them.
+	Stop()
+}
+
+// Lead starts a Dispatcher with a copy of the shard's outbox; every later change is observed. It is
+// called between two batches, so it leaves long work to a goroutine.
+type Lead func(shard int, log Log, items *Outbox) Dispatcher
