@@ -30,9 +30,9 @@ func environment(late chan acquirer.Payment) acquirer.Environment {
 	}
 }
 
-func connect(t *testing.T, host *testhost.Host, e acquirer.Environment, settings Settings) *Client {
+func connect(t *testing.T, address string, e acquirer.Environment, settings Settings) *Client {
 	client, err := NewClient(e, settings, func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", host.Address)
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -53,7 +53,7 @@ func payment(c *Client, trace int) acquirer.Authorization {
 
 func TestAHostReadsTheAuthorizationAndFindsItFromTheReversal(t *testing.T) {
 	host := testhost.Start(t, nil)
-	client := connect(t, host, environment(nil), Settings{AcquirerID: "123456", Constants: map[int]string{22: "012"}})
+	client := connect(t, host.Address, environment(nil), Settings{AcquirerID: "123456", Constants: map[int]string{22: "012"}})
 	a := payment(client, 42)
 	a.VerificationCode, a.ThreeDS = "737", &acquirer.ThreeDS{ECI: "05", Cryptogram: "AAAB"}
 	answer, err := client.Authorize(t.Context(), a)
@@ -69,7 +69,7 @@ func TestAHostReadsTheAuthorizationAndFindsItFromTheReversal(t *testing.T) {
 		t.Fatalf("want a sign-on, then %v; got %v", want, all)
 	}
 
-	changed := connect(t, host, environment(nil), Settings{AcquirerID: "9", Terminal: "OTHER", Reversal: "0400"})
+	changed := connect(t, host.Address, environment(nil), Settings{AcquirerID: "9", Terminal: "OTHER", Reversal: "0400"})
 	for i, c := range []*Client{client, client, changed} {
 		if answer, err := c.Reverse(t.Context(), acquirer.Reversal{Payment: a.Payment, Repeat: i == 1}); err != nil || answer.Outcome != acquirer.Approved {
 			t.Fatal(answer, err)
@@ -85,7 +85,7 @@ func TestAHostReadsTheAuthorizationAndFindsItFromTheReversal(t *testing.T) {
 func TestAnswersInAnyOrderReachTheirOwnRequests(t *testing.T) {
 	host := testhost.Start(t, nil)
 	host.On("010", testhost.Silent)
-	client := connect(t, host, environment(nil), Settings{Links: 3})
+	client := connect(t, host.Address, environment(nil), Settings{Links: 3})
 	var callers sync.WaitGroup
 	for trace := 1; trace <= 50; trace++ {
 		callers.Go(func() {
@@ -114,7 +114,7 @@ func TestALateApprovalIsReportedAndNeverPassesForTheReversalsAnswer(t *testing.T
 		r.Send(testhost.Message{Type: "0110", Fields: map[int]string{11: r.Fields[11], 39: "00"}})
 		r.Answer("25")
 	})
-	client := connect(t, host, environment(late), Settings{})
+	client := connect(t, host.Address, environment(late), Settings{})
 	a := payment(client, 7)
 	if _, err := client.Authorize(t.Context(), a); err == nil || errors.Is(err, acquirer.ErrNotSent) {
 		t.Fatalf("a hang-up after the write must leave the outcome unknown; got %v", err)
@@ -129,7 +129,7 @@ func TestALateApprovalIsReportedAndNeverPassesForTheReversalsAnswer(t *testing.T
 
 func TestAnAuthorizationPastItsSendByTimeIsNotWritten(t *testing.T) {
 	host := testhost.Start(t, nil)
-	client := connect(t, host, environment(nil), Settings{})
+	client := connect(t, host.Address, environment(nil), Settings{})
 	overdue := payment(client, 1)
 	overdue.SendBy = time.Now().Add(-time.Millisecond)
 	if _, err := client.Authorize(t.Context(), overdue); !errors.Is(err, acquirer.ErrNotSent) {
@@ -144,7 +144,7 @@ func TestEchoesGoBothWaysAndAnUnansweredOneRenewsTheLink(t *testing.T) {
 	host := testhost.Start(t, nil)
 	e := environment(nil)
 	e.Timeout = time.Second
-	connect(t, host, e, Settings{EchoEvery: 10 * time.Millisecond})
+	connect(t, host.Address, e, Settings{EchoEvery: 10 * time.Millisecond})
 	signOns := func() int {
 		return len(slices.DeleteFunc(host.Received("0800"), func(r testhost.Request) bool { return r.Fields[70] != signOn }))
 	}
@@ -163,7 +163,7 @@ func TestEchoesGoBothWaysAndAnUnansweredOneRenewsTheLink(t *testing.T) {
 func TestALinkWhoseSignOnIsRefusedCarriesNothing(t *testing.T) {
 	host := testhost.Start(t, nil)
 	host.On("080", testhost.Answering("91"))
-	client := connect(t, host, environment(nil), Settings{})
+	client := connect(t, host.Address, environment(nil), Settings{})
 	host.Await("0800", 2)
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
