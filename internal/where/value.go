@@ -84,8 +84,27 @@ func (v Value) String() string {
 	}
 }
 
-// ParseNumber reads a decimal number, which may have a sign, leading zeros and an exponent.
-func ParseNumber(text string) (Value, bool) {
+// JSON encodes a scalar. Any other value is null.
+func (v Value) JSON() []byte {
+	switch {
+	case v.Kind == Text:
+		return gjson.AppendJSONString(nil, v.text)
+	case v.Kind == Null || v.Kind == Compound:
+		return []byte("null")
+	case math.IsInf(v.float, 1):
+		return []byte("1e999")
+	case math.IsInf(v.float, -1):
+		return []byte("-1e999")
+	default:
+		return []byte(v.String())
+	}
+}
+
+// ParseJSON reads what JSON wrote.
+func ParseJSON(encoded []byte) Value { return fromJSON(gjson.ParseBytes(encoded)) }
+
+// parseNumber reads a decimal number, which may have a sign, leading zeros and an exponent.
+func parseNumber(text string) (Value, bool) {
 	if !isDecimal(text) {
 		return Value{}, false
 	}
@@ -149,7 +168,7 @@ func fromJSON(found gjson.Result) Value {
 	case gjson.True:
 		return Value{Kind: Bool, float: 1}
 	case gjson.Number:
-		number, _ := ParseNumber(found.Raw)
+		number, _ := parseNumber(found.Raw)
 		return number
 	case gjson.String:
 		return Value{Kind: Text, text: found.Str}
@@ -171,7 +190,7 @@ func (l literal) appendReadings(readings []Value) []Value {
 	if l.null {
 		return append(readings, Value{})
 	}
-	if number, ok := ParseNumber(l.text); ok {
+	if number, ok := parseNumber(l.text); ok {
 		readings = append(readings, number)
 	} else if isWord(l.text, "true") {
 		readings = append(readings, Value{Kind: Bool, float: 1})
