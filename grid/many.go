@@ -22,6 +22,9 @@ func (m *Map[K, V]) GetMany(ctx context.Context, keys ...K) (map[K]V, error) {
 	}
 	values := make(map[K]V, len(keys))
 	for i, result := range results {
+		if err := api.OpError(&ops[i], &result); err != nil {
+			return nil, err
+		}
 		if !result.Existed {
 			continue
 		}

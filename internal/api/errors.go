@@ -126,6 +126,8 @@ func OpError(op *command.Op, result *command.OpResult) error {
 			result.Refusal.Name, result.Refusal.Max)
 	case command.NotInteger:
 		return ErrInvalid.With("key %q of map %s does not hold an integer, or the sum passes 64 bits", op.Key, op.Target)
+	case command.TooLarge:
+		return ErrTooLarge.With("the values to return pass the limit of 16 MiB: ask for fewer keys at once")
 	case command.Reused:
 		return ErrKeyReused
 	default:

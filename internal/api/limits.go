@@ -122,6 +122,5 @@ func SetIdempotencyKey(request *command.Request, key string) {
 		return
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", request.Ops[0].Target, request.Ops[0].Key, key))
-	copy(request.ID[:], sum[:])
-	request.Keyed = true
+	copy(request.Key[:], sum[:])
 }

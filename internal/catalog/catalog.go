@@ -21,6 +21,7 @@ const format = 1
 type Catalog struct {
 	Version uint64 `json:"-"`
 	Format  int    `json:"format"`
+	Shards  int    `json:"shards"` // to share out the bounds that are set for the cluster
 
 	// Maps has every map that was ever used. None is removed, and none changes its SingleSlot, so a
 	// node that knows a map at all routes its keys rightly, however old its copy is.
@@ -54,16 +55,16 @@ type Queue struct {
 }
 
 // New returns an empty catalog.
-func New() *Catalog {
+func New(shards int) *Catalog {
 	return &Catalog{
-		Format: format,
-		Maps:   map[string]Map{}, Patterns: map[string]config.Map{}, Queues: map[string]Queue{}, Paused: map[string]bool{},
+		Format: format, Shards: shards,
+		Maps: map[string]Map{}, Patterns: map[string]config.Map{}, Queues: map[string]Queue{}, Paused: map[string]bool{},
 	}
 }
 
 // Decode reads a stored catalog.
 func Decode(version uint64, data []byte) (*Catalog, error) {
-	c := New()
+	c := New(1)
 	c.Version = version
 	if err := json.Unmarshal(data, c); err != nil {
 		return nil, fmt.Errorf("reading the definitions: %w", err)

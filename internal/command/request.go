@@ -1,6 +1,8 @@
 package command
 
 import (
+	"encoding/binary"
+	"math/rand/v2"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/wire"
@@ -84,12 +86,38 @@ type Op struct {
 // RequestID names a request across its retries.
 type RequestID [16]byte
 
+// NewRequestID returns a random ID.
+func NewRequestID() (id RequestID) {
+	binary.LittleEndian.PutUint64(id[:], rand.Uint64())
+	binary.LittleEndian.PutUint64(id[8:], rand.Uint64())
+	return id
+}
+
+// IsZero reports whether there is no ID.
+func (id RequestID) IsZero() bool { return id == RequestID{} }
+
+// Encode appends the ID to w.
+func (id *RequestID) Encode(w *wire.Writer) {
+	if id.IsZero() {
+		w.Count(0)
+	} else {
+		w.Bytes(id[:])
+	}
+}
+
+// DecodeRequestID reads an ID.
+func DecodeRequestID(r *wire.Reader) (id RequestID) {
+	copy(id[:], r.Bytes())
+	return id
+}
+
 // A Request is a list of ops for one shard.
 type Request struct {
 	// ID is what the shard remembers the result under. The zero ID is not remembered.
 	ID RequestID
-	// Keyed says that the ID comes from a caller's idempotency key, and is remembered longer.
-	Keyed bool
+	// Key, unless zero, is the digest of a caller's idempotency key. It spans calls, so it is
+	// remembered longer than ID, and only for a request that was not refused.
+	Key RequestID
 	// Age is the time since an earlier try whose outcome is unknown, and 0 if there was none.
 	Age time.Duration
 	// Independent ops succeed or fail each on its own. Otherwise it is all or nothing.
@@ -99,8 +127,8 @@ type Request struct {
 
 // Encode appends the request to w.
 func (r *Request) Encode(w *wire.Writer) {
-	w.Bytes(r.ID[:])
-	w.Bool(r.Keyed)
+	r.ID.Encode(w)
+	r.Key.Encode(w)
 	w.Int(int64(r.Age))
 	w.Bool(r.Independent)
 	w.Count(len(r.Ops))
@@ -111,13 +139,13 @@ func (r *Request) Encode(w *wire.Writer) {
 
 // DecodeRequest reads a request, whose values share the reader's bytes.
 func DecodeRequest(r *wire.Reader) Request {
-	var request Request
-	copy(request.ID[:], r.Bytes())
-	request.Keyed = r.Bool()
-	request.Age = time.Duration(r.Int())
-	request.Independent = r.Bool()
-	request.Ops = wire.List(r, decodeOp)
-	return request
+	return Request{
+		ID:          DecodeRequestID(r),
+		Key:         DecodeRequestID(r),
+		Age:         time.Duration(r.Int()),
+		Independent: r.Bool(),
+		Ops:         wire.List(r, decodeOp),
+	}
 }
 
 // Encode appends the op to w.

@@ -14,8 +14,12 @@ const (
 	NotInteger             // Increment met another value, or would overflow
 	Forgotten              // an earlier try may have applied, and its result is no longer kept
 	Reused                 // the idempotency key was first used for other content
+	TooLarge               // the values that the request reads pass MaxResult
 	statuses
 )
+
+// MaxResult bounds the bytes of the values in one Result.
+const MaxResult = 16 << 20
 
 // A Refusal names the limit or bound that stopped an op.
 type Refusal struct {
