@@ -36,7 +36,7 @@ type OpResult struct {
 	// Enqueue, Version is the task's ID.
 	Version  uint64
 	Deadline int64 // Unix nanoseconds; 0 for none
-	// Value and Tag are those read by Get or a failed condition, or replaced under ReturnOld.
+	// Value and Tag are those that the op found, for Get and under ReturnOld.
 	// For Increment, Value is the new number.
 	Value   []byte
 	Tag     string

@@ -1,0 +1,84 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/table"
+)
+
+// Get returns a key's entry, or nil. If settled is false, reading it changes it: it is overdue at
+// now, or has an idle time to restart, and the read must go through the log.
+func (s *State) Get(mapName, key string, now int64) (entry *table.Entry, settled bool) {
+	m := s.maps[mapName]
+	if m == nil {
+		return nil, true
+	}
+	entry = m.entries.Get(key)
+	return entry, entry == nil || !m.overdue(entry, max(now, s.now)) && lifetimeOf(entry).maxIdle == 0
+}
+
+// Table returns a copy of a map's entries, which stays as it is and may be read at leisure.
+func (s *State) Table(mapName string) *table.Table {
+	if m := s.maps[mapName]; m != nil {
+		return m.entries.Copy()
+	}
+	return table.New()
+}
+
+// Changes returns the Sequence of a map's last change.
+func (s *State) Changes(mapName string) uint64 {
+	if m := s.maps[mapName]; m != nil {
+		return m.changes
+	}
+	return 0
+}
+
+// BuildIndexes does a bounded part of filling new indexes, and reports whether all are whole.
+// Indexes are derived, and decide no command's result, so each replica goes at its own pace.
+func (s *State) BuildIndexes(budget int) bool {
+	for _, m := range s.ordered {
+		if !m.entries.Build(budget) {
+			return false
+		}
+	}
+	return true
+}
+
+// Bytes is about what the state keeps in memory.
+func (s *State) Bytes() int64 {
+	total := s.outbox.Bytes()
+	for _, m := range s.ordered {
+		total += m.entries.Bytes()
+	}
+	return total
+}
+
+// Limits returns the use of a map's limits: the most busiest values, and those with an override.
+func (s *State) Limits(mapName string, most int) []api.LimitStats {
+	m := s.maps[mapName]
+	if m == nil {
+		return nil
+	}
+	var all []api.LimitStats
+	for _, l := range m.limits {
+		stats := api.LimitStats{Map: m.name, Name: l.Label(), By: l.By, Where: l.Where, Max: l.Max, Refused: m.refused[l.Label()], Use: []api.LimitUse{}}
+		values := slices.AppendSeq(slices.Collect(maps.Keys(l.counts)), maps.Keys(l.Overrides))
+		slices.SortFunc(values, func(a, b string) int { return cmp.Or(l.used(b)-l.used(a), cmp.Compare(a, b)) })
+		for i, value := range slices.Compact(values) {
+			if _, overridden := l.Overrides[value]; overridden || i < most {
+				stats.Use = append(stats.Use, api.LimitUse{Value: value, Used: l.used(value), Max: l.maximum(value)})
+			}
+		}
+		all = append(all, stats)
+	}
+	if most := m.definition.MaxEntries; most > 0 {
+		all = append(all, api.LimitStats{
+			Map: m.name, Name: "max_entries", Max: most, Refused: m.refused["max_entries"],
+			Use: []api.LimitUse{{Used: m.entries.Len(), Max: most}},
+		})
+	}
+	return all
+}
