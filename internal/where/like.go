@@ -44,7 +44,7 @@ func newPattern(source string, ignoreCase bool) *pattern {
 	var characters []rune
 	for i, runes := 0, []rune(source); i < len(runes); i++ {
 		switch r := runes[i]; {
-		case r == '\\' && i+1 < len(runes) && strings.ContainsRune(`%_\`, runes[i+1]):
+		case r == '\\' && i+1 < len(runes) && (runes[i+1] == '%' || runes[i+1] == '_'):
 			i++
 			characters = append(characters, runes[i])
 		case r == '_':
@@ -147,9 +147,4 @@ func (s *segment) cutThrough(text string) (rest string, ok bool) {
 		}
 	}
 	return "", false
-}
-
-// EscapeLike returns a LIKE pattern that matches only the given text.
-func EscapeLike(text string) string {
-	return strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`).Replace(text)
 }

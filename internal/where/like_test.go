@@ -28,13 +28,6 @@ func TestLikeAgreesWithARegularExpression(t *testing.T) {
 	}
 }
 
-func TestAnEscapedPatternMatchesOnlyItsText(t *testing.T) {
-	like := newPattern(EscapeLike(`5%_\`)+"%", false)
-	if !like.match(`5%_\ more`) || like.match(`5xy\ more`) {
-		t.Error("the escaped characters are still special")
-	}
-}
-
 // A backtracking matcher would not finish these.
 func TestLikeFinishesOnRepetitiveText(t *testing.T) {
 	text := strings.Repeat("a", 1<<20)

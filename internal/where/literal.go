@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -78,7 +79,8 @@ func (p *parser) in(path Path, start int, negated bool) (*Expr, error) {
 		}
 		err = p.replace(listStart, p.previousEnd, "("+strings.Join(texts, ",")+")")
 	}
-	return oneOf(path, values...), err
+	// As in Hazelcast and SQL, a null in a list matches nothing.
+	return oneOf(path, slices.DeleteFunc(values, func(l literal) bool { return l.null })...), err
 }
 
 func (p *parser) list() (values []literal, err error) {

@@ -221,7 +221,7 @@ func (p *parser) matches(path Path) (*Expr, error) {
 	case err != nil:
 		return nil, err
 	case source.null:
-		return oneOf(path), nil
+		return oneOf(path, source), nil
 	case keyword.is("REGEX"):
 		regex, err := p.compileRegex(source.text, start)
 		return &Expr{op: opRegex, path: path, regex: regex}, err

@@ -117,7 +117,7 @@ func (p Path) Some(doc *Document, test func(Value) bool) bool {
 	}
 	switch {
 	case p.inKey && len(p.steps) > 0 && gjson.Valid(text), !p.inKey && doc.isJSON():
-		return descend(gjson.Parse(text), p.steps, test)
+		return descend(gjson.Parse(text), p.steps, false, test)
 	case len(p.steps) == 0:
 		return test(Value{Kind: Text, text: text})
 	default:
@@ -125,20 +125,24 @@ func (p Path) Some(doc *Document, test func(Value) bool) bool {
 	}
 }
 
-func descend(at gjson.Result, steps []step, test func(Value) bool) bool {
+// descend follows the steps. What is missing is null, except that [any] passes over the elements that
+// lack a field, as Hazelcast does.
+func descend(at gjson.Result, steps []step, underAny bool, test func(Value) bool) bool {
 	for i, next := range steps {
 		if next.list && !at.IsArray() || !next.list && !at.IsObject() {
-			return test(Value{})
+			return (next.list || !underAny) && test(Value{})
 		}
 		if next.each {
 			passed := false
 			at.ForEach(func(_, element gjson.Result) bool {
-				passed = descend(element, steps[i+1:], test)
+				passed = descend(element, steps[i+1:], true, test)
 				return !passed
 			})
 			return passed
 		}
-		at = gjson.Get(at.Raw, next.selector)
+		if at = gjson.Get(at.Raw, next.selector); !at.Exists() {
+			return (next.list || !underAny) && test(Value{})
+		}
 	}
 	return test(fromJSON(at))
 }

@@ -190,7 +190,7 @@ func (l literal) appendReadings(readings []Value) []Value {
 	if l.null {
 		return append(readings, Value{})
 	}
-	if number, ok := parseNumber(l.text); ok {
+	if number, ok := parseNumber(strings.TrimSpace(l.text)); ok {
 		readings = append(readings, number)
 	} else if isWord(l.text, "true") {
 		readings = append(readings, Value{Kind: Bool, float: 1})
