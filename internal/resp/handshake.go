@@ -1,0 +1,169 @@
+package resp
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// redisVersion is the release whose replies these match. Clients choose their commands by it.
+const redisVersion = "7.0.0"
+
+func (s *session) authenticate(secret string) error {
+	caller, err := s.Guard.Authenticate(secret)
+	if err != nil {
+		return replyError("WRONGPASS invalid username-password pair or user is disabled.")
+	}
+	s.caller, s.backend = caller, caller.Restrict(s.Backend)
+	return nil
+}
+
+// auth ignores the user name, since the secret alone identifies a token.
+func (s *session) auth(args []string) error {
+	err := s.authenticate(args[len(args)-1])
+	if err == nil {
+		s.out.status("OK")
+	}
+	return err
+}
+
+func (s *session) hello(args []string) error {
+	if len(args) > 0 && args[0] != "2" && args[0] != "3" {
+		return replyError("NOPROTO unsupported protocol version")
+	}
+	for rest := args[min(1, len(args)):]; len(rest) > 0; {
+		switch option := strings.ToUpper(rest[0]); {
+		case option == "AUTH" && len(rest) > 2:
+			if err := s.authenticate(rest[2]); err != nil {
+				return err
+			}
+			rest = rest[3:]
+		case option == "SETNAME" && len(rest) > 1:
+			s.name, rest = rest[1], rest[2:]
+		default:
+			return errSyntax
+		}
+	}
+	if s.caller == nil {
+		return replyError("NOAUTH HELLO must be called with the client already authenticated, or as HELLO 3 AUTH default <token>")
+	}
+	if len(args) > 0 {
+		s.out.resp3 = args[0] == "3"
+	}
+	s.out.pairs(7)
+	for _, text := range []string{"server", "paygrid", "version", redisVersion, "proto"} {
+		s.out.text(text)
+	}
+	if s.out.resp3 {
+		s.out.integer(3)
+	} else {
+		s.out.integer(2)
+	}
+	s.out.text("id")
+	s.out.integer(s.id)
+	for _, text := range []string{"mode", "standalone", "role", "master", "modules"} {
+		s.out.text(text)
+	}
+	s.out.array(0)
+	return nil
+}
+
+func (s *session) quit([]string) error {
+	s.out.status("OK")
+	s.ended = true
+	return nil
+}
+
+func (s *session) ping(args []string) error {
+	if len(args) == 0 {
+		s.out.status("PONG")
+	} else {
+		s.out.text(args[0])
+	}
+	return nil
+}
+
+func (s *session) selectDatabase(args []string) error {
+	if args[0] != "0" {
+		return replyError("ERR DB index is out of range; paygrid has database 0 only, and a key's prefix names its map")
+	}
+	s.out.status("OK")
+	return nil
+}
+
+func unknownSubcommand(name, known string) error {
+	return errorf("ERR unknown subcommand '%.32s', or wrong arguments; paygrid has %s", name, known)
+}
+
+func (s *session) client(args []string) error {
+	switch name := strings.ToUpper(args[0]); {
+	case name == "ID":
+		s.out.integer(s.id)
+	case name == "GETNAME":
+		s.out.value([]byte(s.name), s.name != "")
+	case name == "SETNAME" && len(args) == 2:
+		s.name = args[1]
+		s.out.status("OK")
+	case name == "SETINFO" && len(args) == 3:
+		s.out.status("OK")
+	default:
+		return unknownSubcommand(args[0], "CLIENT ID, GETNAME, SETNAME and SETINFO")
+	}
+	return nil
+}
+
+// command refuses DOCS, upon which redis-cli uses the help that it has built in.
+func (s *session) command(args []string) error {
+	switch {
+	case len(args) == 0:
+		s.out.array(0)
+	case strings.EqualFold(args[0], "COUNT"):
+		s.out.integer(int64(len(commands)))
+	case strings.EqualFold(args[0], "LIST"):
+		s.out.texts(slices.Sorted(maps.Keys(commands)))
+	default:
+		return unknownSubcommand(args[0], "COMMAND COUNT and LIST")
+	}
+	return nil
+}
+
+// config gives the settings that tools ask about, as a Redis with the same durability would have them.
+func (s *session) config(args []string) error {
+	if !strings.EqualFold(args[0], "GET") {
+		return unknownSubcommand(args[0], "CONFIG GET; paygrid config apply changes definitions")
+	}
+	settings := [][2]string{{"appendfsync", "always"}, {"appendonly", "yes"}, {"databases", "1"}, {"save", ""}}
+	settings = slices.DeleteFunc(settings, func(setting [2]string) bool {
+		return !slices.ContainsFunc(args[1:], func(name string) bool { return name == "*" || strings.EqualFold(name, setting[0]) })
+	})
+	s.out.pairs(len(settings))
+	for _, setting := range settings {
+		s.out.text(setting[0])
+		s.out.text(setting[1])
+	}
+	return nil
+}
+
+func (s *session) info([]string) error {
+	s.out.text("# Server\r\nserver_name:paygrid\r\nredis_version:" + redisVersion + "\r\nredis_mode:standalone\r\n\r\n" +
+		"# Persistence\r\nloading:0\r\n\r\n# Replication\r\nrole:master\r\n\r\n# Cluster\r\ncluster_enabled:0\r\n")
+	return nil
+}
+
+// multi is refused, and so are the writes up to its EXEC. Clients send those without waiting, and
+// would take for failed what had been applied piece by piece.
+func (s *session) multi([]string) error {
+	s.inMulti = true
+	return replyError("ERR MULTI is not supported; use a pipeline without a transaction, or a transaction over HTTP")
+}
+
+func (s *session) exec([]string) error {
+	s.inMulti = false
+	return replyError("EXECABORT MULTI is not supported, and no write since it was applied")
+}
+
+func (s *session) discard([]string) error {
+	s.inMulti = false
+	s.out.status("OK")
+	return nil
+}
