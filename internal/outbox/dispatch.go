@@ -12,10 +12,9 @@ import (
 type Observer interface {
 	// Defined gives the lanes anew. The items of a lane that is no longer there are gone.
 	Defined(lanes map[string]catalog.Lane)
-	// Stored gives a new item, or a later turn of a known one.
-	Stored(lane string, item *Item)
-	// Gone says that an item is done or dead.
-	Gone(lane string, item *Item)
+	// Changed gives an item as it was and as it is. old is nil for a new item, and next is nil for
+	// one that is done or dead.
+	Changed(lane string, old, next *Item)
 }
 
 // A Log is a shard, as its dispatcher sees it for one term of leadership.
@@ -23,7 +22,8 @@ type Log interface {
 	// Settle commits verdicts. When it returns nil, the Observer has heard their effects. It fails
 	// only once this term has ended.
 	Settle(ctx context.Context, settlements []command.Settlement) (command.Result, error)
-	// Now returns shard time, which Item.Due is measured in.
+	// Now returns shard time, which Item.Due is measured in. It is called under locks that the
+	// Observer takes, so it must not wait for a batch to be applied.
 	Now() int64
 }
 

@@ -110,12 +110,13 @@ func (o *Outbox) Store(name string, item *Item, dead bool) {
 	if l == nil {
 		return
 	}
-	if old, replaced := l.part(dead).Set(item.ID, item); replaced {
+	old, replaced := l.part(dead).Set(item.ID, item)
+	if replaced {
 		o.bytes -= old.size()
 	}
 	o.bytes += item.size()
 	if !dead && o.observer != nil {
-		o.observer.Stored(name, item)
+		o.observer.Changed(name, old, item)
 	}
 }
 
@@ -123,7 +124,7 @@ func (o *Outbox) remove(name string, item *Item, dead bool) {
 	o.lanes[name].part(dead).Delete(item.ID)
 	o.bytes -= item.size()
 	if !dead && o.observer != nil {
-		o.observer.Gone(name, item)
+		o.observer.Changed(name, item, nil)
 	}
 }
 
