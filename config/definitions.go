@@ -97,8 +97,3 @@ type Retry struct {
 	Backoff    time.Duration `yaml:"backoff,omitempty" json:"backoff,omitempty"`
 	MaxBackoff time.Duration `yaml:"max_backoff,omitempty" json:"max_backoff,omitempty"`
 }
-
-// A Queue holds tasks. With neither a handler nor a webhook, outside workers claim them.
-type Queue struct {
-	Delivery `yaml:",inline"`
-}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -114,6 +115,11 @@ func (d *Delivery) validate() error {
 	}
 	if address, err := url.Parse(d.Webhook); d.Webhook != "" && (err != nil || address.Host == "" || address.Scheme != "http" && address.Scheme != "https") {
 		return Invalid("webhook", "expected an http:// or https:// address")
+	}
+	if key, ok := strings.CutPrefix(d.Secret, "whsec_"); ok {
+		if _, err := base64.StdEncoding.DecodeString(key); err != nil {
+			return Invalid("secret", "expected base64 after whsec_")
+		}
 	}
 	if d.Retry.MaxBackoff != 0 && d.Retry.MaxBackoff < d.Retry.Backoff {
 		return Invalid("retry.max_backoff", "must not be below backoff")

@@ -122,10 +122,14 @@ func (c *call) invoke() error {
 
 func newDelivery(lane *catalog.Lane, j job) api.Delivery {
 	item := j.newest()
-	return api.Delivery{
+	delivery := api.Delivery{
 		Event: item.Event(), ID: api.FormatID(item.ID), Source: cmp.Or(lane.Map, lane.Name),
-		Attempt: int(item.Attempts) + 1, Created: time.Unix(0, item.Created),
+		Attempt: int(item.Attempts) + 1, Created: time.Unix(0, item.Created), Priority: item.Priority,
 	}
+	for _, earlier := range j[:len(j)-1] {
+		delivery.Merged = append(delivery.Merged, []byte(earlier.Entry.Value()))
+	}
+	return delivery
 }
 
 func (c *call) judge(err error) []command.Settlement {

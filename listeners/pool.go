@@ -195,7 +195,7 @@ func (p *pool) take(most int) *call {
 		}
 		c := &call{schedule: s, lane: s.lane, handler: p.handler, rank: rank}
 		for ; rank < ranks && len(c.jobs) < most; _, rank = s.first() {
-			j := job(s.take(nil, rank, 1))
+			j := job(s.take(nil, rank, s.mergeLimit()))
 			s.taken += len(j)
 			c.jobs, c.suspect = append(c.jobs, j), c.suspect || s.suspect(j[0])
 		}

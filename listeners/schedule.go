@@ -11,6 +11,9 @@ import (
 // repeats, and what a leader that is cut off does before it finds out.
 const maxUnsettled = 4096
 
+// maxMerged bounds the verdicts of one delivery.
+const maxMerged = 1000
+
 // A schedule is one lane's items on one shard, for one term. The pool's lock guards it.
 type schedule struct {
 	dispatcher *dispatcher
@@ -72,4 +75,12 @@ func (s *schedule) suspect(item *outbox.Item) bool {
 		return false
 	}
 	return item.Starts > 0 || item.ID <= s.lastInherited && s.taken <= maxUnsettled+s.lane.Concurrency*s.lane.Batch
+}
+
+// mergeLimit returns how many tasks of one key a delivery may stand for.
+func (s *schedule) mergeLimit() int {
+	if s.lane.Merge {
+		return maxMerged
+	}
+	return 1
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/command"
 	"github.com/paygrid/paygrid/internal/wire"
 )
 
@@ -68,6 +69,9 @@ type Delivery struct {
 	Source  string // the map or queue
 	Attempt int    // from 1
 	Created time.Time
+
+	Priority command.Priority // of a task
+	Merged   [][]byte         // the values of the earlier tasks that this one stands for, oldest first
 }
 
 // FormatID returns an outbox item's ID as users see it.

@@ -1,0 +1,63 @@
+package config
+
+import (
+	"cmp"
+	"math"
+	"strings"
+	"time"
+)
+
+// A Queue holds tasks. With neither a handler nor a webhook, outside workers claim them. Its
+// Concurrency and Rate hold for the whole cluster.
+type Queue struct {
+	Delivery `yaml:",inline"`
+	// MinConcurrency makes the workers scale with the backlog, from this many up to Concurrency.
+	MinConcurrency int     `yaml:"min_concurrency,omitempty" json:"min_concurrency,omitempty"`
+	Rate           float64 `yaml:"rate,omitempty" json:"rate,omitempty"` // tasks started per second; 0 is no limit
+	// Merge delivers the waiting tasks of one key as one, with the newest value.
+	Merge    bool       `yaml:"merge,omitempty" json:"merge,omitempty"`
+	Periodic []Periodic `yaml:"periodic,omitempty" json:"periodic,omitempty"`
+}
+
+// A Periodic task is added once in the whole cluster at each multiple of Every since the Unix
+// epoch, plus Offset. So {every: 24h, offset: 3h} is 03:00 UTC.
+type Periodic struct {
+	Name     string        `yaml:"name" json:"name"`
+	Every    time.Duration `yaml:"every" json:"every"`
+	Offset   time.Duration `yaml:"offset,omitempty" json:"offset,omitempty"`
+	Key      string        `yaml:"key,omitempty" json:"key,omitempty"`           // Name, by default
+	Value    string        `yaml:"value,omitempty" json:"value,omitempty"`       // as stored; null, by default
+	Priority string        `yaml:"priority,omitempty" json:"priority,omitempty"` // high, normal or low
+}
+
+func (q *Queue) validate() error {
+	if q.MinConcurrency > 0 && q.MinConcurrency > q.Concurrency {
+		return Invalid("min_concurrency", "needs a concurrency that is at least as high")
+	}
+	if q.Rate < 0 || q.Rate > 1e9 || math.IsNaN(q.Rate) {
+		return Invalid("rate", "must lie between 0 and 1,000,000,000 tasks per second")
+	}
+	return cmp.Or(
+		q.Delivery.validate(),
+		checkCount("min_concurrency", q.MinConcurrency),
+		each("periodic", q.Periodic, (*Periodic).validate),
+		unique("periodic", q.Periodic, func(p Periodic) string { return p.Name }),
+	)
+}
+
+func (p *Periodic) validate() error {
+	switch {
+	case p.Every < time.Second || p.Every > longest:
+		return Invalid("every", "must lie between 1s and 100 years")
+	case p.Offset < 0 || p.Offset >= p.Every:
+		return Invalid("offset", "must not be negative, and must be below every")
+	case len(p.Key) > 1<<10:
+		return Invalid("key", "is longer than the limit of 1 KiB")
+	case len(p.Value) > 1<<20:
+		return Invalid("value", "is longer than the limit of 1 MiB")
+	}
+	return cmp.Or(
+		under(CheckName(p.Name), "name"),
+		under(oneOf(strings.ToLower(cmp.Or(p.Priority, "normal")), "high", "normal", "low"), "priority"),
+	)
+}
