@@ -47,7 +47,15 @@ func openBadger(o Options) (*badger.DB, error) {
 	if err := removeLeftovers(o.Dir); err != nil {
 		return nil, err
 	}
-	db, err := badger.OpenManaged(settings)
+	var db *badger.DB
+	// A failed Open leaks two of badger's goroutines, so the key is tried first.
+	_, err := badger.OpenKeyRegistry(badger.KeyRegistryOptions{Dir: o.Dir, ReadOnly: true, EncryptionKey: settings.EncryptionKey})
+	if err == nil {
+		err = checkFooters(settings)
+	}
+	if err == nil {
+		db, err = badger.OpenManaged(settings)
+	}
 	switch {
 	case err == nil:
 		return db, nil

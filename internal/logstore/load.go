@@ -33,7 +33,8 @@ func (s *Store) load() (strays [][]byte, err error) {
 	return strays, nil
 }
 
-func (s *Store) loadHead(view *badger.Txn) ([]byte, error) {
+func (s *Store) loadHead(view *badger.Txn) (head []byte, err error) {
+	defer catchBadBlock(&err)
 	synced, err := s.journal.synced()
 	if err != nil {
 		return nil, err
@@ -46,14 +47,15 @@ func (s *Store) loadHead(view *badger.Txn) ([]byte, error) {
 	if err != nil || item.Version() < max(synced, s.version) {
 		return nil, errors.New("writes that were synced are missing")
 	}
-	head, err := item.ValueCopy(nil)
+	head, err = item.ValueCopy(nil)
 	if err == nil && len(head) == 0 {
 		err = errors.New("the head is empty")
 	}
 	return head, err
 }
 
-func (s *Store) loadRecords(view *badger.Txn, head []byte) error {
+func (s *Store) loadRecords(view *badger.Txn, head []byte) (err error) {
+	defer catchBadBlock(&err)
 	items := view.NewIterator(badger.IteratorOptions{Prefix: []byte{recordPrefix}})
 	defer items.Close()
 	for items.Rewind(); items.Valid(); items.Next() {
@@ -75,6 +77,7 @@ func (s *Store) loadRecords(view *badger.Txn, head []byte) error {
 }
 
 func (s *Store) loadEntries(view *badger.Txn) (strays [][]byte, err error) {
+	defer catchBadBlock(&err)
 	items := view.NewIterator(badger.IteratorOptions{Prefix: []byte{entryPrefix}})
 	defer items.Close()
 	var data []byte // the parts so far of the entry that is due next

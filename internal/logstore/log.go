@@ -114,7 +114,8 @@ func (l *Log) GetLog(index uint64, entry *raft.Log) error {
 	}
 }
 
-func (l *Log) read(index uint64, entry *raft.Log) error {
+func (l *Log) read(index uint64, entry *raft.Log) (err error) {
+	defer catchBadBlock(&err)
 	l.store.closing.RLock()
 	defer l.store.closing.RUnlock()
 	if l.store.closed {
