@@ -1,0 +1,18 @@
+package httpapi
+
+import "slices"
+
+func (s *Server) ownRoutes() []route {
+	return slices.Concat(
+		s.nodeRoutes(),
+		s.entryRoutes(),
+		s.lockRoutes(),
+		s.operationRoutes(),
+		s.queryRoutes(),
+		s.transferRoutes(),
+		s.streamRoutes(),
+		s.clusterRoutes(),
+		s.definitionRoutes(),
+		s.listenerRoutes(),
+	)
+}
