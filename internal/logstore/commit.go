@@ -13,6 +13,7 @@ const (
 	writeBytes       = 256 << 10
 	transactionBytes = 512 << 10
 	// changeBytes is charged for each key, which keeps their number under badger's cap as well.
+	// It must exceed the 47 bytes that a key can add in the write-ahead file: see journal.written.
 	changeBytes = 128
 )
 
@@ -87,19 +88,20 @@ func (s *Store) commitLoop() {
 		// One read from a peer wakes several groups. Yielding lets the rest join this sync.
 		runtime.Gosched()
 		batch = append(batch[:0], first)
-		for bytes := first.bytes; bytes < transactionBytes && len(s.queue) > 0; {
+		bytes := first.bytes
+		for bytes < transactionBytes && len(s.queue) > 0 {
 			w := <-s.queue
 			batch = append(batch, w)
 			bytes += w.bytes
 		}
-		err := s.commit(batch)
+		err := s.commit(batch, bytes)
 		for _, w := range batch {
 			w.finish(err)
 		}
 	}
 }
 
-func (s *Store) commit(batch []*Write) error {
+func (s *Store) commit(batch []*Write, bytes int) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
@@ -108,7 +110,7 @@ func (s *Store) commit(batch []*Write) error {
 	}
 	err := s.transact(batch)
 	if err == nil && !s.options.skipSync {
-		err = s.journal.sync(s.version)
+		err = s.journal.sync(s.version, bytes)
 	}
 	if err != nil {
 		return s.Fail(fmt.Errorf("cannot write to %s: %w; check the disk, then start the node again", s.options.Dir, err))

@@ -15,6 +15,10 @@ import (
 const (
 	journalExtension = ".mem"
 	markName         = "SYNCED"
+	preparedBytes    = 256 << 10
+	// framingBytes is more than a transaction adds to its writes: the head, badger's end marker,
+	// and the file's header.
+	framingBytes = 256
 )
 
 // A journal syncs badger's write-ahead file.
@@ -28,6 +32,9 @@ type journal struct {
 	number int
 	file   *os.File
 	next   string // the path that the following file will have
+
+	// Badger has written nothing past written, which errs high. The file is prepared up to prepared.
+	written, prepared int64
 
 	// mark holds the version of the last synced transaction. It is not synced itself: it may lag,
 	// but never leads, so a database that is behind it has lost acknowledged writes.
@@ -67,11 +74,12 @@ func (j *journal) follow(number int) error {
 		err = j.file.Close()
 	}
 	j.file, j.number, j.next = file, number, j.path(number+1)
+	j.written, j.prepared = 0, 0
 	return errors.Join(err, SyncPath(j.dir))
 }
 
-// sync makes the transaction that was just committed durable.
-func (j *journal) sync(version uint64) error {
+// sync makes the transaction that was just committed durable. Its writes add up to bytes.
+func (j *journal) sync(version uint64, bytes int) error {
 	_, err := os.Stat(j.next)
 	if err == nil {
 		err = j.follow(j.number + 1)
@@ -81,11 +89,30 @@ func (j *journal) sync(version uint64) error {
 	if err != nil {
 		return err
 	}
+	j.written += int64(bytes) + framingBytes
+	if err := j.prepare(); err != nil {
+		return err
+	}
 	if err := syncData(j.file); err != nil {
 		return err
 	}
 	_, err = j.mark.WriteAt(binary.BigEndian.AppendUint64(nil, version), 0)
 	return err
+}
+
+// prepare keeps a stretch of zeros ahead of badger, in a file that would otherwise be sparse. A
+// sync that allocates no block needs no second write, to the file system's own journal.
+func (j *journal) prepare() error {
+	if j.prepared-j.written >= preparedBytes/2 {
+		return nil
+	}
+	page := int64(os.Getpagesize())
+	from := max(j.prepared, (j.written/page+1)*page)
+	j.prepared = min(from+preparedBytes, 2*memTableBytes) // the length that badger gave the file
+	if from >= j.prepared {
+		return nil
+	}
+	return fillWithZeros(j.file, from, j.prepared)
 }
 
 // synced returns a version that is known to have reached the disk.

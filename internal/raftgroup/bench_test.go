@@ -12,12 +12,10 @@ import (
 func BenchmarkCommit(b *testing.B) {
 	for _, groups := range []int{1, 6} {
 		b.Run(fmt.Sprint(groups, " groups"), func(b *testing.B) {
-			c := &cluster{t: b}
+			c := &cluster{t: b, plain: true}
 			names := []string{"a", "b", "c"}
 			for _, name := range names {
-				c.add(name).key = nil
-				must(b, c.nodes[len(c.nodes)-1].host.Close())
-				must(b, c.openHost(c.nodes[len(c.nodes)-1]))
+				c.add(name)
 			}
 			var leaders []*Group
 			for id := range groups {

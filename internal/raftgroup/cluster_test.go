@@ -91,6 +91,7 @@ type node struct {
 type cluster struct {
 	t         testing.TB
 	timing    Timing
+	plain     bool // no encryption
 	faults    mux.Faults
 	addresses sync.Map
 	nodes     []*node
@@ -115,7 +116,10 @@ func (c *cluster) found(names string) {
 
 // add starts a host with no group. Each has a key of its own.
 func (c *cluster) add(name string) *node {
-	n := &node{id: name, dir: c.t.TempDir(), key: []byte("key of " + name), failures: make(chan error, 1)}
+	n := &node{id: name, dir: c.t.TempDir(), failures: make(chan error, 1)}
+	if !c.plain {
+		n.key = []byte("key of " + name)
+	}
 	c.nodes = append(c.nodes, n)
 	var err error
 	n.mux, err = mux.Listen(mux.Options{

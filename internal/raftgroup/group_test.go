@@ -188,11 +188,13 @@ func TestEveryProposalEndsWhenItsGroupCloses(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, "a")
 	n := c.leader(c.nodes...)
+	eventually(t, "all is applied", func() bool { return n.group.Raft().AppliedIndex() == n.group.Raft().LastIndex() })
 	n.ledger.gate.Lock()
 	var futures []raft.ApplyFuture
 	for range 30 {
+		last := n.group.Raft().LastIndex()
 		futures = append(futures, n.group.Apply([]byte("x"), 0))
-		eventually(t, "it waits to be applied", func() bool { return n.group.Raft().AppliedIndex() == n.group.Raft().LastIndex() })
+		eventually(t, "it waits to be applied", func() bool { return n.group.Raft().AppliedIndex() > last })
 	}
 	var closer sync.WaitGroup
 	closer.Go(func() { _ = n.group.Close() })
