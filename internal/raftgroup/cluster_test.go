@@ -16,7 +16,12 @@ import (
 	"github.com/paygrid/paygrid/internal/mux"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// These two are the stuck transfer that a test provokes. Nothing outside raft can end them.
+	goleak.VerifyTestMain(m,
+		goleak.IgnoreTopFunction("github.com/hashicorp/raft.(*Raft).leadershipTransfer"),
+		goleak.IgnoreTopFunction("github.com/hashicorp/raft.(*Raft).leaderLoop.func2"))
+}
 
 const testGroup GroupID = 1
 

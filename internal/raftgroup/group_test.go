@@ -45,7 +45,7 @@ func TestWritesSurviveTheLeadersDeathAndARestartOfAll(t *testing.T) {
 
 func TestAFollowerCatchesUpOnMoreThanOneMessageHolds(t *testing.T) {
 	t.Parallel()
-	c := &cluster{t: t, timing: Timing{SnapshotBytes: 1 << 30}}
+	c := &cluster{t: t, plain: true, timing: Timing{Heartbeat: 5 * time.Second, SnapshotBytes: 1 << 30}}
 	c.found("abc")
 	away := c.others(c.leader(c.nodes...))[0]
 	must(t, away.group.Close())

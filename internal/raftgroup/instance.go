@@ -30,6 +30,7 @@ type instance struct {
 
 	inbox    chan delivery
 	consumer chan raft.RPC
+	storing  atomic.Uint64 // the term of the entries or snapshot that raft is taking in, or zero
 
 	peers     sync.Map // by raft.ServerID, a *peer
 	reloading sync.Mutex

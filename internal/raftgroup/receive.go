@@ -25,9 +25,18 @@ func (h *Host) receive(from string, message []byte, reply func([]byte, error)) {
 		reply(nil, errors.New("malformed raft message"))
 	} else if in := h.instance(id); in == nil {
 		reply(nil, errNotOpen)
+	} else if beat, ok := request.(*raft.AppendEntriesRequest); ok && isHeartbeat(beat) && in.isStoringFor(beat.Term) {
+		reply(answer{term: beat.Term, yes: true}.encode(), nil)
 	} else {
 		in.enqueue(delivery{request: request, reply: reply})
 	}
+}
+
+// isStoringFor reports whether raft is busy with entries or a snapshot from the leader of the
+// current term. That leader's heartbeats are then answered here, so that a slow disk or a large
+// entry does not cost it its lease. Unlike raft's fast path, this changes no state.
+func (in *instance) isStoringFor(term uint64) bool {
+	return term != 0 && in.storing.Load() == term && in.raft.CurrentTerm() == term
 }
 
 func (in *instance) enqueue(d delivery) {
@@ -69,8 +78,12 @@ func (in *instance) deliverLoop() {
 
 func (in *instance) deliver(rpc raft.RPC, responses <-chan raft.RPCResponse) (answer, error) {
 	log := in.group.log
+	defer in.storing.Store(0)
 	switch request := rpc.Command.(type) {
 	case *raft.AppendEntriesRequest:
+		if len(request.Entries) > 0 {
+			in.storing.Store(request.Term)
+		}
 		snapshot, _ := in.group.snapshots.latest()
 		skipSnapshotted(request, snapshot)
 	case *raft.RequestVoteRequest:
@@ -87,6 +100,7 @@ func (in *instance) deliver(rpc raft.RPC, responses <-chan raft.RPCResponse) (an
 			return answer{}, errors.New("only the leader may hand over")
 		}
 	case *raft.InstallSnapshotRequest:
+		in.storing.Store(request.Term)
 		return in.install(request, rpc, responses)
 	}
 	return in.handOver(rpc, responses)

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -131,6 +133,25 @@ func TestALateSnapshotErasesNothing(t *testing.T) {
 	must(t, leader.InstallSnapshot("b", "b", &request, &response, bytes.NewReader(make([]byte, request.Size))))
 	if first, last := follower.group.log.Range(); !response.Success || first != 1 || last != 4 {
 		t.Errorf("success is %v, and the log is %d-%d", response.Success, first, last)
+	}
+}
+
+func TestABusyFollowerStillAnswersItsLeadersHeartbeats(t *testing.T) {
+	t.Parallel()
+	_, follower, leader := puppet(t)
+	state, feed := io.Pipe()
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer feed.CloseWithError(io.ErrUnexpectedEOF)
+	sender.Go(func() {
+		request := raft.InstallSnapshotRequest{
+			Term: 1, LastLogIndex: 9, LastLogTerm: 1, Size: 9, Configuration: raft.EncodeConfiguration(membership([]string{"a", "b"})),
+		}
+		_ = leader.InstallSnapshot("b", "b", &request, new(raft.InstallSnapshotResponse), state) // it never finishes
+	})
+	eventually(t, "the follower waits for the state", func() bool { return follower.group.Leader() == "a" })
+	if a, err := leader.call("b", &raft.AppendEntriesRequest{Term: 1}); err != nil || !a.yes {
+		t.Errorf("got %+v, %v", a, err)
 	}
 }
 
