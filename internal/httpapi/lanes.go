@@ -94,7 +94,7 @@ func (s *Server) listDead(c *call) error {
 	}
 	letters, err := s.options.Admin.DeadLetters(c.ctx, c.lane(), int(limit))
 	return c.reply(DeadLetters{each(letters, func(d *api.DeadLetter) Letter {
-		return Letter{d.ID, d.Type, newKey(d.Key), NewValue(d.Value), d.Attempts, d.Error, d.Created}
+		return Letter{d.ID, d.Type, NewKey(d.Key), NewValue(d.Value), d.Attempts, d.Error, d.Created}
 	})}, err)
 }
 

@@ -139,7 +139,7 @@ func getMany(c *call) error {
 	answer := Page{Entries: []Entry{}}
 	for i, result := range results {
 		if result.Existed {
-			answer.Entries = append(answer.Entries, Entry{newKey(body.Keys[i]), NewValue(result.Value), result.Version, deadlineTime(result.Deadline)})
+			answer.Entries = append(answer.Entries, Entry{NewKey(body.Keys[i]), NewValue(result.Value), result.Version, deadlineTime(result.Deadline)})
 		}
 	}
 	return c.reply(answer, err)

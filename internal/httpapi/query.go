@@ -132,7 +132,7 @@ func listKeys(c *call) error {
 	result, err := c.ask(api.QueryKeys)
 	page := keyPage{Keys: []string{}, Next: formatCursor(result.Next)}
 	for i := range result.Entries {
-		if key := newKey(result.Entries[i].Key); key.Key != "" {
+		if key := NewKey(result.Entries[i].Key); key.Key != "" {
 			page.Keys = append(page.Keys, key.Key)
 		} else {
 			page.KeysBase64 = append(page.KeysBase64, key.KeyBase64)

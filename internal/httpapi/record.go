@@ -47,7 +47,8 @@ type lifetime struct {
 	MaxIdle   *string `json:"max_idle,omitempty" doc:"A duration, or 0 to turn the map's default off"`
 }
 
-func newKey(key string) Key {
+// NewKey returns a key as JSON shows it.
+func NewKey(key string) Key {
 	if utf8.ValidString(key) {
 		return Key{Key: key}
 	}
@@ -97,7 +98,7 @@ func fromBase64(field, text string) ([]byte, error) {
 }
 
 func newEntry(entry *api.Entry) Entry {
-	return Entry{newKey(entry.Key), NewValue(entry.Value), entry.Version, deadlineTime(entry.Deadline)}
+	return Entry{NewKey(entry.Key), NewValue(entry.Value), entry.Version, deadlineTime(entry.Deadline)}
 }
 
 func deadlineTime(deadline int64) *time.Time {

@@ -82,7 +82,7 @@ func (s *Server) watch(c *call) error {
 func (c *call) sendEvent(raw *api.Event) {
 	event := Event{Type: raw.Type.String(), Map: c.mapName, Missed: raw.Missed}
 	if raw.Type != api.Missed {
-		event.Key, event.Value = newKey(raw.Key), NewValue(raw.Value)
+		event.Key, event.Value = NewKey(raw.Key), NewValue(raw.Value)
 		event.Version, event.ExpiresAt = raw.Version, deadlineTime(raw.Deadline)
 	}
 	if raw.Type == api.Updated {

@@ -64,7 +64,7 @@ func exportEntries(c *call) error {
 // exportLine returns a line that imports as the same bytes. It sets the value in by hand, because
 // encoding/json would change its spacing and escapes.
 func exportLine(entry *api.Entry) []byte {
-	r := record{Key: newKey(entry.Key), TagBase64: base64.StdEncoding.EncodeToString([]byte(entry.Tag))}
+	r := record{Key: NewKey(entry.Key), TagBase64: base64.StdEncoding.EncodeToString([]byte(entry.Tag))}
 	if at := deadlineTime(entry.Deadline); at != nil {
 		r.ExpiresAt = new(at.Format(time.RFC3339Nano))
 	}

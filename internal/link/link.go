@@ -25,4 +25,5 @@ const (
 	// own, a busy watch delays no other call.
 	Watch // map, where -> nothing
 	Next  // nothing -> events
+	Ping  // nothing -> nothing
 )

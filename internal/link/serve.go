@@ -48,6 +48,7 @@ func Serve(ctx context.Context, conn net.Conn, backend api.Backend) {
 	server.Handle(Query, s.handler(s.query))
 	server.Handle(Watch, s.handler(s.watch))
 	server.Handle(Next, s.handler(s.next))
+	server.HandleInline(Ping, func(_ string, _ []byte, reply func([]byte, error)) { reply(nil, nil) })
 	_ = server.Serve(ctx, conn, "") // every link ends in an error, and the client acts on it
 	if s.stream != nil {
 		s.stream.Close()

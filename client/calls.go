@@ -1,0 +1,107 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/command"
+	"github.com/paygrid/paygrid/internal/link"
+	"github.com/paygrid/paygrid/internal/wire"
+)
+
+// Get implements api.Backend.
+func (b *backend) Get(ctx context.Context, mapName, key string) (entry *api.Entry, err error) {
+	if err := api.CheckKey(key); err != nil {
+		return nil, err
+	}
+	err = b.failOver(ctx, func(a attempt) error {
+		w := a.request(len(mapName) + len(key))
+		w.Text(mapName)
+		w.Text(key)
+		r, err := a.call(ctx, b.link(a.server), link.Get, w.Buffer)
+		if err != nil {
+			return err
+		}
+		if r.Bool() {
+			entry = new(api.DecodeEntry(r))
+		}
+		return r.Close()
+	})
+	if err != nil {
+		return nil, outcome(ctx, err, false)
+	}
+	return entry, nil
+}
+
+// Query implements api.Backend.
+func (b *backend) Query(ctx context.Context, query api.Query) (result api.QueryResult, err error) {
+	if len(query.Argument) > api.MaxRequest {
+		return result, api.ErrTooLarge.With("argument: the limit is 16 MiB")
+	}
+	err = b.failOver(ctx, func(a attempt) error {
+		w := a.request(64 + len(query.Where))
+		query.Encode(&w)
+		r, err := a.call(ctx, b.link(a.server), link.Query, w.Buffer)
+		if err != nil {
+			return err
+		}
+		result = api.DecodeQueryResult(r)
+		return r.Close()
+	})
+	return result, outcome(ctx, err, false)
+}
+
+// Write implements api.Backend.
+func (b *backend) Write(ctx context.Context, request command.Request) (command.Result, error) {
+	// The node checks too, but it drops a link on which too large a request arrives.
+	if err := api.CheckRequest(&request); err != nil {
+		return nil, err
+	}
+	changes := slices.ContainsFunc(request.Ops, func(op command.Op) bool { return op.Kind != command.Get && op.Kind != command.Check })
+	if changes {
+		request.ID = command.NewRequestID()
+	}
+	var (
+		result    command.Result
+		partial   *api.PartialError // of the last try that gave a result
+		applied   time.Time         // the start of the first try that may have changed something
+		uncertain bool
+	)
+	size := (&command.Command{Request: request}).Size()
+	err := b.failOver(ctx, func(a attempt) error {
+		start := time.Now()
+		if !applied.IsZero() {
+			request.Age = max(start.Sub(applied), 1)
+		}
+		w := a.request(size)
+		request.Encode(&w)
+		r, err := a.call(ctx, b.link(a.server), link.Write, w.Buffer)
+		if err == nil {
+			result, partial, err = decodeWrite(r)
+		}
+		uncertain = uncertain || changes && errors.Is(err, api.ErrUnknown)
+		if applied.IsZero() && (uncertain || changes && partial != nil) {
+			applied = start
+		}
+		return err
+	})
+	if err = outcome(ctx, err, uncertain); partial != nil {
+		partial.Err = err
+		return result, partial
+	}
+	return result, err
+}
+
+func decodeWrite(r *wire.Reader) (result command.Result, partial *api.PartialError, err error) {
+	result = command.DecodeResult(r)
+	if unanswered := wire.List(r, func(r *wire.Reader) int { return int(r.Int()) }); unanswered != nil {
+		partial, err = &api.PartialError{Ops: unanswered}, api.DecodeError(r.Bytes())
+	}
+	if r.Close() != nil {
+		return nil, nil, api.ErrUnknown.With("outcome unknown: the answer is malformed; use a client of the same release as the node")
+	}
+	return result, partial, err
+}

@@ -1,0 +1,118 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/rpc"
+	"github.com/paygrid/paygrid/internal/wire"
+)
+
+// firstTurn is how long a node gets before the next is tried. One that is cut off from its peers
+// answers the Client well, and would otherwise use up the whole call. Each further turn is twice as
+// long, so that slow work still gets done.
+const firstTurn = 2 * time.Second
+
+// A backend is an api.Backend over whichever server answers.
+type backend struct {
+	servers []*server
+	current atomic.Uint32 // index into servers
+	links   *links
+	dialing sync.Mutex
+}
+
+// link returns the server's shared link, or a new one if that has failed.
+func (b *backend) link(s *server) *rpc.Client {
+	if link := s.link.Load(); link != nil && !isDone(link.Failed()) {
+		return link
+	}
+	b.dialing.Lock()
+	defer b.dialing.Unlock()
+	if old := s.link.Load(); old == nil || isDone(old.Failed()) {
+		s.link.Store(b.links.dial(s))
+		b.links.drop(old)
+	}
+	return s.link.Load()
+}
+
+// An attempt is one try of a call on one server, which may take as long as turn.
+type attempt struct {
+	server *server
+	turn   time.Duration
+}
+
+// request starts the bytes of a call.
+func (a attempt) request(size int) wire.Writer {
+	w := wire.Writer{Buffer: make([]byte, 0, 16+size)}
+	w.Int(int64(a.turn))
+	return w
+}
+
+// call sends a request on a link, and returns its answer to decode or an error that has a kind.
+func (a attempt) call(ctx context.Context, link *rpc.Client, method rpc.Method, request []byte) (*wire.Reader, error) {
+	reply, err := link.Call(ctx, method, request)
+	if err != nil {
+		return nil, classify(a.server, err)
+	}
+	return wire.NewReader(reply), nil
+}
+
+// failOver calls try on one server after another, for as long as it fails with ErrUnavailable or
+// ErrUnknown and there is time, and returns its last error.
+func (b *backend) failOver(ctx context.Context, try func(attempt) error) error {
+	deadline, bounded := ctx.Deadline()
+	if !bounded {
+		deadline = time.Now().Add(api.Timeout)
+	}
+	turn, pause := firstTurn, 5*time.Millisecond
+	for tries := 1; ; tries++ {
+		index, start := b.current.Load(), time.Now()
+		// The node gives up a little before the caller does, so that it can still say "not applied".
+		a := attempt{b.servers[index], max(deadline.Sub(start)*9/10, time.Millisecond)}
+		if len(b.servers) > 1 {
+			a.turn = min(a.turn, turn)
+		}
+		err := try(a)
+		if !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrUnknown) || ctx.Err() != nil {
+			return err
+		}
+		if time.Since(start) >= turn {
+			turn *= 2
+		}
+		b.current.CompareAndSwap(index, (index+1)%uint32(len(b.servers)))
+		// A try that the deadline cuts short would turn "not applied" into "unknown".
+		if left := time.Until(deadline); left < 2*pause || left < time.Since(start)/4 || isDone(b.links.closed) {
+			return err
+		}
+		if tries%len(b.servers) == 0 {
+			select {
+			case <-time.After(pause/2 + rand.N(pause/2)):
+				pause = min(2*pause, 250*time.Millisecond)
+			case <-ctx.Done():
+				return err
+			}
+		}
+	}
+}
+
+// outcome returns the error that a call ends with. uncertain says that a try may have changed something.
+func outcome(ctx context.Context, err error, uncertain bool) error {
+	switch {
+	case err == nil:
+		return nil
+	case uncertain && !errors.Is(err, api.ErrUnknown):
+		err = api.ErrUnknown.With("outcome unknown: one try got no answer, and the last failed with: %v", err)
+	case !uncertain && errors.Is(err, api.ErrUnknown):
+		err = api.ErrUnavailable.With("%v", err)
+	}
+	if ctx.Err() != nil {
+		return fmt.Errorf("%w (%w)", err, ctx.Err())
+	}
+	return err
+}
