@@ -1,0 +1,157 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/paygrid/paygrid/internal/raftgroup"
+)
+
+const (
+	recordFormat = 1
+	recordFile   = "node.json"
+	wipeAdvice   = "If the other nodes are well, empty the folder and start this node with --join"
+)
+
+// A record is what a node knows at its start, before it has met anyone.
+type record struct {
+	NodeID   string              `json:"node_id"`
+	Name     string              `json:"name"`
+	Starts   uint64              `json:"starts"`
+	State    *state              `json:"state,omitempty"` // absent until the node is a member
+	Contacts []contact           `json:"contacts,omitempty"`
+	Logs     []raftgroup.GroupID `json:"logs,omitempty"` // the groups known to have data here
+}
+
+type envelope struct {
+	Format   int             `json:"format"`
+	Checksum uint32          `json:"checksum"`
+	Record   json.RawMessage `json:"record"`
+}
+
+// A folder is the locked data folder.
+type folder struct {
+	dir    string
+	name   string
+	lock   *flock.Flock
+	record record // as on disk; one goroutine at a time uses it
+}
+
+func openFolder(options Options) (*folder, error) {
+	f := &folder{dir: options.DataDir, lock: flock.New(filepath.Join(options.DataDir, "lock"))}
+	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot make the data folder: %w", err)
+	}
+	if locked, err := f.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("cannot lock the data folder: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("the data folder %s is in use by another node: stop that one, or choose another with --data-dir", f.dir)
+	}
+	if err := f.load(options); err != nil {
+		return nil, errors.Join(err, f.close())
+	}
+	return f, nil
+}
+
+func (f *folder) load(options Options) error {
+	r, err := f.read()
+	if err != nil {
+		return err
+	}
+	if r.State == nil {
+		r.NodeID = cmp.Or(r.NodeID, rand.Text())
+		r.Name = cmp.Or(options.Name, "node-"+strings.ToLower(r.NodeID[:6]))
+	} else if pinned := options.ClusterID; pinned != "" && pinned != r.State.ClusterID {
+		return fmt.Errorf("the data folder %s belongs to another cluster (%s, not %s): choose another with --data-dir", f.dir, r.State.ClusterID, pinned)
+	} else if options.Name != "" && options.Name != r.Name {
+		options.Logger.Warn("a node keeps the name that it joined under", "name", r.Name, "ignored", options.Name)
+	}
+	f.name = r.Name
+	r.Starts++
+	return f.save(r)
+}
+
+func (f *folder) read() (record, error) {
+	var r record
+	path := filepath.Join(f.dir, recordFile)
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return r, nil
+	} else if err != nil {
+		return r, err
+	}
+	var e envelope
+	err = json.Unmarshal(data, &e)
+	if err == nil && e.Format > recordFormat {
+		return r, fmt.Errorf("%s has format %d, and this version of paygrid reads %d: upgrade it", path, e.Format, recordFormat)
+	}
+	if err != nil || crc32.ChecksumIEEE(e.Record) != e.Checksum || json.Unmarshal(e.Record, &r) != nil {
+		return r, fmt.Errorf("%s is damaged. %s", path, wipeAdvice)
+	}
+	if r.State != nil {
+		return r, r.State.check()
+	}
+	return r, nil
+}
+
+// checkLogs refuses a folder that is half erased. A voter that forgot its log, or a new node with
+// another's, could undo acknowledged writes.
+func (f *folder) checkLogs(stored []raftgroup.GroupID) error {
+	if f.record.State == nil && len(stored) > 0 {
+		return fmt.Errorf("the data folder %s has logs, but its %s was lost. %s", f.dir, recordFile, wipeAdvice)
+	}
+	for _, id := range f.record.Logs {
+		if !slices.Contains(stored, id) {
+			return fmt.Errorf("the data folder %s has lost some of its logs. %s", f.dir, wipeAdvice)
+		}
+	}
+	return nil
+}
+
+// save replaces the record on disk, whole or not at all.
+func (f *folder) save(r record) error {
+	body := encode(r)
+	if bytes.Equal(body, encode(f.record)) {
+		return nil
+	}
+	path := filepath.Join(f.dir, recordFile)
+	err := os.WriteFile(path+".new", encode(envelope{recordFormat, crc32.ChecksumIEEE(body), body}), 0o600)
+	if err == nil {
+		err = flush(path + ".new")
+	}
+	if err == nil {
+		err = os.Rename(path+".new", path)
+	}
+	if err == nil {
+		err = flush(f.dir)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write to the data folder; check the disk and its free space: %w", err)
+	}
+	f.record = r
+	return nil
+}
+
+func flush(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+func (f *folder) raftDir() string { return filepath.Join(f.dir, "raft") }
+
+func (f *folder) close() error { return f.lock.Close() }

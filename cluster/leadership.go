@@ -1,0 +1,130 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// A leader gives way to the preferred node only when both have been steady for this long, so a
+	// node that comes and goes does not drag leaderships about.
+	steadyAfter     = 2 * time.Second
+	handOverPause   = 10 * time.Second // after a failed try at balancing
+	handOverTimeout = 30 * time.Second
+)
+
+var errNoSuccessor = errors.New("no other replica is fit to lead")
+
+// steer does a leader's duties towards the placement, for as long as the replica is open.
+func (r *replica) steer(ctx context.Context) {
+	c := r.cluster
+	var balanceAt time.Time
+	for {
+		changed := c.Changed()
+		var err error
+		if !r.leads() {
+			balanceAt = time.Time{}
+		} else {
+			if balanceAt.IsZero() {
+				balanceAt = time.Now().Add(steadyAfter)
+			}
+			err = r.lead(ctx, &balanceAt)
+		}
+		if err != nil && ctx.Err() == nil {
+			c.log.Debug("a placement step will be tried again", "group", groupName(r.id), "error", err)
+			changed = nil
+		}
+		if !pause(ctx, pulseInterval, changed) {
+			return
+		}
+	}
+}
+
+func (r *replica) lead(ctx context.Context, balanceAt *time.Time) error {
+	c := r.cluster
+	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	if r.id == metaGroup && c.state.Load().next().plan(c.healthOf) {
+		if err := c.change(ctx, func(s *state) (bool, error) { return s.plan(c.healthOf), nil }); err != nil {
+			return err
+		}
+	}
+	s := c.state.Load()
+	placed, self := s.Groups[r.id], s.member(c.NodeID())
+	preferred := c.peers.get(placed.Leader)
+	if c.leaving.Load() || r.id != metaGroup && !c.trusted() || self != nil && self.Draining && placed.Leader != self.ID {
+		if err := r.resign(ctx); !errors.Is(err, errNoSuccessor) {
+			return err
+		}
+	}
+	if placed.Moving {
+		return r.move(ctx)
+	}
+	if r.id == metaGroup || !preferred.up || time.Since(preferred.since) < steadyAfter || time.Now().Before(*balanceAt) {
+		return nil
+	}
+	err := r.handOver(ctx, []string{placed.Leader})
+	if err != nil && !errors.Is(err, errNoSuccessor) {
+		*balanceAt = time.Now().Add(handOverPause)
+	}
+	return err
+}
+
+// resign hands the group to the best node that will have it.
+func (r *replica) resign(ctx context.Context) error {
+	s := r.cluster.state.Load()
+	placed := s.Groups[r.id]
+	var staying, others []string
+	for _, id := range slices.Concat([]string{placed.Leader}, placed.Holders) {
+		if m := s.member(id); m != nil && !m.Draining && slices.Contains(placed.Target, id) {
+			staying = append(staying, id)
+		} else {
+			others = append(others, id)
+		}
+	}
+	// Draining nodes would pass a group round for ever, so only a greater need turns to them.
+	if r.cluster.leaving.Load() || !r.cluster.trusted() || !slices.Contains(placed.Target, r.cluster.NodeID()) {
+		staying = append(staying, slices.DeleteFunc(others, func(id string) bool {
+			return !r.cluster.leaving.Load() && !slices.Contains(placed.Target, id)
+		})...)
+	}
+	return r.handOver(ctx, staying)
+}
+
+// handOver transfers the leadership to the first candidate that is a fit, caught-up voter.
+func (r *replica) handOver(ctx context.Context, candidates []string) error {
+	select {
+	case r.handingOver <- struct{}{}:
+		defer func() { <-r.handingOver }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if !r.inUse.TryRLock() {
+		return errNoSuccessor
+	}
+	defer r.inUse.RUnlock()
+	if !r.leads() {
+		return nil
+	}
+	suffrage := r.configuration()
+	for _, id := range candidates {
+		if vote, ok := suffrage[id]; !ok || vote != raft.Voter || !r.cluster.peers.get(id).up {
+			continue
+		}
+		if p, caughtUp := r.awaitCatchUp(ctx, id); !caughtUp || !p.MayLead {
+			continue
+		}
+		return r.machine.HandOver(ctx, func() error {
+			// Handlers may have taken a while to finish.
+			if !r.cluster.progressOf(ctx, id, r.id).MayLead {
+				return errors.New("the chosen successor is no longer fit to lead")
+			}
+			return r.group.Transfer(ctx, id)
+		})
+	}
+	return errNoSuccessor
+}
