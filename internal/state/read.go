@@ -51,12 +51,17 @@ func (s *State) BuildIndexes(budget int) bool {
 func (s *State) Bytes() int64 {
 	total := s.outbox.Bytes()
 	for _, m := range s.ordered {
-		total += m.entries.Bytes()
+		total += m.bytes()
 	}
 	return total
 }
 
-// Limits returns the use of a map's limits: the most busiest values, and those with an override.
+// bytes is the keys and values, and about what the trees add to each entry.
+func (m *mapState) bytes() int64 {
+	return m.entries.Bytes() + int64(m.entries.Len())*int64(110+48*len(m.definition.Indexes))
+}
+
+// Limits returns the use of a map's limits: up to most of the busiest values, and those with an override.
 func (s *State) Limits(mapName string, most int) []api.LimitStats {
 	m := s.maps[mapName]
 	if m == nil {

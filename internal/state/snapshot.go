@@ -32,7 +32,8 @@ func (s *State) View() *Snapshot {
 	snapshot := &Snapshot{counters: s.counters, catalog: s.catalog, Outbox: s.outbox.Copy()}
 	for _, m := range s.ordered {
 		snapshot.maps = append(snapshot.maps, &mapState{
-			name: m.name, entries: m.entries.Copy(), changes: m.changes, refused: maps.Clone(m.refused), deadlines: m.deadlines.Copy(),
+			name: m.name, entries: m.entries.Copy(), changes: m.changes, refused: maps.Clone(m.refused),
+			definition: m.definition, deadlines: m.deadlines.Copy(),
 		})
 	}
 	return snapshot
@@ -50,7 +51,7 @@ func (s *Snapshot) MapStats(now int64) []api.MapStats {
 	stats := make([]api.MapStats, len(s.maps))
 	for i, m := range s.maps {
 		stats[i] = api.MapStats{
-			Name: m.name, Entries: int64(m.entries.Len()), Bytes: m.entries.Bytes(),
+			Name: m.name, Entries: int64(m.entries.Len()), Bytes: m.bytes(),
 			Expiring: int64(m.deadlines.Len()), Overdue: int64(m.deadlines.Due(now)),
 		}
 	}

@@ -1,0 +1,65 @@
+package router
+
+import (
+	"context"
+	"time"
+)
+
+// A search is one call's hunt for a shard's leader.
+type search struct {
+	router *Router
+	shard  int
+	node   string // to ask next
+	tries  int
+}
+
+func (r *Router) search(id int) search {
+	s := search{router: r, shard: id, node: r.Leader(id)}
+	if s.node == "" {
+		s.node = s.anyReplica()
+	}
+	return s
+}
+
+// Leader returns the ID of the node that probably leads a shard, or "".
+func (r *Router) Leader(id int) string {
+	if replica := r.shards.Replica(id); replica != nil {
+		return replica.Leader()
+	}
+	if last := r.leaders[id].Load(); last != nil {
+		return *last
+	}
+	return ""
+}
+
+func (s *search) anyReplica() string {
+	replicas := s.router.cluster.Layout().Shards[s.shard].Replicas
+	return replicas[s.tries/2%len(replicas)]
+}
+
+// next picks another node. It follows a fresh hint at once, and otherwise waits a little for an
+// election to end.
+func (s *search) next(ctx context.Context, hint string) {
+	s.tries++
+	if hint != "" && hint != s.node && s.tries%2 == 1 {
+		s.node = hint
+		return
+	}
+	select {
+	case <-time.After(min(time.Duration(s.tries)*2*time.Millisecond, 50*time.Millisecond)):
+	case <-ctx.Done():
+	}
+	failed := s.node
+	if s.node = hint; s.node == "" {
+		s.node = s.router.Leader(s.shard)
+	}
+	if s.node == "" || s.node == failed && s.tries%2 == 0 {
+		s.node = s.anyReplica()
+	}
+}
+
+func (s *search) found() {
+	if last := s.router.leaders[s.shard].Load(); last == nil || *last != s.node {
+		s.router.leaders[s.shard].Store(new(s.node))
+	}
+}
