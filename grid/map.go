@@ -66,7 +66,7 @@ func (m *Map[K, V]) Remove(ctx context.Context, key K, options ...Option) (bool,
 }
 
 // SetTTL makes the entry expire d from now, or never for 0, and reports whether there is one. The
-// entry keeps its version, and listeners hear nothing.
+// entry gets a new version, and listeners hear nothing.
 func (m *Map[K, V]) SetTTL(ctx context.Context, key K, d time.Duration) (bool, error) {
 	result, err := m.apply(ctx, m.op(command.SetTTL, key), []Option{TTL(d)})
 	return err == nil && result.Existed, err

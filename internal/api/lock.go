@@ -10,7 +10,7 @@ import (
 )
 
 // A lock is an entry in a companion map, with the lease as its TTL, the holder as its value and
-// its version as the fencing token: versions only grow, and a new TTL keeps the version.
+// its version as the fencing token: versions only grow, and in such a map a new TTL keeps the version.
 const lockSuffix = "#locks"
 
 // LockMap returns the name of the map that holds a map's locks. Its keys share their slots with

@@ -18,6 +18,9 @@ func (r *Router) Catalog() (*catalog.Catalog, error) {
 	if c := r.decoded.Load(); c != nil && c.Version == version {
 		return c, nil
 	}
+	if version == 0 {
+		return nil, api.ErrUnavailable.With("this node has not yet met its cluster")
+	}
 	c, err := catalog.Decode(version, data)
 	if err == nil {
 		r.decoded.Store(c)
@@ -27,6 +30,9 @@ func (r *Router) Catalog() (*catalog.Catalog, error) {
 
 // CurrentCatalog returns the definitions with every change made before the call.
 func (r *Router) CurrentCatalog(ctx context.Context) (*catalog.Catalog, error) {
+	if _, err := r.Catalog(); err != nil {
+		return nil, err
+	}
 	ctx, cancel := bounded(ctx)
 	defer cancel()
 	if err := r.cluster.Sync(ctx); err != nil {

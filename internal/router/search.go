@@ -14,22 +14,19 @@ type search struct {
 }
 
 func (r *Router) search(id int) search {
-	s := search{router: r, shard: id, node: r.Leader(id)}
+	s := search{router: r, shard: id, node: r.leader(id)}
 	if s.node == "" {
 		s.node = s.anyReplica()
 	}
 	return s
 }
 
-// Leader returns the ID of the node that probably leads a shard, or "".
-func (r *Router) Leader(id int) string {
-	if replica := r.shards.Replica(id); replica != nil {
-		return replica.Leader()
-	}
-	if last := r.leaders[id].Load(); last != nil {
+// leader returns the ID of the node that probably leads a shard, or "".
+func (r *Router) leader(id int) string {
+	if last := r.leaders[id].Load(); last != nil && r.shards.Replica(id) == nil {
 		return *last
 	}
-	return ""
+	return r.cluster.Leader(id)
 }
 
 func (s *search) anyReplica() string {
@@ -51,7 +48,7 @@ func (s *search) next(ctx context.Context, hint string) {
 	}
 	failed := s.node
 	if s.node = hint; s.node == "" {
-		s.node = s.router.Leader(s.shard)
+		s.node = s.router.leader(s.shard)
 	}
 	if s.node == "" || s.node == failed && s.tries%2 == 0 {
 		s.node = s.anyReplica()

@@ -3,6 +3,7 @@ package state
 import (
 	"strconv"
 
+	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/command"
 	"github.com/paygrid/paygrid/internal/outbox"
 	"github.com/paygrid/paygrid/internal/table"
@@ -40,9 +41,13 @@ func (s *State) applyOp(op *command.Op) command.OpResult {
 	case op.Kind == command.Remove:
 		s.stage(step{m: m, old: old})
 	case op.Kind == command.SetTTL:
-		result.Deadline = s.retime(m, old, m.lifetimeAfter(op, old, s.now))
+		if api.BaseMap(m.name) == m.name { // a lock's version is its fencing token, and stays
+			s.version++
+			result.Version = s.version
+		}
+		s.retime(m, old, m.lifetimeAfter(op, old, s.now), &result)
 	case op.Kind == command.Get && lifetimeOf(old).maxIdle != 0:
-		result.Deadline = s.retime(m, old, lifetimeOf(old))
+		s.retime(m, old, lifetimeOf(old), &result)
 	}
 	return result
 }
@@ -99,12 +104,13 @@ func (s *State) increment(m *mapState, op *command.Op, old *table.Entry, result 
 	s.put(m, op, old, result.Value, result)
 }
 
-// retime gives an entry a new deadline, and returns it.
-func (s *State) retime(m *mapState, old *table.Entry, life lifetime) int64 {
+// retime gives an entry a new deadline, and the result's version.
+func (s *State) retime(m *mapState, old *table.Entry, life lifetime, result *command.OpResult) {
 	next := *old
+	next.Version = result.Version
 	life.stamp(&next, tagOf(old), s.now)
 	s.stage(step{m: m, old: old, next: &next, silent: true})
-	return next.Deadline
+	result.Deadline = next.Deadline
 }
 
 func (s *State) enqueue(op *command.Op) command.OpResult {

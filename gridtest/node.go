@@ -1,0 +1,153 @@
+package gridtest
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+	"regexp"
+	"sync/atomic"
+	"time"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/raftgroup"
+	"github.com/paygrid/paygrid/internal/testbed"
+	"github.com/paygrid/paygrid/node"
+)
+
+const anyPort = "127.0.0.1:0"
+
+var setsShards = regexp.MustCompile(`\bshards\s*:`)
+
+// A Node is one member. Each start gives it new ports, as it may get in production.
+type Node struct {
+	cluster  *Cluster
+	name     string
+	expect   int
+	clock    *clock.Clock
+	isolated bool
+
+	probe   testbed.Probe
+	secure  bool
+	last    atomic.Pointer[node.Node]
+	running atomic.Bool
+	bound   bool
+}
+
+// Name returns n1, n2 and so on.
+func (n *Node) Name() string { return n.name }
+
+// DataDir returns the node's data folder.
+func (n *Node) DataDir() string { return filepath.Join(n.cluster.dir, n.name) }
+
+// Grid returns the grid as the node serves it since its last start.
+func (n *Node) Grid() *grid.Grid { return n.last.Load().Grid() }
+
+// Addr returns the address of a port: "http", "resp", "hazelcast" or "cluster".
+func (n *Node) Addr(protocol string) string { return n.probe.Addresses[protocol] }
+
+// URL returns the root of the node's HTTP API.
+func (n *Node) URL() string {
+	if n.secure {
+		return "https://" + n.Addr("http")
+	}
+	return "http://" + n.Addr("http")
+}
+
+// Running reports whether the node has started and not been stopped.
+func (n *Node) Running() bool { return n.running.Load() }
+
+// SetSkew makes the node's wall clock wrong by d.
+func (n *Node) SetSkew(d time.Duration) { n.clock.SetSkew(d) }
+
+// Kill stops the node as a crash would: nothing is handed over, finished or acknowledged.
+func (n *Node) Kill() {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	n.stop(ctx)
+}
+
+// Stop stops the node as SIGTERM would.
+func (n *Node) Stop() {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	n.stop(ctx)
+}
+
+func (n *Node) stop(ctx context.Context) {
+	n.bound = false
+	if !n.running.Swap(false) {
+		return
+	}
+	select {
+	case err := <-n.last.Load().Failed():
+		n.cluster.t.Logf("%s had failed: %v", n.name, err)
+	default:
+	}
+	if err := n.last.Load().Stop(ctx); err != nil {
+		n.cluster.t.Errorf("stopping %s: %v", n.name, err)
+	}
+}
+
+// Restart is Cluster.Restart for this node.
+func (n *Node) Restart() {
+	n.cluster.t.Helper()
+	n.cluster.Restart(n)
+}
+
+// launch returns once the node's ports are open, so that the next one can be told where it is.
+func (n *Node) launch(ctx context.Context) (wait func() error) {
+	c, err := n.configuration()
+	if err != nil {
+		return func() error { return err }
+	}
+	options := node.Options{Logger: slog.New(slog.NewTextHandler(n.cluster.log, nil)).With("node", n.name)}
+	if n.cluster.options.Plugins != nil {
+		options.Plugins = n.cluster.options.Plugins()
+	}
+	probes, done := make(chan testbed.Probe, 1), make(chan struct{})
+	bed := testbed.Bed{Clock: n.clock, Faults: &n.cluster.faults, Timing: raftgroup.TestTiming(), Bound: func(p testbed.Probe) { probes <- p }}
+	go func() {
+		defer close(done)
+		var started *node.Node
+		if started, err = node.Start(testbed.With(ctx, bed), c, options); err == nil {
+			n.last.Store(started)
+			n.running.Store(true)
+		}
+	}()
+	select {
+	case n.probe = <-probes:
+		n.bound, n.secure = true, c.Security.TLS.Cert != ""
+	case <-done:
+	}
+	return func() error {
+		<-done
+		return err
+	}
+}
+
+func (n *Node) configuration() (config.Config, error) {
+	options := n.cluster.options
+	c, err := config.Parse("grid.yaml", []byte(options.Config))
+	if err != nil {
+		return c, err
+	}
+	if !setsShards.MatchString(options.Config) {
+		c.Cluster.Shards = 2
+	}
+	c.Node.Name, c.Node.DataDir, c.Node.ClusterAddr, c.Node.HTTPAddr = n.name, n.DataDir(), anyPort, anyPort
+	if len(n.cluster.nodes) > 1 {
+		// The first node knows no address yet, and waits for the others to call.
+		c.Node.Join, c.Node.Expect = []string{anyPort}, n.expect
+		for _, other := range n.cluster.nodes {
+			if other.bound {
+				c.Node.Join = append(c.Node.Join, other.Addr("cluster"))
+			}
+		}
+	}
+	if options.Configure != nil {
+		options.Configure(&c)
+	}
+	return c, nil
+}

@@ -1,0 +1,78 @@
+package node
+
+import (
+	"context"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/catalog"
+	"github.com/paygrid/paygrid/internal/command"
+	"github.com/paygrid/paygrid/internal/router"
+)
+
+var errStarting = api.ErrUnavailable.With("this node is starting, and may be waiting for the other nodes; nothing was applied")
+
+// backend is the grid for Go code in this process, with the rights of one plugin or of none.
+type backend struct {
+	*router.Router
+	node   *Node
+	plugin string
+	// start bounds Attach while it is live, because Listen takes no context.
+	start context.Context
+}
+
+func (n *Node) backend(start context.Context, plugin string) backend {
+	return backend{Router: n.router, node: n, plugin: plugin, start: start}
+}
+
+func (b backend) Write(ctx context.Context, request command.Request) (command.Result, error) {
+	return b.WriteAs(ctx, b.plugin, request)
+}
+
+func (b backend) Handle(name string, handler api.Handler) error {
+	return b.node.engine.Handle(name, handler)
+}
+
+func (b backend) Attach(_ context.Context, mapName string, listener config.Listener) error {
+	return b.define(b.start, func(c *catalog.Catalog) error { return c.Attach(mapName, listener) })
+}
+
+// define edits the definitions. While the node starts, it waits for a quorum as long as ctx lasts.
+func (b backend) define(ctx context.Context, edit func(*catalog.Catalog) error) error {
+	if !b.node.started.Load() {
+		return b.node.patiently(ctx, func(ctx context.Context) error { return b.Edit(ctx, edit) })
+	}
+	return b.Edit(context.WithoutCancel(ctx), edit)
+}
+
+// outside is the grid for the client ports. It opens once the plugins have started: before that, an
+// entry could expire without the listener that a plugin is about to attach.
+type outside struct{ node *Node }
+
+func (o outside) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
+	if !o.node.started.Load() {
+		return nil, errStarting
+	}
+	return o.node.router.Get(ctx, mapName, key)
+}
+
+func (o outside) Write(ctx context.Context, request command.Request) (command.Result, error) {
+	if !o.node.started.Load() {
+		return nil, errStarting
+	}
+	return o.node.router.Write(ctx, request)
+}
+
+func (o outside) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
+	if !o.node.started.Load() {
+		return api.QueryResult{}, errStarting
+	}
+	return o.node.router.Query(ctx, query)
+}
+
+func (o outside) Watch(ctx context.Context, mapName, where string) (api.Stream, error) {
+	if !o.node.started.Load() {
+		return nil, errStarting
+	}
+	return o.node.router.Watch(ctx, mapName, where)
+}

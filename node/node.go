@@ -1,0 +1,242 @@
+// Package node owns the wiring of one paygrid node, and the order in which its parts start and
+// stop. It embeds a node in any Go program.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/paygrid/paygrid/cluster"
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/internal/admin"
+	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/budget"
+	"github.com/paygrid/paygrid/internal/router"
+	"github.com/paygrid/paygrid/internal/shard"
+	"github.com/paygrid/paygrid/internal/testbed"
+	"github.com/paygrid/paygrid/listeners"
+	"github.com/paygrid/paygrid/plugin"
+)
+
+// Options are what a node is given beside its configuration.
+type Options struct {
+	Plugins []plugin.Plugin
+	Logger  *slog.Logger // slog.Default() if nil
+}
+
+// A Node is one running member of a cluster.
+type Node struct {
+	config  config.Config
+	bed     testbed.Bed
+	logger  *slog.Logger
+	metrics *prometheus.Registry
+
+	cluster *cluster.Cluster
+	engine  *listeners.Engine
+	shards  *shard.Set
+	router  *router.Router
+	memory  *budget.Monitor
+	admin   *admin.Admin
+	ports   ports
+	plugins plugins
+
+	started  atomic.Bool
+	stopping atomic.Bool
+	failed   chan error
+
+	ctx     context.Context // of the node's own goroutines; its cause is why the node cannot go on
+	cancel  context.CancelCauseFunc
+	workers sync.WaitGroup
+	stop    sync.Once
+}
+
+// Check returns the first fault that Start would find before it touches a file or a port.
+func Check(c config.Config, all []plugin.Plugin) error {
+	if err := cmp.Or(c.Validate(), checkExposure(&c)); err != nil {
+		return err
+	}
+	_, err := firstCatalog(&c)
+	return cmp.Or(err, configure(&c, all))
+}
+
+// Start starts a node and returns once it is ready, which takes a quorum. Until then its HTTP port
+// answers /healthz and the status. ctx bounds only the start.
+func Start(ctx context.Context, c config.Config, options Options) (*Node, error) {
+	if err := Check(c, options.Plugins); err != nil {
+		return nil, err
+	}
+	n := &Node{
+		config: c, bed: testbed.From(ctx), logger: cmp.Or(options.Logger, slog.Default()),
+		metrics: newRegistry(), failed: make(chan error, 1),
+	}
+	n.ctx, n.cancel = context.WithCancelCause(context.Background())
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.ctx, cancel)()
+
+	err := n.assemble()
+	if err == nil {
+		err = n.join(ctx, options.Plugins)
+	}
+	if err != nil {
+		err = cmp.Or(context.Cause(n.ctx), err)
+		cancel()
+		_ = n.Stop(ctx) // the first error is the one to tell
+		return nil, err
+	}
+	return n, nil
+}
+
+// assemble opens the ports and the data folder, and connects the parts.
+func (n *Node) assemble() error {
+	certificates, err := loadTLS(n.config.Security.TLS)
+	if err != nil {
+		return err
+	}
+	if err := n.ports.bind(&n.config.Node, certificates); err != nil {
+		return err
+	}
+	options, err := clusterOptions(&n.config)
+	if err != nil {
+		return err
+	}
+	options.Advertise, options.Logger, options.Fatal = n.ports.addresses(), n.logger, n.fail
+	options.Clock, options.Faults, options.Timing = n.bed.Clock, n.bed.Faults, n.bed.Timing
+	if n.cluster, err = cluster.New(options); err != nil {
+		return err
+	}
+	n.engine = listeners.New(listeners.Options{NodeID: n.cluster.NodeID(), Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics})
+	n.shards = shard.NewSet(shard.Options{
+		Clock: n.bed.Clock, Wall: n.cluster.Now, Catalog: n.cluster.Catalog, Lead: n.engine.Lead, Logger: n.logger, Fatal: n.fail,
+		Full: func(shard int) bool { return n.memory.Full(shard) },
+	})
+	n.memory = budget.New(n.cluster, func() budget.Use {
+		return budget.Use{Bytes: n.shards.Bytes(), Budget: int64(n.config.Node.MemoryBudget)}
+	})
+	n.router = router.New(n.cluster, n.shards, n.bed.Clock)
+	n.admin = admin.New(admin.Options{Cluster: n.cluster, Router: n.router, Memory: n.memory, Ready: n.ready})
+	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
+	n.serve()
+	if n.bed.Bound != nil {
+		n.bed.Bound(n.probe())
+	}
+	return nil
+}
+
+// join takes the node from open ports to ready.
+func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
+	if err := n.cluster.Start(ctx, n.shards); err != nil {
+		return err
+	}
+	n.workers.Go(func() { n.memory.Run(n.ctx) })
+	if err := n.patiently(ctx, n.router.Ping); err != nil {
+		return err
+	}
+	if err := n.applyFile(ctx); err != nil {
+		return err
+	}
+	known := n.members()
+	for _, p := range all {
+		if err := n.plugins.start(ctx, n, p); err != nil {
+			return fmt.Errorf("plugin %s: %w", p.Name(), err)
+		}
+	}
+	n.started.Store(true)
+	n.announce(plugin.Started, n.self())
+	n.workers.Go(func() { n.announceMembers(known) })
+	n.logger.Info("ready", "name", n.cluster.Name(), "http", n.HTTPAddr(), "cluster", n.cluster.Addr())
+	return nil
+}
+
+// patiently repeats a step of the start, which must bear repeating, until there is a quorum for it.
+func (n *Node) patiently(ctx context.Context, step func(context.Context) error) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, api.Timeout)
+		err := step(attempt)
+		cancel()
+		if ctx.Err() != nil || !errors.Is(err, api.ErrUnavailable) && !errors.Is(err, api.ErrUnknown) {
+			return err
+		}
+		n.logger.Warn("waiting for a quorum; start the other nodes, or see paygrid recover if they are lost", "cause", err)
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// readyPatience is longer than a planned change of leader, and shorter than a probe's usual timeout.
+const readyPatience = 900 * time.Millisecond
+
+func (n *Node) ready(ctx context.Context) error {
+	if !n.started.Load() {
+		return errStarting
+	} else if n.stopping.Load() {
+		return api.ErrUnavailable.With("this node is stopping")
+	}
+	ctx, cancel := context.WithTimeout(ctx, readyPatience)
+	defer cancel()
+	if err := n.router.Ping(ctx); err != nil {
+		return err
+	}
+	return n.plugins.ready(ctx)
+}
+
+// Grid returns the grid, as this node serves it.
+func (n *Node) Grid() *grid.Grid { return grid.New(n.backend(n.ctx, "")) }
+
+// HTTPAddr returns the address that the HTTP port is bound to.
+func (n *Node) HTTPAddr() string { return n.ports.addresses()["http"] }
+
+// Failed yields the reason if the node cannot go on, such as a full disk. Call Stop then.
+func (n *Node) Failed() <-chan error { return n.failed }
+
+func (n *Node) fail(err error) {
+	n.cancel(err)
+	select {
+	case n.failed <- err:
+	default:
+	}
+}
+
+// Stop hands this node's shards to others, lets running requests and handlers finish, and stops the
+// plugins. When ctx ends it cuts all that short, which loses nothing: it is no worse than a crash.
+// The node stays a member of its cluster.
+func (n *Node) Stop(ctx context.Context) (err error) {
+	n.stop.Do(func() {
+		n.stopping.Store(true)
+		gentle := ctx.Err() == nil && n.ctx.Err() == nil && n.started.Load()
+		if gentle {
+			n.announce(plugin.Stopping, n.self())
+			if err := n.cluster.Leave(ctx); err != nil {
+				n.logger.Warn("not every shard was handed over; the others will elect leaders", "cause", err)
+			}
+			n.ports.finish(ctx)
+			n.shards.FinishHandlers(ctx)
+			err = n.plugins.stop(ctx)
+		}
+		n.cancel(errors.New("the node has stopped"))
+		if n.cluster != nil {
+			err = errors.Join(err, n.cluster.Close())
+		}
+		n.ports.close()
+		if n.engine != nil {
+			// Every handler's context has ended. One that ignores that is left behind.
+			wait, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			_ = n.engine.Close(wait)
+		}
+		err = errors.Join(err, n.plugins.stop(n.ctx))
+		n.workers.Wait()
+	})
+	return err
+}

@@ -1,0 +1,132 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"runtime/debug"
+	"sync"
+	"syscall"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/net/netutil"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/access"
+	"github.com/paygrid/paygrid/internal/httpapi"
+	"github.com/paygrid/paygrid/internal/resp"
+	"github.com/paygrid/paygrid/internal/testbed"
+)
+
+// ports are the client ports and their servers.
+type ports struct {
+	listeners map[string]net.Listener // by protocol
+	http      *httpapi.Server
+	servers   []server
+}
+
+// A server speaks one protocol.
+type server struct {
+	protocol string
+	serve    func(net.Listener) error
+	finish   func(context.Context) error // takes no new request, and waits for the running ones
+	close    func()
+}
+
+func (p *ports) bind(n *config.Node, certificates *tls.Config) error {
+	p.listeners = map[string]net.Listener{}
+	for _, port := range [][2]string{{"http", n.HTTPAddr}, {"resp", n.RESPAddr}, {"hazelcast", n.HazelcastAddr}} {
+		protocol, address := port[0], port[1]
+		if address == "" {
+			continue
+		}
+		listener, err := net.Listen("tcp", address)
+		if errors.Is(err, syscall.EADDRINUSE) {
+			return fmt.Errorf("%s is already in use: stop what listens there, or give another --%s-addr", address, protocol)
+		} else if err != nil {
+			return fmt.Errorf("--%s-addr: %w", protocol, err)
+		}
+		if listener = netutil.LimitListener(listener, n.MaxConnections); certificates != nil {
+			listener = tls.NewListener(listener, certificates)
+		}
+		p.listeners[protocol] = listener
+	}
+	return nil
+}
+
+func (p *ports) addresses() map[string]string {
+	addresses := map[string]string{}
+	for protocol, listener := range p.listeners {
+		addresses[protocol] = listener.Addr().String()
+	}
+	return addresses
+}
+
+// serve starts a server on each port that is bound.
+func (n *Node) serve() {
+	guard := access.NewGuard(n.config.Security.Tokens)
+	web := httpapi.New(httpapi.Options{
+		Backend: outside{n}, Admin: n.admin, Guard: guard, Metrics: n.metrics, Logger: n.logger,
+		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(),
+	})
+	redis := resp.New(resp.Options{
+		Backend: outside{n}, Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps, Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
+	})
+	n.ports.http = web
+	n.ports.servers = []server{
+		{"http", web.Serve, web.Shutdown, web.Close},
+		{"resp", redis.Serve, redis.Shutdown, func() { _ = redis.Close() }},
+	}
+	for _, s := range n.ports.servers {
+		if listener := n.ports.listeners[s.protocol]; listener != nil {
+			n.workers.Go(func() {
+				if err := s.serve(listener); err != nil && !n.stopping.Load() {
+					n.fail(fmt.Errorf("the %s port failed: %w", s.protocol, err))
+				}
+			})
+		}
+	}
+}
+
+func (p *ports) finish(ctx context.Context) {
+	var finishing sync.WaitGroup
+	for _, s := range p.servers {
+		finishing.Go(func() { _ = s.finish(ctx) }) // close ends what is left
+	}
+	finishing.Wait()
+}
+
+func (p *ports) close() {
+	for _, s := range p.servers {
+		s.close()
+	}
+	for _, listener := range p.listeners {
+		_ = listener.Close() // its server may have closed it
+	}
+}
+
+func (n *Node) probe() testbed.Probe {
+	addresses := n.ports.addresses()
+	addresses["cluster"] = n.cluster.Addr()
+	return testbed.Probe{Addresses: addresses, Admin: n.admin, ShardOf: func(mapName, key string) int {
+		c, _ := n.router.Catalog()
+		slot, _ := c.Slot(mapName, key)
+		return n.router.ShardOf(slot)
+	}}
+}
+
+func newRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return registry
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return ""
+}

@@ -1,0 +1,81 @@
+package node
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/paygrid/paygrid/cluster"
+	"github.com/paygrid/paygrid/config"
+)
+
+// exposed returns the first of a node's addresses that is not on loopback, or "".
+func exposed(n *config.Node) string {
+	for _, address := range []string{n.ClusterAddr, n.HTTPAddr, n.RESPAddr, n.HazelcastAddr} {
+		if address != "" && !onLoopback(address) {
+			return address
+		}
+	}
+	return ""
+}
+
+func onLoopback(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	ip, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && ip.IsLoopback()
+}
+
+func checkExposure(c *config.Config) error {
+	address, security := exposed(&c.Node), &c.Security
+	if address == "" || c.Node.Insecure || security.TLS.Cert != "" && security.GossipKey != "" && len(security.Tokens) > 0 {
+		return nil
+	}
+	return fmt.Errorf("%s is beyond loopback, which needs security.tls, security.gossip_key and security.tokens: "+
+		"paygrid init writes them; on a network that you trust, --insecure does without", address)
+}
+
+// loadTLS returns the node's certificate, with the cluster's authority for its peers. It returns nil
+// if there is none.
+func loadTLS(files config.TLS) (*tls.Config, error) {
+	if files.Cert == "" {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+	if err != nil {
+		return nil, fmt.Errorf("security.tls: %w", err)
+	}
+	authority, err := os.ReadFile(files.CA)
+	if err != nil {
+		return nil, fmt.Errorf("security.tls.ca: %w", err)
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(authority) {
+		return nil, fmt.Errorf("security.tls.ca: %s holds no PEM certificate", files.CA)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: pool, ClientCAs: pool, MinVersion: tls.VersionTLS12}, nil
+}
+
+// clusterOptions returns what a validated configuration says about the cluster layer.
+func clusterOptions(c *config.Config) (options cluster.Options, err error) {
+	options = cluster.Options{
+		Name: c.Node.Name, Zone: c.Node.Zone, DataDir: c.Node.DataDir, BindAddr: c.Node.ClusterAddr, AdvertiseAddr: c.Node.AdvertiseAddr,
+		Join: c.Node.Join, Expect: c.Node.Expect,
+		Shards: c.Cluster.Shards, Replicas: c.Cluster.Replicas, ClusterID: c.Cluster.ID, RebuildAfter: c.Cluster.RebuildAfter,
+		GossipKey: decodeKey(c.Security.GossipKey), EncryptionKey: decodeKey(c.Security.EncryptionKey),
+	}
+	if options.TLS, err = loadTLS(c.Security.TLS); err == nil {
+		options.Catalog, err = firstCatalog(c)
+	}
+	return options, err
+}
+
+func decodeKey(text string) []byte {
+	if key, _ := base64.StdEncoding.DecodeString(text); len(key) > 0 { // validated
+		return key
+	}
+	return nil
+}
