@@ -217,6 +217,7 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 		gentle := ctx.Err() == nil && n.ctx.Err() == nil && n.started.Load()
 		if gentle {
 			n.announce(plugin.Stopping, n.self())
+			n.shards.Leave()
 			if err := n.cluster.Leave(ctx); err != nil {
 				n.logger.Warn("not every shard was handed over; the others will elect leaders", "cause", err)
 			}

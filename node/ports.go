@@ -5,9 +5,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"runtime/debug"
-	"sync"
 	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -25,15 +25,7 @@ import (
 type ports struct {
 	listeners map[string]net.Listener // by protocol
 	http      *httpapi.Server
-	servers   []server
-}
-
-// A server speaks one protocol.
-type server struct {
-	protocol string
-	serve    func(net.Listener) error
-	finish   func(context.Context) error // takes no new request, and waits for the running ones
-	close    func()
+	others    []io.Closer // each answers the requests that have begun, for a short while
 }
 
 func (p *ports) bind(n *config.Node, certificates *tls.Config) error {
@@ -72,36 +64,34 @@ func (n *Node) serve() {
 		Backend: outside{n}, Admin: n.admin, Guard: guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(),
 	})
-	redis := resp.New(resp.Options{
-		Backend: outside{n}, Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps, Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
-	})
 	n.ports.http = web
-	n.ports.servers = []server{
-		{"http", web.Serve, web.Shutdown, web.Close},
-		{"resp", redis.Serve, redis.Shutdown, func() { _ = redis.Close() }},
+	if listener := n.ports.listeners["http"]; listener != nil {
+		n.workers.Go(func() {
+			if err := web.Serve(listener); err != nil && !n.stopping.Load() {
+				n.fail(fmt.Errorf("the HTTP port failed: %w", err))
+			}
+		})
 	}
-	for _, s := range n.ports.servers {
-		if listener := n.ports.listeners[s.protocol]; listener != nil {
-			n.workers.Go(func() {
-				if err := s.serve(listener); err != nil && !n.stopping.Load() {
-					n.fail(fmt.Errorf("the %s port failed: %w", s.protocol, err))
-				}
-			})
-		}
+	if listener := n.ports.listeners["resp"]; listener != nil {
+		n.ports.others = append(n.ports.others, resp.Serve(listener, resp.Options{
+			Backend: outside{n}, Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
+			Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
+		}))
 	}
 }
 
+// finish takes no new request, and waits for the running ones. close ends what is left.
 func (p *ports) finish(ctx context.Context) {
-	var finishing sync.WaitGroup
-	for _, s := range p.servers {
-		finishing.Go(func() { _ = s.finish(ctx) }) // close ends what is left
-	}
-	finishing.Wait()
+	_ = p.http.Shutdown(ctx)
+	p.close()
 }
 
 func (p *ports) close() {
-	for _, s := range p.servers {
-		s.close()
+	if p.http != nil {
+		p.http.Close()
+	}
+	for _, server := range p.others {
+		_ = server.Close() // only a second Close fails
 	}
 	for _, listener := range p.listeners {
 		_ = listener.Close() // its server may have closed it

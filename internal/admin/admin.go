@@ -112,11 +112,11 @@ func (a *Admin) changeNode(ctx context.Context, node string, change func(context
 	switch err := change(ctx, node); {
 	case err == nil:
 		return nil
-	case errors.Is(err, cluster.ErrNoSuchNode):
+	case errors.Is(err, cluster.ErrNoMember):
 		return api.ErrNotFound.With("%v", err)
-	case ctx.Err() != nil:
-		return api.ErrUnknown.With("%v", err)
-	default:
+	case errors.Is(err, cluster.ErrRefused):
 		return api.ErrConflict.With("%v", err)
+	default:
+		return api.ErrUnknown.With("%v", err)
 	}
 }

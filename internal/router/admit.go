@@ -86,4 +86,3 @@ func (r *Router) create(ctx context.Context, request *command.Request) (*catalog
 	}
 	return r.Catalog()
 }
-

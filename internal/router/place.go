@@ -94,4 +94,3 @@ func (r *Router) scatter(ctx context.Context, c *catalog.Catalog, request comman
 	}
 	return result, nil
 }
-

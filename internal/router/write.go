@@ -80,4 +80,3 @@ func (r *Router) writeShard(ctx context.Context, c *catalog.Catalog, id int, req
 }
 
 func writes(op command.Op) bool { return op.Kind != command.Get && op.Kind != command.Check }
-

@@ -37,6 +37,7 @@ type Options struct {
 type Set struct {
 	options  Options
 	replicas [maxShards]atomic.Pointer[Replica]
+	leaving  atomic.Bool
 }
 
 // NewSet returns a set with no replicas.
@@ -72,6 +73,9 @@ func (s *Set) Bytes() (total int64) {
 	}
 	return total
 }
+
+// Leave says that the node is stopping, so handovers wait for handlers as long as their callers do.
+func (s *Set) Leave() { s.leaving.Store(true) }
 
 // FinishHandlers starts no more handlers on the shards that this node still leads, and waits
 // until the running ones have finished and are acknowledged, or ctx ends.

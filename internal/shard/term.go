@@ -19,8 +19,9 @@ var ErrNotLeader = errors.New("not the shard's leader")
 const (
 	// tick is how often a leader looks at what does not wake it: its clock, the definitions, watches.
 	tick = 200 * time.Millisecond
-	// patience is how long a leader waits for its clock to be trusted before it steps down.
-	patience = time.Second
+	// handOverPatience is how long a leader that could stay holds back new deliveries while it waits
+	// for running ones. A long task thus puts off a move, and hardly delays other listeners.
+	handOverPatience = time.Second
 )
 
 // A term is one spell of leadership. It serves only once a batch of its own is applied, which means
@@ -113,12 +114,12 @@ func (t *term) begin() bool {
 	return true
 }
 
-// supervise ends the term when raft does, and steps down while the clock disagrees with the others.
+// supervise ends the term when raft does. A leader whose clock is no longer trusted goes on by its
+// monotonic clock, until the cluster has handed the shard on.
 func (t *term) supervise() {
 	defer t.end()
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	lastTrusted := time.Now()
 	for changed := t.group.Changed(); t.leads(t.number); changed = t.group.Changed() {
 		select {
 		case <-changed:
@@ -129,21 +130,7 @@ func (t *term) supervise() {
 		}
 		signal(t.queue.wake)
 		t.feeds.sweep()
-		if t.followWall() {
-			lastTrusted = time.Now()
-		} else if time.Since(lastTrusted) > patience {
-			t.stepDown()
-			lastTrusted = time.Now().Add(2 * patience)
-		}
-	}
-}
-
-func (t *term) stepDown() {
-	t.logger.Warn("this node's clock does not agree with a majority's, so it hands the shard on; check NTP")
-	ctx, cancel := context.WithTimeout(t.ctx, 2*time.Second)
-	defer cancel()
-	if err := t.HandOver(ctx, func() error { return t.group.Transfer(t.ctx, "") }); err != nil {
-		t.logger.Debug("the shard was not handed on", "error", err)
+		t.followWall()
 	}
 }
 
@@ -177,6 +164,11 @@ func (r *Replica) HandOver(ctx context.Context, transfer func() error) error {
 	t := r.term.Load()
 	if t == nil {
 		return transfer()
+	}
+	if !r.set.leaving.Load() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, handOverPatience)
+		defer cancel()
 	}
 	defer t.dispatcher.Resume()
 	if err := t.dispatcher.Pause(ctx); err != nil {
