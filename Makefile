@@ -1,0 +1,32 @@
+# Tools are pinned here, outside the product's go.mod.
+LINT_VERSION := v2.15.0
+LINT := bin/golangci-lint-$(LINT_VERSION)
+
+.PHONY: build test race lint integration examples faults bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/paygrid ./cmd/paygrid
+
+test:
+	go test ./...
+
+# -short leaves out the tests that start other processes, which the detector cannot see into.
+race:
+	go test -race -short ./...
+
+# Tests that need Java or a database server, and take too long for every run.
+integration:
+	go test -tags integration -run Integration -timeout 15m ./...
+
+examples:
+	cd examples/reverser && go test ./...
+
+lint: $(LINT)
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	for module in $$(dirname $$(git ls-files go.mod '*/go.mod')); do \
+		(cd $$module && go vet ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
+	done
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
