@@ -17,7 +17,10 @@ const (
 	handOverTimeout = 30 * time.Second
 )
 
-var errNoSuccessor = errors.New("no other replica is fit to lead")
+var (
+	errNoSuccessor = errors.New("no other replica is fit to lead")
+	errBehind      = errors.New("the replicas that could lead have not caught up")
+)
 
 // steer does a leader's duties towards the placement, for as long as the replica is open.
 func (r *replica) steer(ctx context.Context) {
@@ -78,21 +81,19 @@ func (r *replica) lead(ctx context.Context, balanceAt *time.Time) error {
 func (r *replica) resign(ctx context.Context) error {
 	s := r.cluster.state.Load()
 	placed := s.Groups[r.id]
-	var staying, others []string
-	for _, id := range slices.Concat([]string{placed.Leader}, placed.Holders) {
-		if m := s.member(id); m != nil && !m.Draining && slices.Contains(placed.Target, id) {
-			staying = append(staying, id)
-		} else {
-			others = append(others, id)
+	needed := r.cluster.leaving.Load() || !r.cluster.trusted() || !slices.Contains(placed.Target, r.cluster.NodeID())
+	var best, draining []string
+	for _, id := range append([]string{placed.Leader}, without(placed.Target, placed.Leader)...) {
+		if m := s.member(id); m != nil && !m.Draining {
+			best = append(best, id)
+		} else if needed { // otherwise draining nodes would pass the group round for ever
+			draining = append(draining, id)
 		}
 	}
-	// Draining nodes would pass a group round for ever, so only a greater need turns to them.
-	if r.cluster.leaving.Load() || !r.cluster.trusted() || !slices.Contains(placed.Target, r.cluster.NodeID()) {
-		staying = append(staying, slices.DeleteFunc(others, func(id string) bool {
-			return !r.cluster.leaving.Load() && !slices.Contains(placed.Target, id)
-		})...)
+	if r.cluster.leaving.Load() {
+		draining = append(draining, without(placed.Holders, placed.Target...)...)
 	}
-	return r.handOver(ctx, staying)
+	return r.handOver(ctx, append(best, draining...))
 }
 
 // handOver transfers the leadership to the first candidate that is a fit, caught-up voter.
@@ -110,12 +111,16 @@ func (r *replica) handOver(ctx context.Context, candidates []string) error {
 	if !r.leads() {
 		return nil
 	}
-	suffrage := r.configuration()
+	suffrage, failure := r.configuration(), errNoSuccessor
 	for _, id := range candidates {
 		if vote, ok := suffrage[id]; !ok || vote != raft.Voter || !r.cluster.peers.get(id).up {
 			continue
 		}
-		if p, caughtUp := r.awaitCatchUp(ctx, id); !caughtUp || !p.MayLead {
+		if !r.cluster.progressOf(ctx, id, r.id).MayLead {
+			continue
+		}
+		if !r.awaitCatchUp(ctx, id) {
+			failure = errBehind
 			continue
 		}
 		return r.machine.HandOver(ctx, func() error {
@@ -126,5 +131,5 @@ func (r *replica) handOver(ctx context.Context, candidates []string) error {
 			return r.group.Transfer(ctx, id)
 		})
 	}
-	return errNoSuccessor
+	return failure
 }

@@ -43,12 +43,12 @@ func (c *Cluster) progressOf(ctx context.Context, nodeID string, id raftgroup.Gr
 	return p
 }
 
-func (r *replica) awaitCatchUp(ctx context.Context, nodeID string) (progress, bool) {
+func (r *replica) awaitCatchUp(ctx context.Context, nodeID string) bool {
 	goal := r.group.Raft().CommitIndex()
 	for began := time.Now(); ; {
 		p := r.cluster.progressOf(ctx, nodeID, r.id)
 		if !p.Open || p.Applied >= goal || time.Since(began) > catchUpWindow || !pause(ctx, hurry/2, nil) {
-			return p, p.Open && p.Applied >= goal
+			return p.Open && p.Applied >= goal
 		}
 	}
 }
@@ -145,7 +145,7 @@ func (r *replica) recruit(ctx context.Context, id string, added bool, epoch uint
 	if !added {
 		return await(r.group.Raft().AddNonvoter(raft.ServerID(id), raft.ServerAddress(id), 0, raftTimeout))
 	}
-	if _, caughtUp := r.awaitCatchUp(ctx, id); !caughtUp {
+	if !r.awaitCatchUp(ctx, id) {
 		return ctx.Err()
 	}
 	if !r.hasQuorum(ctx, append(slices.Clone(voters), id)) {

@@ -137,7 +137,7 @@ func (p *peers) setMembers(s *state, self string) {
 	// As many clocks as the smallest shard needs votes, so that no shard with a quorum waits for clocks.
 	p.quorum = len(s.Members)
 	for _, g := range s.Groups[1:] {
-		p.quorum = min(p.quorum, min(len(g.Target), len(g.Holders))/2+1)
+		p.quorum = min(p.quorum, min(len(g.Target), len(g.Holders)-len(g.Joining))/2+1)
 	}
 	p.publishClocks()
 }
