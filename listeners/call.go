@@ -36,6 +36,7 @@ type call struct {
 	rank     int
 	jobs     []job
 	suspect  bool
+	freed    bool
 }
 
 // run holds one of the pool's workers until the handler returns.
@@ -159,6 +160,7 @@ func (c *call) finish(verdicts []command.Settlement) {
 	if gathering := p.fill(); gathering {
 		p.wake()
 	}
+	p.reviewQuota()
 	p.mu.Unlock()
 
 	switch {
@@ -182,5 +184,5 @@ func (c *call) release(settled command.Result) {
 	}
 	s.pool.mu.Unlock()
 	s.pool.wake()
-	s.dispatcher.end()
+	s.dispatcher.end(s)
 }

@@ -22,13 +22,16 @@ type dispatcher struct {
 	ctx    context.Context // ends with the term
 	cancel context.CancelFunc
 
+	coordinator *coordinator // on the coordinating shard
+
 	schedules atomic.Pointer[map[string]*schedule] // by lane; replaced, never changed
-	paused    atomic.Bool
+	lanes     atomic.Pointer[map[string]catalog.Lane]
+	defined   chan struct{}
 	submitted chan struct{}
 
 	mu          sync.Mutex
-	calls       int           // begun, and not yet settled
-	idle        chan struct{} // if someone waits: closed once there are no calls
+	paused      bool
+	drained     chan struct{} // if someone waits: closed when a held schedule's last call is settled
 	submissions []submission
 }
 
@@ -40,14 +43,19 @@ type submission struct {
 
 // Lead starts to deliver a shard's items. It is an outbox.Lead.
 func (e *Engine) Lead(shard int, log outbox.Log, items *outbox.Outbox) outbox.Dispatcher {
-	d := &dispatcher{engine: e, shard: shard, log: log, submitted: make(chan struct{}, 1)}
+	d := &dispatcher{engine: e, shard: shard, log: log, submitted: make(chan struct{}, 1), defined: make(chan struct{}, 1)}
 	d.ctx, d.cancel = context.WithCancel(e.ctx)
 	d.schedules.Store(new(map[string]*schedule))
 	d.define(items.Lanes(), items)
+	if shard == coordinatingShard {
+		d.coordinator = newCoordinator(d)
+		e.spawn(d.coordinator.gatherHoldings)
+	}
 	e.mu.Lock()
 	e.dispatchers[shard] = d
 	e.mu.Unlock()
 	e.spawn(d.commit)
+	e.spawn(d.keepTime)
 	return d
 }
 
@@ -59,7 +67,7 @@ func (d *dispatcher) define(lanes map[string]catalog.Lane, items *outbox.Outbox)
 	for name, lane := range lanes {
 		s := before[name]
 		if s == nil {
-			s = newSchedule(d, d.engine.poolFor(name))
+			s = newSchedule(d, d.engine.poolFor(&lane))
 			if waiting, _ := items.Len(name); waiting > 0 {
 				s.loading = true
 				inherited := items.Items(name, false)
@@ -75,40 +83,13 @@ func (d *dispatcher) define(lanes map[string]catalog.Lane, items *outbox.Outbox)
 		}
 	}
 	d.schedules.Store(&after)
+	d.lanes.Store(&lanes)
+	signal(d.defined)
 }
 
 func (d *dispatcher) Changed(lane string, old, next *outbox.Item) {
 	if s := (*d.schedules.Load())[lane]; s != nil {
 		s.observe(old, next)
-	}
-}
-
-func (d *dispatcher) Pause(ctx context.Context) error {
-	d.mu.Lock()
-	d.paused.Store(true)
-	if d.calls == 0 {
-		d.mu.Unlock()
-		return nil
-	}
-	if d.idle == nil {
-		d.idle = make(chan struct{})
-	}
-	idle := d.idle
-	d.mu.Unlock()
-	select {
-	case <-idle:
-		return nil
-	case <-d.ctx.Done():
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (d *dispatcher) Resume() {
-	d.paused.Store(false)
-	for _, s := range *d.schedules.Load() {
-		s.pool.wake()
 	}
 }
 
@@ -121,26 +102,6 @@ func (d *dispatcher) Stop() {
 	defer d.engine.mu.Unlock()
 	if d.engine.dispatchers[d.shard] == d {
 		delete(d.engine.dispatchers, d.shard)
-	}
-}
-
-// begin counts a call that Pause must wait for, unless the dispatcher is paused.
-func (d *dispatcher) begin() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.paused.Load() {
-		return false
-	}
-	d.calls++
-	return true
-}
-
-func (d *dispatcher) end() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.calls--; d.calls == 0 && d.idle != nil {
-		close(d.idle)
-		d.idle = nil
 	}
 }
 

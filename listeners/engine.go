@@ -7,6 +7,9 @@
 // schedule: one lane's items on one shard. Lanes share no lock and no worker, so one cannot delay
 // another, and no handler runs on a goroutine that the log waits for.
 //
+// A listener's concurrency is its node's own affair, so that a reversal waits for no other node. A
+// queue's holds for the cluster: its pool works within a quota that one coordinator leases to it.
+//
 // Nothing here is durable. A new leader builds its schedules from the replicated outbox, and so
 // repeats whatever has no committed verdict.
 package listeners
@@ -22,9 +25,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/mux"
 )
 
 // Options are what an Engine needs of its node.
@@ -33,6 +38,14 @@ type Options struct {
 	Clock   *clock.Clock
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer // may be nil
+	Cluster Cluster
+}
+
+// Cluster is how queues reach the other nodes. A *cluster.Cluster is one.
+type Cluster interface {
+	Mux() *mux.Mux
+	Layout() *cluster.Layout
+	Leader(shard int) string
 }
 
 // An Engine delivers the items of the shards that one node leads.
@@ -58,6 +71,7 @@ func New(options Options) *Engine {
 	e := &Engine{options: options, client: newWebhookClient(), pools: map[string]*pool{}, dispatchers: map[int]*dispatcher{}}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.metrics = newMetrics(e)
+	e.servePeers()
 	return e
 }
 
@@ -114,18 +128,38 @@ func (e *Engine) handlerFor(lane *catalog.Lane) api.Handler {
 
 // poolFor returns a lane's pool. A pool outlives terms of leadership, because a handler that ignores
 // its context does too, and still takes up a worker.
-func (e *Engine) poolFor(lane string) *pool {
+func (e *Engine) poolFor(lane *catalog.Lane) *pool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	p := e.pools[lane]
-	if p == nil {
-		p = newPool(e, lane)
-		e.pools[lane] = p
-		if !e.closed {
-			e.group.Go(p.run)
+	if p := e.pools[lane.Name]; p != nil {
+		return p
+	}
+	p := newPool(e, lane)
+	e.pools[lane.Name] = p
+	if !e.closed {
+		e.group.Go(p.run)
+		if p.quota != nil {
+			e.group.Go(p.renewQuota)
 		}
 	}
 	return p
+}
+
+// queuePool returns a queue's pool, or nil if this node has never led a shard that knew the queue.
+func (e *Engine) queuePool(name string) *pool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if p := e.pools[name]; p != nil && p.quota != nil {
+		return p
+	}
+	return nil
+}
+
+// dispatcherOf returns nil unless this node leads the shard.
+func (e *Engine) dispatcherOf(shard int) *dispatcher {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.dispatchers[shard]
 }
 
 func (e *Engine) allPools() []*pool {

@@ -33,6 +33,7 @@ type lineup struct {
 	ready   [ranks]*btree.BTreeG[*outbox.Item]
 	delayed *btree.BTreeG[*outbox.Item]
 	leased  *btree.BTreeG[*outbox.Item]
+	tried   btree.Map[uint64, int64] // when each item past its first turn was created, by ID
 
 	out  map[uint64]*outbox.Item // the latest turn, or nil once it is gone
 	busy map[uint64]int          // by line
@@ -95,6 +96,11 @@ func (l *lineup) change(old, next *outbox.Item) {
 		l.size++
 	case next == nil:
 		l.size--
+	}
+	if next == nil {
+		l.tried.Delete(old.ID)
+	} else if next.Turn > 1 {
+		l.tried.Set(next.ID, next.Created)
 	}
 	if line != 0 {
 		l.replace(line, old, next)

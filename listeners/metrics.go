@@ -22,6 +22,9 @@ func newMetrics(e *Engine) *metrics {
 			Name: name, Help: help, Buckets: []float64{.001, .005, .025, .1, .5, 2.5, 10, 60, 600},
 		}, []string{"lane"})
 	}
+	if e.options.Metrics != nil {
+		e.options.Metrics.MustRegister(newBacklogs(e))
+	}
 	return &metrics{
 		deliveries: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "paygrid_deliveries_total", Help: "Events and tasks that this node delivered, by outcome.",

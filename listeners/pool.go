@@ -40,19 +40,24 @@ type pool struct {
 	handler   api.Handler   // nil until there is one
 	schedules []*schedule
 	running   [ranks]int
+	quota     *quota    // nil for a listener
 	gathering time.Time // since when a short batch has waited
 	unserved  time.Time // since when items have waited for a handler
 }
 
-func newPool(e *Engine, name string) *pool {
+func newPool(e *Engine, lane *catalog.Lane) *pool {
+	name := lane.Name
 	p := &pool{
-		engine: e, name: name, lane: &catalog.Lane{Name: name},
+		engine: e, name: name, lane: lane,
 		logger: e.options.Logger.With("lane", name), metrics: e.metrics.of(name), woken: make(chan struct{}, 1),
 	}
 	for _, log := range []*rate.Sometimes{&p.failureLog, &p.burialLog, &p.panicLog, &p.slowLog} {
 		log.Interval = logEvery
 	}
 	p.unservedLog.Interval = time.Minute
+	if lane.Map == "" {
+		p.quota = &quota{changed: make(chan struct{}, 1)}
+	}
 	return p
 }
 
@@ -111,6 +116,7 @@ func (p *pool) step() time.Duration {
 	if p.handler == nil {
 		p.handler = p.engine.handlerFor(p.lane)
 	}
+	defer p.reviewQuota()
 	if p.handler == nil {
 		return min(sleep, p.warnIfUnserved())
 	}
@@ -139,27 +145,44 @@ func (p *pool) warnIfUnserved() time.Duration {
 // fill starts as many calls as there are items and room for. It reports whether it left a short
 // batch to gather.
 func (p *pool) fill() (gathering bool) {
-	batch := p.lane.Batch
-	if p.lane.Webhook != "" {
-		batch = 1
-	}
+	batch := p.batch()
 	for p.handler != nil && p.room() > 0 {
 		if batch > 1 && p.gather(batch) {
 			return true
 		}
-		c := p.take(batch)
+		c := p.take(batch, ranks-1)
 		if c == nil {
 			break
 		}
-		p.running[c.rank]++
 		p.engine.group.Go(c.run) // the caller is in the group, so Close has not yet returned
 	}
 	return false
 }
 
-func (p *pool) room() int { return p.lane.Concurrency - p.inUse() }
+// room returns how many more calls may start.
+func (p *pool) room() int {
+	if p.quota != nil {
+		return p.quota.workers() - p.inUse()
+	}
+	return p.lane.Concurrency - p.inUse()
+}
 
-func (p *pool) inUse() int { return p.running[0] + p.running[1] + p.running[2] }
+func (p *pool) inUse() int { return p.running[0] + p.running[1] + p.running[2] + p.leases() }
+
+func (p *pool) leases() (n int) {
+	for _, s := range p.schedules {
+		n += s.leased.Len()
+	}
+	return n
+}
+
+// batch returns the most jobs that one call takes.
+func (p *pool) batch() int {
+	if p.handler == nil || p.lane.Webhook != "" {
+		return 1
+	}
+	return p.lane.Batch
+}
 
 // backlog returns the number of items that could start now.
 func (p *pool) backlog() (n int) {
@@ -183,21 +206,28 @@ func (p *pool) gather(batch int) bool {
 }
 
 // take makes a call of the most urgent item of any shard and up to most-1 more of that shard, or
-// returns nil.
-func (p *pool) take(most int) *call {
+// returns nil. It takes no item of a rank past last. The call holds a worker.
+func (p *pool) take(most, last int) *call {
+	if p.quota != nil {
+		most, last = min(most, p.quota.starts(p.lane)), min(last, p.quota.granted.LastRank)
+	}
 	for {
 		s, rank := p.mostUrgent()
-		if s == nil {
+		if s == nil || rank > last || most == 0 {
 			return nil
 		}
-		if !s.dispatcher.begin() {
+		if !s.dispatcher.begin(s) {
 			continue // paused just now
 		}
 		c := &call{schedule: s, lane: s.lane, handler: p.handler, rank: rank}
-		for ; rank < ranks && len(c.jobs) < most; _, rank = s.first() {
+		for ; rank <= last && len(c.jobs) < most; _, rank = s.first() {
 			j := job(s.take(nil, rank, s.mergeLimit()))
 			s.taken += len(j)
 			c.jobs, c.suspect = append(c.jobs, j), c.suspect || s.suspect(j[0])
+		}
+		p.running[c.rank]++
+		if p.quota != nil {
+			p.quota.spend(len(c.jobs))
 		}
 		return c
 	}

@@ -21,6 +21,10 @@ type schedule struct {
 	lane       *catalog.Lane
 	*lineup
 
+	// These two are guarded by the dispatcher's lock.
+	calls  int  // begun, and not yet settled
+	exempt bool // from a pause that is waiting for other lanes
+
 	unsettled int // items whose handler has returned
 
 	loading bool
@@ -65,7 +69,7 @@ func (s *schedule) observe(old, next *outbox.Item) {
 
 // open reports whether the schedule may start calls.
 func (s *schedule) open() bool {
-	return !s.lane.Paused && !s.dispatcher.paused.Load() && s.unsettled < maxUnsettled && s.dispatcher.ctx.Err() == nil
+	return !s.lane.Paused && !s.dispatcher.holds(s) && s.unsettled < maxUnsettled && s.dispatcher.ctx.Err() == nil
 }
 
 // suspect reports whether an item may be what killed an earlier leader. Only such an item pays for

@@ -15,6 +15,7 @@ const (
 	Extend                  // make the lease end Delay from now
 	Revive                  // move a dead letter back, with no attempts; ID 0 means all
 	Discard                 // forget a dead letter; ID 0 means all
+	Tick                    // add the periodic task that ID stands for, unless it was added for the time in Delay
 	verdicts
 )
 

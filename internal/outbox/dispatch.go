@@ -30,8 +30,8 @@ type Log interface {
 // A Dispatcher delivers one shard's items for one term of leadership.
 type Dispatcher interface {
 	Observer
-	// Pause starts nothing new, and returns once running handlers have finished and their verdicts
-	// are committed, or ctx has ended. Resume undoes it.
+	// Pause returns once no handler runs and all verdicts are committed, or ctx has ended. From then
+	// until Resume, nothing starts. While it waits for a slow lane, the others go on.
 	Pause(ctx context.Context) error
 	Resume()
 	// Stop ends the contexts of running handlers, and does not wait for them.

@@ -24,6 +24,7 @@ type Outbox struct {
 
 type lane struct {
 	waiting, dead *btree.Map[uint64, *Item]
+	ticks         map[uint64]tick // by PeriodicID
 }
 
 // New returns an outbox with no lanes.
@@ -37,13 +38,14 @@ func (o *Outbox) Observe(observer Observer) { o.observer = observer }
 func (o *Outbox) Copy() *Outbox {
 	copied := &Outbox{definitions: o.definitions, lanes: make(map[string]*lane, len(o.lanes)), bytes: o.bytes}
 	for name, l := range o.lanes {
-		copied.lanes[name] = &lane{l.waiting.Copy(), l.dead.Copy()}
+		copied.lanes[name] = &lane{l.waiting.Copy(), l.dead.Copy(), maps.Clone(l.ticks)}
 	}
 	return copied
 }
 
 // Define sets the lanes, and drops the items of those that are left out.
 func (o *Outbox) Define(definitions map[string]catalog.Lane) {
+	o.definitions = definitions
 	for name := range o.lanes {
 		if _, kept := definitions[name]; !kept {
 			for _, dead := range []bool{false, true} {
@@ -56,10 +58,10 @@ func (o *Outbox) Define(definitions map[string]catalog.Lane) {
 	}
 	for name := range definitions {
 		if o.lanes[name] == nil {
-			o.lanes[name] = &lane{new(btree.Map[uint64, *Item]), new(btree.Map[uint64, *Item])}
+			o.lanes[name] = &lane{new(btree.Map[uint64, *Item]), new(btree.Map[uint64, *Item]), map[uint64]tick{}}
 		}
+		maps.DeleteFunc(o.lanes[name].ticks, func(id uint64, _ tick) bool { return o.periodic(name, id) == nil })
 	}
-	o.definitions = definitions
 	if o.observer != nil {
 		o.observer.Defined(definitions)
 	}
@@ -159,7 +161,7 @@ func (o *Outbox) settle(s *command.Settlement, item *Item, now int64) {
 		return
 	case command.Failed, command.Bury:
 		next.Attempts, next.Error = item.Attempts+1, s.Error
-	case command.Postpone:
+	case command.Postpone, command.Tick:
 	case command.Start:
 		next.Starts = min(item.Starts, math.MaxUint16-1) + 1
 	case command.Extend:

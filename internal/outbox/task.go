@@ -13,7 +13,7 @@ func NewTask(op *command.Op, id uint64, now int64) *Item {
 	case command.TTLAfter:
 		item.Due += op.TTL
 	case command.TTLAt:
-		item.Due = op.TTL
+		item.Due = max(now, op.TTL)
 	default:
 	}
 	return item

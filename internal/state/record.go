@@ -29,6 +29,7 @@ const (
 	DeadRecord
 	callRecord
 	keyedRecord
+	ticksRecord
 )
 
 const maxRecord = 64 << 20
@@ -115,7 +116,7 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 		record.Item = outbox.DecodeItem(r)
 	case callRecord, keyedRecord:
 		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Text()}
-	case endRecord, CatalogRecord, mapRecord, refusedRecord:
+	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
 	default:
 		r.Fail()
@@ -158,6 +159,8 @@ func (s *State) load(record *Record) error {
 		m.replace(m.entries.Get(record.Entry.Key()), record.Entry)
 	case WaitingRecord, DeadRecord:
 		s.outbox.Store(record.Name, record.Item, record.Kind == DeadRecord)
+	case ticksRecord:
+		return s.outbox.LoadTicks(record.Name, record.Data)
 	case callRecord:
 		s.calls.add(record.result)
 	case keyedRecord:

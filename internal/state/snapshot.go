@@ -84,6 +84,9 @@ func (s *Snapshot) Encode(to io.Writer) error {
 		for item := range s.Outbox.Items(lane, true) {
 			emit(Record{Kind: DeadRecord, Name: lane, Item: item})
 		}
+		if ticks := s.Outbox.EncodeTicks(lane); ticks != nil {
+			emit(Record{Kind: ticksRecord, Name: lane, Data: ticks})
+		}
 	}
 	for _, result := range s.calls.queue {
 		emit(Record{Kind: callRecord, result: result})

@@ -111,7 +111,11 @@ func (s *State) Apply(batch *command.Batch) ([]command.Result, error) {
 func (s *State) settle(settlements []command.Settlement) command.Result {
 	result := make(command.Result, len(settlements))
 	for i := range settlements {
-		result[i].Version = uint64(s.outbox.Settle(&settlements[i], s.now))
+		if settlements[i].Verdict == command.Tick {
+			s.outbox.Tick(&settlements[i], s.now, s.nextItemID)
+		} else {
+			result[i].Version = uint64(s.outbox.Settle(&settlements[i], s.now))
+		}
 	}
 	return result
 }

@@ -1,0 +1,114 @@
+package listeners
+
+import (
+	"context"
+	"time"
+)
+
+// firstGrace is how long a pause holds every lane before it singles out the slow ones.
+const firstGrace = 100 * time.Millisecond
+
+// Pause needs a moment at which no lane has a call. Holding them all until then would let one
+// stuck handler stop every reversal for as long as ctx lasts. So it holds them all only briefly,
+// then waits for the slow lanes alone, and tries again with more patience.
+func (d *dispatcher) Pause(ctx context.Context) error {
+	for grace := firstGrace; ; grace *= 4 {
+		d.holdAll()
+		brief, cancel := context.WithTimeout(ctx, grace)
+		err := d.drain(brief, false)
+		cancel()
+		if err == nil {
+			return nil
+		}
+		if err := d.drain(ctx, true); err != nil {
+			d.holdAll()
+			return err
+		}
+	}
+}
+
+func (d *dispatcher) Resume() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.paused = false
+	for _, s := range *d.schedules.Load() {
+		s.pool.wake()
+	}
+}
+
+func (d *dispatcher) holdAll() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.paused = true
+	for _, s := range *d.schedules.Load() {
+		s.exempt = false
+	}
+}
+
+// drain waits until the held schedules have no calls. If lenient, each goes on once it has none,
+// for as long as another still has.
+func (d *dispatcher) drain(ctx context.Context, lenient bool) error {
+	for ctx.Err() == nil {
+		drained := d.stillDraining(lenient)
+		if drained == nil {
+			return nil
+		}
+		select {
+		case <-drained:
+		case <-ctx.Done():
+		case <-d.ctx.Done():
+			return nil
+		}
+	}
+	return ctx.Err()
+}
+
+func (d *dispatcher) stillDraining(lenient bool) <-chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	schedules, calls := *d.schedules.Load(), 0
+	for _, s := range schedules {
+		if !lenient || !s.exempt {
+			calls += s.calls
+		}
+	}
+	if calls == 0 {
+		return nil
+	}
+	for _, s := range schedules {
+		if lenient && s.calls == 0 && !s.exempt {
+			s.exempt = true
+			s.pool.wake()
+		}
+	}
+	if d.drained == nil {
+		d.drained = make(chan struct{})
+	}
+	return d.drained
+}
+
+func (d *dispatcher) holds(s *schedule) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.paused && !s.exempt
+}
+
+// begin counts a call that a pause must wait for, unless a pause holds the schedule.
+func (d *dispatcher) begin(s *schedule) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.paused && !s.exempt {
+		return false
+	}
+	s.calls++
+	return true
+}
+
+func (d *dispatcher) end(s *schedule) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if s.calls--; s.calls == 0 && d.drained != nil {
+		close(d.drained)
+		d.drained = nil
+	}
+}
