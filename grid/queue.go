@@ -69,7 +69,7 @@ func (q *Queue[T]) EnqueueMany(ctx context.Context, tasks []Task[T]) ([]string, 
 			return ids, fmt.Errorf("task %d: %w", i, err)
 		}
 	}
-	added, err := api.EnqueueAll(ctx, q.grid.backend, ops)
+	added, err := api.EnqueueAll(ctx, q.grid.backend, ops, "")
 	for i, id := range added {
 		if id != 0 {
 			ids[i] = api.FormatID(id)

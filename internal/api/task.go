@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,13 +45,16 @@ func TaskOp(queue, key string, value []byte, priority string, delay time.Duratio
 // EnqueueAll adds tasks in order, in requests of a fair size, and returns their IDs. It sends no
 // request after one in which a task failed, so that no task overtakes a failed one of its key. A
 // task that is not known to be added has the ID 0.
-func EnqueueAll(ctx context.Context, backend Backend, ops []command.Op) ([]uint64, error) {
+func EnqueueAll(ctx context.Context, backend Backend, ops []command.Op, idempotencyKey string) ([]uint64, error) {
 	ids := make([]uint64, len(ops))
 	for start, end := 0, 0; start < len(ops); start = end {
 		for size := 0; end < min(len(ops), start+MaxOps) && size < chunkBytes; end++ {
 			size += opSize(&ops[end])
 		}
 		request := command.Request{Independent: true, Ops: ops[start:end]}
+		if idempotencyKey != "" {
+			SetIdempotencyKey(&request, idempotencyKey+" "+strconv.Itoa(start))
+		}
 		result, err := backend.Write(ctx, request)
 		partial, isPartial := errors.AsType[*PartialError](err)
 		if err != nil && !isPartial {

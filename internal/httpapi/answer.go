@@ -23,10 +23,12 @@ type Problem struct {
 
 // An Extent says how far a request of many parts came before it was refused.
 type Extent struct {
-	Operation *int `json:"operation,omitempty" doc:"The step that refused a transaction, from 0"`
-	Line      int  `json:"line,omitempty" doc:"The line at which an import stopped, from 1"`
-	Stored    *int `json:"stored,omitempty" doc:"The entries that an import had stored"`
-	Removed   *int `json:"removed,omitempty" doc:"The entries that had been removed"`
+	Operation   *int  `json:"operation,omitempty" doc:"The step that refused a transaction, from 0"`
+	Line        int   `json:"line,omitempty" doc:"The line at which an import stopped, from 1"`
+	Stored      *int  `json:"stored,omitempty" doc:"The entries that an import had stored"`
+	Accepted    *int  `json:"accepted,omitempty" doc:"The tasks that had been added"`
+	FailedLines []int `json:"failed_lines,omitempty" doc:"The lines of the last batch of tasks that were not added"`
+	Removed     *int  `json:"removed,omitempty" doc:"The entries that had been removed"`
 }
 
 type extentError struct {

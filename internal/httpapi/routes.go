@@ -14,5 +14,6 @@ func (s *Server) ownRoutes() []route {
 		s.clusterRoutes(),
 		s.definitionRoutes(),
 		s.listenerRoutes(),
+		s.queueRoutes(),
 	)
 }

@@ -24,6 +24,7 @@ import (
 type Options struct {
 	Backend api.Backend
 	Admin   api.Admin
+	Leases  api.Leases
 	Guard   *access.Guard
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
