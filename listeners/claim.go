@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/command"
 )
 
@@ -39,7 +40,7 @@ func (e *Engine) Claim(ctx context.Context, queue string, most int, lease, wait 
 		for rank := range ranks {
 			for i, node := range nodes {
 				if ready[i].Served {
-					return nil, api.ErrConflict.With("queue %s has a handler or a webhook, so outside workers cannot claim its tasks", queue)
+					return nil, api.ErrConflict.With("queue %s has a handler, a webhook or a plugin, so outside workers cannot claim its tasks", queue)
 				}
 				if ready[i].Tasks[rank] == 0 || len(tasks) == most || size >= maxClaimBytes {
 					continue
@@ -81,8 +82,10 @@ func (e *Engine) askReadiness(ctx context.Context, queue string) (nodes []string
 	return nodes, ready
 }
 
-func (p *pool) claimable() bool {
-	return p.lane.Handler == "" && p.engine.handlerFor(p.lane) == nil
+// claimable reports whether a queue is for outside workers. A plugin's is not, even in the moment
+// before the plugin registers its handler.
+func (e *Engine) claimable(queue *catalog.Lane) bool {
+	return queue.Owner == "" && queue.Handler == "" && e.handlerFor(queue) == nil
 }
 
 func (e *Engine) answerReady(_ string, queue *string) (*readiness, error) {
@@ -90,7 +93,7 @@ func (e *Engine) answerReady(_ string, queue *string) (*readiness, error) {
 	if p := e.queuePool(*queue); p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		answer.Served = !p.claimable()
+		answer.Served = !e.claimable(p.lane)
 		for _, s := range p.schedules {
 			for rank, ready := range s.ready {
 				if s.open() {
@@ -136,7 +139,7 @@ func (p *pool) takeForClaim(request *claimRequest) (calls []*call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer p.reviewQuota()
-	for size := 0; len(calls) < request.Most && size < maxClaimBytes && p.claimable() && p.room() > 0; {
+	for size := 0; len(calls) < request.Most && size < maxClaimBytes && p.engine.claimable(p.lane) && p.room() > 0; {
 		c := p.take(1, request.LastRank)
 		if c == nil {
 			break

@@ -97,7 +97,7 @@ func (p *pool) demand() demand {
 	d.Want[ranks-1] += p.leases()
 	tasks := 0
 	for _, s := range p.schedules {
-		if p.handler == nil && !p.claimable() || !s.open() {
+		if p.handler == nil && !p.engine.claimable(p.lane) || !s.open() {
 			continue
 		}
 		for rank, ready := range s.ready {

@@ -105,7 +105,7 @@ func (e *Engine) answerSettle(_ string, request *settleRequest) (*[]receipt, err
 		return nil, nil
 	}
 	lane, p := (*d.lanes.Load())[request.Queue], e.queuePool(request.Queue)
-	if p == nil || lane.Name == "" || lane.Handler != "" || e.handlerFor(&lane) != nil {
+	if p == nil || lane.Name == "" || !e.claimable(&lane) {
 		return &request.Receipts, nil // no lease of such a queue is good
 	}
 	verdicts := make([]command.Settlement, len(request.Receipts))

@@ -1,0 +1,164 @@
+package listeners_test
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/api"
+)
+
+func TestEventsOutliveTheNodeWhoseHandlerIsRunning(t *testing.T) {
+	for name, lose := range map[string]func(*gridtest.Cluster){
+		"killed":     func(c *gridtest.Cluster) { c.Node(2).Kill() },
+		"cut off":    func(c *gridtest.Cluster) { c.Isolate(c.Node(2)) },
+		"all killed": func(c *gridtest.Cluster) { c.Restart(c.Nodes()...) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var (
+				begun, handled record[event]
+				ended          atomic.Int64
+				lost           atomic.Bool
+			)
+			c := start(t, "", func(g *grid.Grid, node string) error {
+				doomed := node == "n3" && !lost.Load()
+				return grid.NewMap[int, int](g, "pending").OnExpired("reverse", func(ctx context.Context, e event) error {
+					if doomed {
+						begun.add(e)
+						<-ctx.Done()
+						ended.Add(1)
+						return nil // too late to count
+					}
+					handled.add(e)
+					return nil
+				})
+			})
+			must(t, grid.NewMap[int, int](c.Grid(), "pending").PutMany(t.Context(), numbered(100), grid.TTL(time.Hour)))
+			c.Advance(time.Hour)
+			gridtest.Eventually(t, "every event to begin", func() bool { return begun.len()+handled.len() >= 100 })
+			lost.Store(true)
+			lose(c)
+			awaitLane(t, c, "pending/reverse", 0, 0)
+			gridtest.Eventually(t, "the lost calls' contexts to end", func() bool { return int(ended.Load()) == begun.len() })
+
+			byKey := map[int]event{}
+			for _, e := range handled.all() {
+				byKey[e.Key] = e
+			}
+			if len(byKey) != 100 || begun.len() == 0 {
+				t.Fatalf("%d of 100 events arrived, after %d were cut short", len(byKey), begun.len())
+			}
+			for _, first := range begun.all() {
+				if again := byKey[first.Key]; again != first || again.Value != again.Key {
+					t.Errorf("%+v was repeated as %+v", first, again)
+				}
+			}
+		})
+	}
+}
+
+func TestAPlannedHandoverRepeatsNothing(t *testing.T) {
+	const entries = 1500
+	var (
+		calls [entries]atomic.Int64
+		onN3  atomic.Int64
+		brisk atomic.Bool
+	)
+	c := start(t, `maps: {m: {listeners: [{name: l, on: [added], handler: h, concurrency: 8}]}}`, func(g *grid.Grid, node string) error {
+		return grid.Handle(g, "h", func(_ context.Context, e event) error {
+			calls[e.Key].Add(1)
+			if node == "n3" {
+				onN3.Add(1)
+			}
+			if !brisk.Load() {
+				time.Sleep(150 * time.Millisecond) // longer than a pause's first try
+			}
+			return nil
+		})
+	})
+	must(t, grid.NewMap[int, int](c.Grid(), "m").PutMany(t.Context(), numbered(entries)))
+	gridtest.Eventually(t, "calls on the third node", func() bool { return onN3.Load() >= 8 })
+	c.Node(2).Stop()
+	brisk.Store(true)
+	awaitLane(t, c, "m/l", 0, 0)
+	for key := range calls {
+		if n := calls[key].Load(); n != 1 {
+			t.Errorf("key %d had %d calls", key, n)
+		}
+	}
+}
+
+func TestACrashIsNotAFailedAttempt(t *testing.T) {
+	type run struct {
+		node string
+		job  grid.Job[string]
+	}
+	var runs record[run]
+	c := start(t, `queues: {q: {retry: {attempts: 1}}}`, func(g *grid.Grid, node string) error {
+		return grid.NewQueue[string](g, "q").Handle(func(ctx context.Context, job grid.Job[string]) error {
+			first := runs.len() == 0
+			if runs.add(run{node, job}); first {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+	})
+	id, err := grid.NewQueue[string](c.Grid(), "q").Enqueue(t.Context(), grid.Task[string]{Value: "once"})
+	must(t, err)
+	nodeNamed(c, runs.await(t, 1)[0].node).Kill()
+	if again := runs.await(t, 2)[1].job; again.ID != id || again.Attempt != 1 || again.Value != "once" {
+		t.Errorf("task %s was repeated as %+v", id, again)
+	}
+	awaitLane(t, c, "q", 0, 0)
+}
+
+func TestAfterAGracefulStopOnlyTheStalledTaskRunsAgain(t *testing.T) {
+	var runs record[string]
+	var restarted atomic.Bool
+	options := gridtest.Options{Nodes: 1, Config: "node: {stop_timeout: 500ms}"}
+	c := startWith(t, options, func(g *grid.Grid, _ string) error {
+		return grid.NewQueue[string](g, "q").Handle(func(ctx context.Context, job grid.Job[string]) error {
+			if runs.add(job.Value); job.Value == "b2" && !restarted.Load() {
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})
+	})
+	_, err := grid.NewQueue[string](c.Grid(), "q").EnqueueMany(t.Context(), []grid.Task[string]{
+		{Key: "a", Value: "a1"}, {Key: "b", Value: "b1"}, {Key: "b", Value: "b2"}, {Key: "a", Value: "a2"},
+	})
+	must(t, err)
+	runs.await(t, 4)
+	c.Node(0).Stop()
+	restarted.Store(true)
+	c.Node(0).Restart()
+	awaitLane(t, c, "q", 0, 0)
+	if again := runs.all()[4:]; !slices.Equal(again, []string{"b2"}) {
+		t.Errorf("%v ran again", again)
+	}
+}
+
+func TestAQueueKeepsItsConcurrencyWhenAnyNodeDies(t *testing.T) {
+	var running gauge
+	release := make(chan struct{})
+	c := start(t, `queues: {q: {concurrency: 7}}`, func(g *grid.Grid, _ string) error {
+		return grid.NewQueue[int](g, "q").Handle(func(ctx context.Context, _ job) error { return running.hold(ctx, release) })
+	})
+	enqueue(t, c, "q", 200, grid.Normal)
+	running.await(t, 7)
+	// The leader of the first shard is the coordinator.
+	nodeNamed(c, expect[api.ClusterStatus](t, c, 200, "GET /v1/cluster", "").Shards[0].Leader).Kill()
+	for range 20 {
+		running.await(t, 7)
+		release <- struct{}{}
+	}
+	close(release)
+	awaitLane(t, c, "q", 0, 0)
+	if _, peak := running.add(0); peak != 7 {
+		t.Errorf("%d tasks ran at once", peak)
+	}
+}
