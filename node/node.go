@@ -114,7 +114,9 @@ func (n *Node) assemble() error {
 	if n.cluster, err = cluster.New(options); err != nil {
 		return err
 	}
-	n.engine = listeners.New(listeners.Options{NodeID: n.cluster.NodeID(), Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics})
+	n.engine = listeners.New(listeners.Options{
+		NodeID: n.cluster.NodeID(), Cluster: n.cluster, Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics,
+	})
 	n.shards = shard.NewSet(shard.Options{
 		Clock: n.bed.Clock, Wall: n.cluster.Now, Catalog: n.cluster.Catalog, Lead: n.engine.Lead, Logger: n.logger, Fatal: n.fail,
 		Full: func(shard int) bool { return n.memory.Full(shard) },

@@ -61,7 +61,7 @@ func (p *ports) addresses() map[string]string {
 func (n *Node) serve() {
 	guard := access.NewGuard(n.config.Security.Tokens)
 	web := httpapi.New(httpapi.Options{
-		Backend: outside{n}, Admin: n.admin, Guard: guard, Metrics: n.metrics, Logger: n.logger,
+		Backend: outside{n}, Admin: n.admin, Leases: n.engine, Guard: guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(),
 	})
 	n.ports.http = web

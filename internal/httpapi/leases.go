@@ -133,7 +133,7 @@ func (s *Server) claimTasks(c *call) error {
 	defer cancel()
 	tasks, err := s.options.Leases.Claim(ctx, queue, int(most), lease, wait)
 	return c.reply(Claimed{each(tasks, func(t *api.LeasedTask) ClaimedTask {
-		return ClaimedTask{t.ID, newKey(string(t.Key)), NewValue(t.Value), t.Priority, t.Attempt, t.Enqueued, t.Receipt, t.LeaseExpires}
+		return ClaimedTask{t.ID, NewKey(string(t.Key)), NewValue(t.Value), t.Priority, t.Attempt, t.Enqueued, t.Receipt, t.LeaseExpires}
 	})}, err)
 }
 

@@ -1,0 +1,159 @@
+package cmd
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paygrid/paygrid/internal/api"
+)
+
+const (
+	drainPoll = 250 * time.Millisecond
+	// A drain that moves nothing for this long has nowhere to move to.
+	drainStall = 10 * time.Second
+)
+
+func (c *cli) cluster(ctx context.Context) (status api.ClusterStatus, err error) {
+	err = c.get(ctx, route(nil, "cluster"), &status)
+	return status, err
+}
+
+func (c *cli) statusCommand() *cobra.Command {
+	return leaf("status", "Show the nodes and shards; fail if a shard has no leader", func(ctx context.Context, _ []string) error {
+		status, err := c.cluster(ctx)
+		if err != nil {
+			return err
+		}
+		shards, leaderless := [][]string{{"SHARD", "LEADER", "REPLICAS", "ENTRIES"}}, 0
+		for _, shard := range status.Shards {
+			shards = append(shards, row(shard.ID, orDash(shard.Leader), joined(shard.Replicas), shard.Entries))
+			if shard.Leader == "" {
+				leaderless++
+			}
+		}
+		summary := [][]string{{"Cluster " + status.ID}}
+		if status.Held {
+			summary = append(summary, row("Expiry and delivery are held."))
+		}
+		if status.Moving {
+			summary = append(summary, row("Replicas are moving."))
+		}
+		tables := [][][]string{append(summary, nil), append(nodeTable(status), nil), shards}
+		if c.wantsJSON() {
+			tables = tables[:1]
+		}
+		for _, table := range tables {
+			if err := c.Print(status, table); err != nil {
+				return err
+			}
+		}
+		if leaderless > 0 {
+			return fmt.Errorf("%d of %d shards have no leader; each needs a majority of its replicas up", leaderless, len(status.Shards))
+		}
+		return nil
+	})
+}
+
+func nodeTable(status api.ClusterStatus) [][]string {
+	table := [][]string{{"NODE", "STATE", "ZONE", "ADDRESS", "HTTP", "REPLICAS", "LEADS", "MEMORY", "SKEW"}}
+	for _, n := range status.Nodes {
+		memory := size(n.MemoryUsed)
+		if n.MemoryBudget > 0 {
+			memory += " of " + size(n.MemoryBudget)
+		}
+		replicas, leads := share(status, n.Name)
+		table = append(table, row(n.Name, n.State, orDash(n.Zone), n.Addr, orDash(n.Ports["http"]),
+			replicas, leads, memory, time.Duration(n.SkewMillis)*time.Millisecond))
+	}
+	return table
+}
+
+// share counts the shards that a node holds, and those that it leads.
+func share(status api.ClusterStatus, name string) (replicas, leads int) {
+	for _, shard := range status.Shards {
+		if slices.Contains(shard.Replicas, name) {
+			replicas++
+		}
+		if shard.Leader == name {
+			leads++
+		}
+	}
+	return replicas, leads
+}
+
+func (c *cli) nodeCommand() *cobra.Command {
+	list := leaf("list", "List the nodes", func(ctx context.Context, _ []string) error {
+		status, err := c.cluster(ctx)
+		if err != nil {
+			return err
+		}
+		return c.Print(map[string]any{"nodes": status.Nodes}, nodeTable(status))
+	})
+	var noWait bool
+	drain := leaf("drain NODE", "Move a node's replicas to the others, and wait until it has none", func(ctx context.Context, args []string) error {
+		if err := c.Call(ctx, http.MethodPost, route(nil, "nodes", args[0], "drain"), nil, nil); err != nil {
+			return err
+		}
+		if noWait {
+			return c.reportState("node", args[0], "draining")
+		}
+		if err := c.awaitDrained(ctx, args[0]); err != nil {
+			return err
+		}
+		return c.reportState("node", args[0], "drained")
+	})
+	drain.Flags().BoolVar(&noWait, "no-wait", false, "return once the drain has begun")
+	undrain := leaf("undrain NODE", "Let a drained node take replicas again", func(ctx context.Context, args []string) error {
+		if err := c.Call(ctx, http.MethodPost, route(nil, "nodes", args[0], "undrain"), nil, nil); err != nil {
+			return err
+		}
+		return c.reportState("node", args[0], "in service")
+	})
+	remove := leaf("remove NODE", "Remove a node from the cluster for good", func(ctx context.Context, args []string) error {
+		stop := c.showWaiting("removing " + args[0])
+		err := c.exchange(ctx, request{method: http.MethodDelete, path: route(nil, "nodes", args[0])}, nil)
+		if stop(); err != nil {
+			return err
+		}
+		return c.reportState("node", args[0], "removed")
+	})
+	completing(c.nodeNames, drain, undrain, remove)
+	return group("node", "List, drain and remove nodes", list, drain, undrain, remove)
+}
+
+// reportState prints the result of a change that has nothing to tell but the new state.
+func (c *cli) reportState(noun, name, state string) error {
+	return c.report(map[string]string{noun: name, "state": state}, "%s %s is %s", noun, name, state)
+}
+
+func (c *cli) awaitDrained(ctx context.Context, name string) error {
+	var left atomic.Int64
+	defer c.showProgress(func() string { return fmt.Sprintf("draining %s: %d replicas left", name, left.Load()) })()
+	for moved := time.Now(); ; {
+		status, err := c.cluster(ctx)
+		if err != nil {
+			return fmt.Errorf("%w; the drain goes on", err)
+		}
+		replicas, _ := share(status, name)
+		left.Store(int64(replicas))
+		switch {
+		case status.Moving:
+			moved = time.Now()
+		case replicas == 0:
+			return nil
+		case time.Since(moved) > drainStall:
+			return fmt.Errorf("node %s still holds %d replicas that no other node can take; add a node, or run: paygrid node undrain %s", name, replicas, name)
+		}
+		select {
+		case <-time.After(drainPoll):
+		case <-ctx.Done():
+			return fmt.Errorf("interrupted; the drain goes on until: paygrid node undrain %s", name)
+		}
+	}
+}

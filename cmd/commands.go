@@ -1,0 +1,19 @@
+package cmd
+
+import "github.com/spf13/cobra"
+
+// commands returns the top-level commands, other than those of plugins.
+func (c *cli) commands() []*cobra.Command {
+	return []*cobra.Command{
+		c.serveCommand(),
+		c.demoCommand(),
+		c.statusCommand(),
+		c.mapCommand(),
+		c.watchCommand(),
+		c.listenerCommand(),
+		c.limitCommand(),
+		c.configCommand(),
+		c.nodeCommand(),
+		c.versionCommand(),
+	}
+}
