@@ -1,0 +1,82 @@
+package cardpay
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+)
+
+// limits bound the authorizations that wait for an acquirer's answer.
+type limits struct {
+	System   *limit `yaml:"system"`
+	Merchant *limit `yaml:"merchant"`
+	Acquirer *limit `yaml:"acquirer"`
+}
+
+type limit struct {
+	Max       int            `yaml:"max" config:"required"`
+	Overrides map[string]int `yaml:"overrides"`
+}
+
+func (l limits) definition() config.Map {
+	definition := config.Map{SingleSlot: true}
+	add := func(field string, l *limit) {
+		if l != nil {
+			definition.Limits = append(definition.Limits, config.Limit{By: field, Max: l.Max, Overrides: l.Overrides})
+		}
+	}
+	add("system", l.System)
+	add("merchant", l.Merchant)
+	add("acquirer", l.Acquirer)
+	return definition
+}
+
+func (l limits) validate() error {
+	for _, limit := range l.definition().Limits {
+		if limit.Max < 0 {
+			return config.Invalid("limits."+limit.By+".max", "must not be negative")
+		}
+		for value, maximum := range limit.Overrides {
+			if maximum < 0 {
+				return config.Invalid("limits."+limit.By+".overrides", "%s must not be negative", value)
+			}
+		}
+	}
+	return nil
+}
+
+// A flight is one authorization's place under the limits.
+type flight struct {
+	System   string `json:"system"`
+	Merchant string `json:"merchant"`
+	Acquirer string `json:"acquirer"`
+	Holder   string `json:"holder"` // so that no request frees the place of another with the same ID
+}
+
+// admit takes a place until release is called or, should this node die, until the request's time
+// is up. The place has the payment's ID for its key, so a storm of repeats takes one place, not all.
+// A second call of release waits for the first.
+func (s *service) admit(ctx context.Context, q *request, route *route) (release func(), err error) {
+	if s.settings.Limits == (limits{}) {
+		return func() {}, nil
+	}
+	place := flight{System: q.System, Merchant: q.Merchant, Acquirer: route.Name, Holder: rand.Text()}
+	release = sync.OnceFunc(func() {
+		if _, err := s.inFlight.CompareAndRemove(ctx, q.ID, place); err != nil {
+			s.logger.Warn("a payment keeps its place under the limits until its timeout", "payment", q.ID, "error", err)
+		}
+	})
+	err = s.inFlight.Put(ctx, q.ID, place, grid.IfAbsent(), grid.TTL(route.Timeout+grace))
+	switch {
+	case errors.Is(err, grid.ErrCondition):
+		return nil, errInFlight
+	case errors.Is(err, grid.ErrUnknown):
+		release()
+		return nil, unavailable("the payment was not admitted, and nothing was sent: %v", err)
+	}
+	return release, err
+}

@@ -1,0 +1,175 @@
+package cardpay
+
+import (
+	"context"
+	"crypto/hmac"
+	"errors"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+)
+
+// grace is how long a payment's deadline and its place under the limits outlast the acquirer's
+// timeout. It covers the writes before and after the call.
+const grace = 2 * time.Second
+
+// An attempt is one request on its way to an acquirer.
+type attempt struct {
+	*service
+	request       *request
+	route         *route
+	authorization acquirer.Authorization
+	record        record
+	version       uint64
+}
+
+// authorize takes a payment as far as the acquirer's answer. Its context must not end with the
+// caller's connection: an approval that is dropped half-way costs a reversal.
+func (s *service) authorize(ctx context.Context, q *request) (record, error) {
+	if err := q.validate(); err != nil {
+		return record{}, err
+	}
+	a := &attempt{service: s, request: q, route: s.routeFor(q.Card.Number), authorization: q.authorization()}
+	release, err := a.begin(ctx)
+	if err != nil {
+		return s.repeatOr(ctx, q, err)
+	}
+	defer release()
+	if err := a.create(ctx); errors.Is(err, grid.ErrUnknown) {
+		return record{}, outcomeUnknown(err) // nothing is sent; if the record exists, it expires
+	} else if err != nil {
+		return s.repeatOr(ctx, q, err)
+	}
+	if err := a.insertRow(ctx); err != nil {
+		return a.forget(ctx, err)
+	}
+
+	answer, err := a.send(ctx)
+	go release() // beside the next write; the deferred call waits for it
+	switch {
+	case errors.Is(err, acquirer.ErrNotSent):
+		return a.forget(ctx, unavailable("%v", err))
+	case err != nil:
+		s.logger.Warn("an authorization got no answer, and is reversed", "payment", q.ID, "acquirer", a.route.Name, "error", err)
+		return a.giveUp(ctx, "", "the acquirer did not answer")
+	case answer.Outcome == acquirer.Approved:
+		return a.approve(ctx, answer)
+	case answer.Outcome == acquirer.Undecided:
+		return a.giveUp(ctx, answer.Code, "the acquirer's answer left the outcome open")
+	default:
+		return a.decline(ctx, answer)
+	}
+}
+
+// repeatOr answers a repeat with the payment as it stands, whatever would refuse a new one.
+func (s *service) repeatOr(ctx context.Context, q *request, refusal error) (record, error) {
+	r, err := s.lookUp(ctx, q.ID)
+	if errors.Is(err, errNoPayment) {
+		return r, refusal
+	}
+	if err != nil {
+		return r, err
+	}
+	if r.KeyID == "" {
+		return r, errDiffers // the old system's, so its content is not known
+	}
+	key, err := s.keys.Key(r.KeyID)
+	switch {
+	case err != nil:
+		return r, unavailable("%v", err)
+	case !hmac.Equal(r.Fingerprint, q.fingerprint(key)):
+		return r, errDiffers
+	case r.Status == authorizing:
+		return r, errInFlight
+	}
+	return r, nil
+}
+
+// begin does all that can refuse a payment without leaving a trace of it, and ends with admission.
+func (a *attempt) begin(ctx context.Context) (release func(), err error) {
+	if a.route == nil {
+		return nil, invalid("card.number", "no acquirer takes this card")
+	}
+	a.authorization.Memo, err = a.route.adapter.Prepare(a.authorization)
+	if field, ok := errors.AsType[*acquirer.FieldError](err); ok {
+		return nil, invalid(field.Field, "%s", field.Problem)
+	} else if err != nil {
+		return nil, err
+	}
+	// The link comes before admission, or callers that wait for a dead acquirer would fill the
+	// limits of their systems and merchants.
+	if err := a.awaitLink(ctx); err != nil {
+		return nil, err
+	}
+	a.authorization.SendBy = time.Now().Add(a.route.Timeout)
+	return a.admit(ctx, a.request, a.route)
+}
+
+// awaitLink does not keep a repeat waiting for a link that it has no use for.
+func (a *attempt) awaitLink(ctx context.Context) error {
+	ready := func(patience time.Duration) bool {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return a.route.adapter.Ready(ctx) == nil
+	}
+	glance := min(100*time.Millisecond, a.route.Timeout/2)
+	if ready(glance) {
+		return nil
+	}
+	if _, _, err := a.load(ctx, a.request.ID); errors.Is(err, errNoPayment) && ready(a.route.Timeout-glance) {
+		return nil
+	}
+	return unavailable("no link to acquirer %s came up within %s; nothing was sent", a.route.Name, a.route.Timeout)
+}
+
+// create commits all that a reversal needs, and reserves the ID.
+func (a *attempt) create(ctx context.Context) error {
+	key, err := a.keys.Sealing()
+	if err != nil {
+		return unavailable("%v", err)
+	}
+	message, err := a.traces.Next(ctx, a.now())
+	if err != nil {
+		return unavailable("%v", err)
+	}
+	a.authorization.Message = message
+	q, card := a.request, a.authorization.Card
+	r := record{
+		Format: recordFormat, KeyID: key.ID, Fingerprint: q.fingerprint(key), Memo: a.authorization.Memo,
+		payment: payment{
+			ID: q.ID, System: q.System, Merchant: q.Merchant, Amount: q.Amount, Currency: q.Currency, Card: card.Masked(),
+			Acquirer: a.route.Name, Trace: message.Trace, Reference: message.Reference, CreatedAt: message.Time,
+		},
+	}
+	if q.ThreeDS != nil {
+		r.ECI = q.ThreeDS.ECI
+	}
+	r.enter(authorizing, message.Time, "")
+	if r.SealedCard, err = key.Seal(r.ID, card); err != nil {
+		return err
+	}
+	if r.InTable, err = a.sharesTable(ctx); err != nil {
+		return err
+	}
+	txn := a.host.Grid().Txn()
+	a.payments.In(txn).Put(r.ID, r, grid.IfAbsent(), grid.TTL(0))
+	a.route.deadlines.In(txn).Put(r.ID, r.deadline(), grid.TTL(a.route.Timeout+grace))
+	if err := txn.Commit(ctx); errors.Is(err, grid.ErrCondition) {
+		return errInFlight
+	} else if err != nil {
+		return err
+	}
+	a.record, a.version = r, txn.Version(0)
+	return nil
+}
+
+// send gives the acquirer its whole timeout, unless that would outlast the place under the limits.
+func (a *attempt) send(ctx context.Context) (acquirer.Answer, error) {
+	started := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, min(a.route.Timeout, a.authorization.SendBy.Add(grace).Sub(started)))
+	defer cancel()
+	answer, err := a.route.adapter.Authorize(ctx, a.authorization)
+	a.metrics.answers.WithLabelValues(a.route.Name).Observe(time.Since(started).Seconds())
+	return answer, err
+}

@@ -1,0 +1,67 @@
+package cardpay
+
+import (
+	"context"
+	"errors"
+
+	"github.com/paygrid/paygrid/grid"
+)
+
+// errAskTable ends a change to a payment that the old system's table decides.
+var errAskTable = errors.New("the table decides")
+
+// confirm removes the deadline. Whether it is in time is for the grid alone to say, so that a
+// confirm can be replayed into a restored cluster whose expiry is held.
+func (s *service) confirm(ctx context.Context, id string) (record, error) {
+	r, err := s.change(ctx, id, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+		switch {
+		case r.Status == confirmed:
+			return errUnchanged
+		case r.InTable && r.undecided():
+			return errAskTable
+		case r.Status != authorized:
+			return wrongStatus(r, confirmed)
+		}
+		r.enter(confirmed, s.now(), "")
+		deadlines.Remove(r.ID, grid.IfPresent())
+		return nil
+	})
+	switch {
+	case errors.Is(err, grid.ErrCondition):
+		r.lapse(s.now())
+		return r, wrongStatus(&r, confirmed)
+	case errors.Is(err, errAskTable):
+		return s.confirmInTable(ctx, r)
+	case errors.Is(err, errNoPayment) && s.migration != nil:
+		return s.confirmForOldSystem(ctx, id)
+	}
+	return r, err
+}
+
+func (s *service) cancel(ctx context.Context, id string) (record, error) {
+	claimed := false
+	edit := func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+		switch {
+		case r.Status == reversing || r.Status == reversed:
+			return errUnchanged
+		case !r.undecided():
+			return wrongStatus(r, "cancelled")
+		case r.InTable && !claimed:
+			return errAskTable
+		}
+		r.Claimed = claimed
+		r.startReversal(deadlines, s.now(), "cancelled")
+		return nil
+	}
+	r, err := s.change(ctx, id, edit)
+	if !errors.Is(err, errAskTable) {
+		return r, err
+	}
+	if r, claimed, err = s.claimForCancel(ctx, r); !claimed {
+		return r, err
+	}
+	if r, err = s.change(ctx, id, edit); err != nil {
+		return r, outcomeUnknown(err) // the row is claimed, so the deadline will reverse it
+	}
+	return r, nil
+}

@@ -1,0 +1,194 @@
+// Package keyring owns the question of which card keys a node must hold. The grid lists the IDs of
+// the keys in use, never a configured key itself.
+package keyring
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/vault"
+)
+
+const (
+	registryKey = "registry"
+
+	// A node announces the key that it seals with for this long at a time. A key is needed while it
+	// is announced, or a payment has it.
+	lease        = time.Minute
+	refreshEvery = 10 * time.Second
+	retryEvery   = 500 * time.Millisecond
+)
+
+// An Entry is the registry, or, when empty, one key's announcement.
+type Entry struct {
+	InUse []string `json:"in_use,omitempty"`
+	// Development is the secret that nodes without a key of their own share. It protects nothing.
+	Development string `json:"development,omitempty"`
+}
+
+// A Ring is one node's keys. It is safe for concurrent use.
+type Ring struct {
+	entries    *grid.Map[string, Entry]
+	payments   func(ctx context.Context, keyID string) (int, error)
+	configured *vault.Key // nil for the development key
+	state      atomic.Pointer[state]
+}
+
+type state struct {
+	held      map[string]*vault.Key
+	sealing   *vault.Key // nil until it is in the registry
+	announced time.Time
+	missing   []string
+}
+
+// New returns a ring that seals with current, or with the development key if that is empty.
+// payments counts the payments that need a key.
+func New(entries *grid.Map[string, Entry], current string, others []string, payments func(context.Context, string) (int, error)) (*Ring, error) {
+	r, first := &Ring{entries: entries, payments: payments}, &state{held: map[string]*vault.Key{}}
+	for _, secret := range append([]string{current}, others...) {
+		if secret == "" {
+			continue
+		}
+		key, err := vault.NewKey(secret)
+		if err != nil {
+			return nil, err
+		}
+		if first.held[key.ID] = key; secret == current {
+			r.configured = key
+		}
+	}
+	r.state.Store(first)
+	return r, nil
+}
+
+// Key returns the key with this ID.
+func (r *Ring) Key(id string) (*vault.Key, error) {
+	if key := r.state.Load().held[id]; key != nil {
+		return key, nil
+	}
+	return nil, lacking(id)
+}
+
+func lacking(id string) error {
+	return fmt.Errorf("this node lacks card key %s, which the cluster uses; add that key to card_key or other_card_keys and restart the node", id)
+}
+
+// Sealing returns the key for new payments, if every other node has been told that it is needed.
+func (r *Ring) Sealing() (*vault.Key, error) {
+	switch s := r.state.Load(); {
+	case s.sealing != nil && time.Since(s.announced) < lease:
+		return s.sealing, nil
+	case len(s.missing) > 0:
+		return nil, lacking(s.missing[0])
+	default:
+		return nil, errors.New("this node has not been able to check its card key with the cluster")
+	}
+}
+
+// Check fails unless the node can take payments and reverse every one.
+func (r *Ring) Check(context.Context) error {
+	if missing := r.state.Load().missing; len(missing) > 0 {
+		return lacking(missing[0])
+	}
+	_, err := r.Sealing()
+	return err
+}
+
+// Run refreshes the ring until ctx ends.
+func (r *Ring) Run(ctx context.Context) {
+	for pause := retryEvery; ; {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return
+		}
+		if pause = refreshEvery; !r.Refresh(ctx) {
+			pause = retryEvery
+		}
+	}
+}
+
+// Refresh compares the ring with the registry, and reports whether the grid answered. Check and
+// Sealing give the result.
+func (r *Ring) Refresh(ctx context.Context) bool {
+	next, err := r.compare(ctx)
+	if err == nil {
+		r.state.Store(next)
+	}
+	return err == nil
+}
+
+func (r *Ring) compare(ctx context.Context) (*state, error) {
+	entry, _, err := r.entries.GetEntry(ctx, registryKey)
+	if err != nil {
+		return nil, err
+	}
+	registry, current := entry.Value, r.configured
+	next := &state{held: maps.Clone(r.state.Load().held), announced: time.Now()}
+	if current == nil && registry.Development == "" {
+		registry.Development = vault.NewSecret()
+	}
+	if registry.Development != "" {
+		development, err := vault.NewKey(registry.Development)
+		if err != nil {
+			return nil, err
+		}
+		if next.held[development.ID] = development; current == nil {
+			current = development
+		}
+	}
+	// The announcement comes first, or another node could strike the key out as soon as it is listed.
+	if err := r.entries.Put(ctx, current.ID, Entry{}, grid.TTL(lease)); err != nil {
+		return nil, err
+	}
+	if registry.InUse, next.missing, err = r.sift(ctx, registry.InUse, next.held); err != nil {
+		return nil, err
+	}
+	// A node with the wrong key must not add it, and so make every other node unready.
+	if len(next.missing) == 0 && !slices.Contains(registry.InUse, current.ID) {
+		registry.InUse = append(registry.InUse, current.ID)
+	}
+	if slices.Contains(registry.InUse, current.ID) {
+		next.sealing = current
+	}
+	if slices.Equal(registry.InUse, entry.Value.InUse) {
+		return next, nil
+	}
+	unchanged := grid.IfVersion(entry.Version)
+	if entry.Version == 0 {
+		unchanged = grid.IfAbsent()
+	}
+	return next, r.entries.Put(ctx, registryKey, registry, unchanged)
+}
+
+// sift returns the listed keys that stay listed, and those of them that are not held.
+func (r *Ring) sift(ctx context.Context, listed []string, held map[string]*vault.Key) (inUse, missing []string, err error) {
+	for _, id := range listed {
+		if held[id] == nil {
+			needed, err := r.needed(ctx, id)
+			if err != nil {
+				return nil, nil, err
+			}
+			if !needed {
+				continue
+			}
+			missing = append(missing, id)
+		}
+		inUse = append(inUse, id)
+	}
+	return inUse, missing, nil
+}
+
+func (r *Ring) needed(ctx context.Context, id string) (bool, error) {
+	if _, announced, err := r.entries.Get(ctx, id); announced || err != nil {
+		return announced, err
+	}
+	count, err := r.payments(ctx, id)
+	return count > 0, err
+}

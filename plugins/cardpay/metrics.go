@@ -1,0 +1,28 @@
+package cardpay
+
+import (
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+type metrics struct {
+	payments          *prometheus.CounterVec
+	answers           *prometheus.HistogramVec
+	oldSystemConfirms prometheus.Counter
+}
+
+func registerMetrics(registry prometheus.Registerer) (metrics, error) {
+	m := metrics{
+		payments: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "paygrid_cardpay_payments_total", Help: "Payments that this node moved to a status.",
+		}, []string{"acquirer", "status"}),
+		answers: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "paygrid_cardpay_authorization_seconds", Help: "Time spent waiting for an acquirer to answer an authorization.",
+		}, []string{"acquirer"}),
+		oldSystemConfirms: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "paygrid_cardpay_old_system_confirms_total", Help: "Confirms of payments that only the old system knew.",
+		}),
+	}
+	return m, errors.Join(registry.Register(m.payments), registry.Register(m.answers), registry.Register(m.oldSystemConfirms))
+}

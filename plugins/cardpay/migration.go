@@ -1,0 +1,238 @@
+package cardpay
+
+import (
+	"context"
+
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/oldtable"
+)
+
+// A migration shares payments with an old system that keeps them in a table.
+//
+// For a payment that has a row, the row decides and the record follows. A confirm and a reversal
+// each need an atomic change of the row, so they exclude each other across both systems. The
+// deadline then only says when to look at the row, and a crash between the two writes heals there.
+// Whether a payment has a row is fixed when it is created, so that no switch of phase can leave it
+// with two deciders.
+type migration struct {
+	table  *oldtable.Table
+	phases *grid.Map[string, string]
+}
+
+// lookAgain is the pause between two looks at a row that the old system has yet to decide.
+const lookAgain = time.Second
+
+func (s *service) row(r *record) oldtable.Row {
+	return oldtable.Row{
+		ID: r.ID, Reference: r.Reference, System: r.System, Merchant: r.Merchant, Amount: r.Amount, Currency: r.Currency,
+		Card: r.Card, Acquirer: r.Acquirer, ApprovalCode: r.ApprovalCode, Trace: r.Trace, CreatedAt: r.CreatedAt,
+	}
+}
+
+// insertRow comes after the record, which has turned repeats away by then. A repeat that put back
+// a row which the old system had confirmed by deleting would have it reversed.
+func (a *attempt) insertRow(ctx context.Context) error {
+	if !a.record.InTable {
+		return nil
+	}
+	row := a.row(&a.record)
+	row.ExpiresIn = a.route.Timeout + grace
+	inserted, err := a.migration.table.Insert(ctx, row)
+	if err != nil {
+		return unavailable("nothing was sent: %v", err)
+	}
+	if !inserted {
+		return problem(http.StatusConflict, "old_system_payment", "the old system has a payment with this id")
+	}
+	return nil
+}
+
+// approveRow fails with grid.ErrCondition if the row has been taken for reversal.
+func (a *attempt) approveRow(ctx context.Context, answer acquirer.Answer) error {
+	if !a.record.InTable {
+		return nil
+	}
+	row := a.row(&a.record)
+	row.ApprovalCode, row.ExpiresIn = answer.ApprovalCode, a.settings.ConfirmWithin
+	approved, err := a.migration.table.Approve(ctx, row)
+	if err == nil && !approved {
+		return grid.ErrCondition
+	}
+	return err
+}
+
+func (a *attempt) discardRow(ctx context.Context) {
+	if !a.record.InTable {
+		return
+	}
+	if err := a.migration.table.Discard(ctx, a.row(&a.record)); err != nil {
+		a.logger.Warn("a payment that holds no money may keep its row, and get a needless reversal", "payment", a.record.ID, "error", err)
+	}
+}
+
+func (s *service) tableOf(r *record) (*oldtable.Table, error) {
+	if s.migration == nil {
+		return nil, unavailable("the old system's table decides payment %s; put the migration section back into this node's grid.yaml", r.ID)
+	}
+	return s.migration.table, nil
+}
+
+func (s *service) confirmInTable(ctx context.Context, r record) (record, error) {
+	table, err := s.tableOf(&r)
+	if err != nil {
+		return r, err
+	}
+	state, err := table.Confirm(ctx, r.ID)
+	if err == nil {
+		r, err = s.mirror(ctx, r, state)
+	}
+	switch {
+	case err != nil:
+		return r, outcomeUnknown(err)
+	case r.Status == authorized:
+		return r, problem(http.StatusConflict, "payment_reversing", "the old system's table no longer lets the payment be confirmed")
+	case r.Status != confirmed:
+		return r, wrongStatus(&r, confirmed)
+	}
+	return r, nil
+}
+
+// confirmForOldSystem confirms a payment that the old system authorized. That is routine during a
+// canary, so it is counted and not logged.
+func (s *service) confirmForOldSystem(ctx context.Context, id string) (record, error) {
+	r := record{Format: recordFormat, payment: payment{ID: id, CreatedAt: s.now()}}
+	if shared, err := s.sharesTable(ctx); err != nil {
+		return r, err
+	} else if !shared {
+		return r, errNoPayment
+	}
+	switch state, err := s.migration.table.Confirm(ctx, id); {
+	case err != nil:
+		return r, outcomeUnknown(err)
+	case state == oldtable.Absent:
+		return r, errNoPayment
+	case state != oldtable.Confirmed:
+		return r, problem(http.StatusConflict, "old_system_payment", "the old system's table does not let the payment be confirmed: it is %s", state)
+	}
+	s.metrics.oldSystemConfirms.Inc()
+	r.enter(confirmed, r.CreatedAt, "authorized by the old system")
+	// The confirm may have deleted the row, so only this record can answer a repeat. The confirm
+	// itself stands without it.
+	_, _ = s.payments.PutIfAbsent(ctx, id, r, grid.TTL(s.settings.Retention))
+	return r, nil
+}
+
+// claimForCancel takes the row in any phase: a cancel must stop a confirm through the old system.
+func (s *service) claimForCancel(ctx context.Context, r record) (_ record, claimed bool, err error) {
+	table, err := s.tableOf(&r)
+	if err != nil {
+		return r, false, err
+	}
+	state, err := table.Claim(ctx, s.row(&r))
+	if err == nil && state == oldtable.Claimed {
+		return r, true, nil
+	}
+	if err == nil {
+		r, err = s.mirror(ctx, r, state)
+	}
+	switch {
+	case err != nil:
+		return r, false, outcomeUnknown(err)
+	case r.Status != reversing && r.Status != reversed:
+		return r, false, wrongStatus(&r, "cancelled")
+	}
+	return r, false, nil
+}
+
+// followTable is the expiry listener's part. It returns a record that is claimed or finished, or
+// an error that has it called again: paygrid waits for the database, and never guesses.
+func (s *service) followTable(ctx context.Context, r record, event grid.Event[string, deadline]) (record, error) {
+	table, err := s.tableOf(&r)
+	if err != nil {
+		return r, err
+	}
+	phase, err := s.phase(ctx)
+	if err != nil {
+		return r, err
+	}
+	// An approval that reached the row in time renews even a deadline that has just expired.
+	if route, err := s.routeOf(&r); err != nil {
+		return r, err
+	} else if _, renewed, err := route.deadlines.Get(ctx, r.ID); err != nil || renewed {
+		return r, err
+	}
+	var state oldtable.State
+	if phase == phaseBoth {
+		state, err = table.State(ctx, r.ID)
+	} else {
+		state, err = table.Claim(ctx, s.row(&r))
+	}
+	if err != nil {
+		return r, err
+	}
+	r, err = s.change(ctx, r.ID, func(r *record, _ grid.MapTxn[string, deadline]) error {
+		switch {
+		case !r.awaits(event.Value):
+			return errUnchanged
+		case state == oldtable.Claimed:
+			r.Claimed = true
+			r.lapse(event.ExpiresAt)
+			return nil
+		case state == oldtable.Absent && !r.wasApproved():
+			// The row was never written, so nothing was sent; or the old system has settled it.
+			r.Attention = rowAbsent
+			r.enter(declined, s.now(), "the old system's table has no row for it")
+			return nil
+		}
+		return r.follow(state, s.now())
+	})
+	if err == nil && !r.Claimed && r.awaits(event.Value) {
+		err = grid.Later(lookAgain)
+	}
+	return r, err
+}
+
+// mirror brings the record in line with its row.
+func (s *service) mirror(ctx context.Context, seen record, state oldtable.State) (record, error) {
+	if state == oldtable.Absent && !seen.wasApproved() {
+		return seen, nil // the row may not have been written yet when it was read
+	}
+	return s.change(ctx, seen.ID, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+		if r.Reference != seen.Reference || r.finished() || r.Status == confirmed || r.Claimed {
+			return errUnchanged
+		}
+		err := r.follow(state, s.now())
+		if r.finished() {
+			deadlines.Remove(r.ID)
+		}
+		return err
+	})
+}
+
+// follow takes on what has been decided in the table. An approved payment whose row is absent was
+// confirmed by deleting it.
+func (r *record) follow(state oldtable.State, now time.Time) error {
+	before := r.Status
+	switch state {
+	case oldtable.Confirmed, oldtable.Absent:
+		r.enter(confirmed, now, "")
+	case oldtable.Reversing, oldtable.Claimed:
+		r.enter(reversing, now, "its row was taken for reversal")
+	case oldtable.Reversed:
+		r.enter(reversed, now, "by the old system")
+	case oldtable.Pending:
+	}
+	if r.Status == before {
+		return errUnchanged
+	}
+	return nil
+}
+
+func (r *record) wasApproved() bool {
+	return slices.ContainsFunc(r.History, func(s stage) bool { return s.Status == authorized })
+}

@@ -1,0 +1,143 @@
+package cardpay
+
+import (
+	"slices"
+	"time"
+
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+)
+
+// The statuses of a payment, and the two more of a refund.
+const (
+	authorizing = "authorizing"
+	authorized  = "authorized"
+	declined    = "declined"
+	confirmed   = "confirmed"
+	reversing   = "reversing"
+	reversed    = "reversed"
+
+	refunding = "refunding"
+	refunded  = "refunded"
+)
+
+// Why a payment needs an operator's attention.
+const (
+	reversalDeclined  = "reversal_declined"
+	reversalUnmatched = "reversal_unmatched"
+	refundDeclined    = "refund_declined"
+	lateApproval      = "late_approval"
+	rowAbsent         = "row_absent"
+)
+
+// A payment is what callers and the clearing feed see.
+type payment struct {
+	ID           string    `json:"id"`
+	Status       string    `json:"status"`
+	System       string    `json:"system"`
+	Merchant     string    `json:"merchant"`
+	Amount       int64     `json:"amount"`
+	Currency     string    `json:"currency"`
+	Card         string    `json:"card"` // masked
+	Acquirer     string    `json:"acquirer"`
+	Trace        int       `json:"trace"`
+	Reference    string    `json:"reference"` // also tells this payment from an earlier one with its ID
+	ResponseCode string    `json:"response_code,omitempty"`
+	ApprovalCode string    `json:"approval_code,omitempty"`
+	ECI          string    `json:"eci,omitempty"`
+	Attention    string    `json:"attention,omitempty"`
+	CreatedAt    time.Time `json:"created_at"`
+	History      []stage   `json:"history"`
+	Refunds      []refund  `json:"refunds,omitempty"`
+}
+
+// A stage is one status that a payment has had.
+type stage struct {
+	Status       string    `json:"status"`
+	At           time.Time `json:"at"`
+	Reason       string    `json:"reason,omitempty"`
+	Milliseconds *int64    `json:"duration_ms,omitempty"` // until the next stage; not stored
+}
+
+const recordFormat = 1
+
+// A record is a payment as it is stored.
+type record struct {
+	Format int `json:"format"`
+	payment
+	KeyID       string `json:"key_id,omitempty"`
+	SealedCard  []byte `json:"sealed_card,omitempty"`
+	Fingerprint []byte `json:"fingerprint,omitempty"`
+	Memo        string `json:"memo,omitempty"`
+
+	// Round counts the times that a reversal was asked for before the deadline did so itself. Only
+	// the latest round may finish the payment: an earlier one may have overtaken the authorization.
+	Round        int  `json:"round,omitempty"`
+	ReversalSent bool `json:"reversal_sent,omitempty"`
+
+	InTable bool `json:"in_table,omitempty"` // the old system's table decides
+	Claimed bool `json:"claimed,omitempty"`  // and has given the reversal to us
+}
+
+// A deadline is the entry whose expiry reverses a payment, or sends one of its refunds.
+type deadline struct {
+	Payment   string `json:"payment"`
+	Reference string `json:"reference"`
+	Round     int    `json:"round,omitempty"`
+	Refund    string `json:"refund,omitempty"`
+}
+
+func (r *record) deadline() deadline {
+	return deadline{Payment: r.ID, Reference: r.Reference, Round: r.Round}
+}
+
+// enter moves the record to a status. Stages are written by different nodes, so at may lie before
+// the last one.
+func (r *record) enter(status string, at time.Time, reason string) {
+	if r.Status == status {
+		return
+	}
+	if count := len(r.History); count > 0 && at.Before(r.History[count-1].At) {
+		at = r.History[count-1].At
+	}
+	r.Status = status
+	r.History = append(slices.Clip(r.History), stage{Status: status, At: at.UTC().Truncate(time.Millisecond), Reason: reason})
+	if status == declined || status == reversed {
+		r.SealedCard = nil
+	}
+}
+
+// lapse records that the deadline has expired.
+func (r *record) lapse(at time.Time) {
+	switch r.Status {
+	case authorizing:
+		r.enter(reversing, at, "no answer was recorded in time")
+	case authorized:
+		r.enter(reversing, at, "not confirmed in time")
+	}
+}
+
+// undecided reports whether the payment may yet be confirmed, as far as its record knows.
+func (p *payment) undecided() bool { return p.Status == authorizing || p.Status == authorized }
+
+// finished reports whether nothing remains to be sent.
+func (p *payment) finished() bool {
+	return !p.undecided() && p.Status != reversing &&
+		!slices.ContainsFunc(p.Refunds, func(r refund) bool { return r.Status == refunding })
+}
+
+// view returns the payment with the time spent in each stage.
+func (r *record) view() payment {
+	view := r.payment
+	view.History = slices.Clone(view.History)
+	for i := 1; i < len(view.History); i++ {
+		view.History[i-1].Milliseconds = new(view.History[i].At.Sub(view.History[i-1].At).Milliseconds())
+	}
+	return view
+}
+
+func (r *record) forAcquirer(card acquirer.Card) acquirer.Payment {
+	return acquirer.Payment{
+		Message: acquirer.Message{Trace: r.Trace, Reference: r.Reference, Time: r.CreatedAt},
+		ID:      r.ID, Merchant: r.Merchant, Amount: r.Amount, Currency: r.Currency, Card: card, Memo: r.Memo,
+	}
+}

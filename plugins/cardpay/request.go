@@ -1,0 +1,118 @@
+package cardpay
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/bojanz/currency"
+
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/vault"
+)
+
+const (
+	digits        = "0123456789"
+	maxAmount     = 999_999_999_999
+	maxIdentifier = 128
+)
+
+var (
+	// An identifier is safe as a part of a URL, and has no braces, which would choose its slot.
+	identifier = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._:-]*$`)
+	expiry     = regexp.MustCompile(`^\d\d(0[1-9]|1[0-2])$`)
+)
+
+// A request is the body of POST /v1/card/payments.
+type request struct {
+	ID       string `json:"id"`
+	System   string `json:"system"`
+	Merchant string `json:"merchant"`
+	Amount   int64  `json:"amount"`
+	Currency string `json:"currency"`
+	Card     struct {
+		Number string `json:"number"`
+		Expiry string `json:"expiry"`
+		CVV    string `json:"cvv"`
+	} `json:"card"`
+	ThreeDS *acquirer.ThreeDS `json:"three_ds"`
+}
+
+// validate names the first bad field. It quotes no value: a card number may be in the wrong field.
+func (q *request) validate() error {
+	if err := checkIDAndAmount(q.ID, q.Amount); err != nil {
+		return err
+	}
+	switch {
+	case !isText(q.System, 1, 64):
+		return invalid("system", "must be 1 to 64 printable ASCII characters, with no space at either end")
+	case !isText(q.Merchant, 1, 64):
+		return invalid("merchant", "must be 1 to 64 printable ASCII characters, with no space at either end")
+	case q.Currency == "" || !currency.IsValid(q.Currency):
+		return invalid("currency", "must be an ISO 4217 code in capitals, such as JPY")
+	case !isDigits(q.Card.Number, 12, 19):
+		return invalid("card.number", "must be 12 to 19 digits")
+	case !hasCheckDigit(q.Card.Number):
+		return invalid("card.number", "has a wrong check digit")
+	case !expiry.MatchString(q.Card.Expiry):
+		return invalid("card.expiry", "must be the year and month as YYMM")
+	case q.Card.CVV != "" && !isDigits(q.Card.CVV, 3, 4):
+		return invalid("card.cvv", "must be 3 or 4 digits")
+	case q.ThreeDS == nil:
+		return nil
+	case !isDigits(q.ThreeDS.ECI, 2, 2):
+		return invalid("three_ds.eci", "must be 2 digits")
+	case !isText(q.ThreeDS.Cryptogram, 0, 64):
+		return invalid("three_ds.cryptogram", "must be at most 64 printable ASCII characters")
+	case !isText(q.ThreeDS.TransactionID, 0, 64):
+		return invalid("three_ds.transaction_id", "must be at most 64 printable ASCII characters")
+	case !isText(q.ThreeDS.Version, 0, 8):
+		return invalid("three_ds.version", "must be at most 8 printable ASCII characters")
+	}
+	return nil
+}
+
+func checkIDAndAmount(id string, amount int64) error {
+	switch {
+	case len(id) > maxIdentifier || !identifier.MatchString(id):
+		return invalid("id", "must be 1 to %d letters, digits and . _ : -, and start with none of . : -", maxIdentifier)
+	case amount < 1 || amount > maxAmount:
+		return invalid("amount", "must be from 1 to %d, in minor units", int64(maxAmount))
+	}
+	return nil
+}
+
+func isText(text string, shortest, longest int) bool {
+	return len(text) >= shortest && len(text) <= longest && text == strings.TrimSpace(text) &&
+		!strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' })
+}
+
+func isDigits(text string, shortest, longest int) bool {
+	return len(text) >= shortest && len(text) <= longest && strings.Trim(text, digits) == ""
+}
+
+// hasCheckDigit is Luhn's test.
+func hasCheckDigit(number string) bool {
+	sum := 0
+	for i := range len(number) {
+		digit := int(number[len(number)-1-i]-'0') << (i % 2)
+		sum += digit/10 + digit%10
+	}
+	return sum%10 == 0
+}
+
+// fingerprint leaves out the verification code and the cryptogram, of which nothing may be stored.
+func (q *request) fingerprint(key *vault.Key) []byte {
+	return key.Fingerprint(q.ID, q.System, q.Merchant, strconv.FormatInt(q.Amount, 10), q.Currency, q.Card.Number, q.Card.Expiry)
+}
+
+func (q *request) authorization() acquirer.Authorization {
+	return acquirer.Authorization{
+		Payment: acquirer.Payment{
+			ID: q.ID, Merchant: q.Merchant, Amount: q.Amount, Currency: q.Currency,
+			Card: acquirer.Card{Number: q.Card.Number, Expiry: q.Card.Expiry},
+		},
+		VerificationCode: q.Card.CVV,
+		ThreeDS:          q.ThreeDS,
+	}
+}

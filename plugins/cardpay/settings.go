@@ -1,0 +1,118 @@
+package cardpay
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/iso"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/vault"
+)
+
+// settings are plugins.cardpay in grid.yaml.
+type settings struct {
+	ConfirmWithin   time.Duration      `yaml:"confirm_within"`
+	ReversalHorizon time.Duration      `yaml:"reversal_horizon"`
+	Retention       time.Duration      `yaml:"retention"`
+	CardKey         string             `yaml:"card_key"`
+	OtherCardKeys   []string           `yaml:"other_card_keys"`
+	Limits          limits             `yaml:"limits"`
+	Acquirers       []acquirerSettings `yaml:"acquirers"`
+	ClearingQueue   string             `yaml:"clearing_queue"`
+	Migration       *migrationSettings `yaml:"migration"`
+
+	protocols map[string]acquirer.Factory
+}
+
+type acquirerSettings struct {
+	Name       string        `yaml:"name" config:"required"`
+	Protocol   string        `yaml:"protocol"`
+	Address    string        `yaml:"address"`
+	Timeout    time.Duration `yaml:"timeout"`
+	Prefixes   []string      `yaml:"prefixes"`
+	SingleLink bool          `yaml:"single_link"`
+	TLS        *tlsSettings  `yaml:"tls"`
+
+	ISO      iso.Settings      `yaml:",inline"`
+	Headers  map[string]string `yaml:"headers"`
+	Simulate simulation        `yaml:"simulate"`
+	Options  map[string]string `yaml:"options"`
+}
+
+func defaultSettings() settings {
+	return settings{
+		ConfirmWithin:   30 * time.Second,
+		ReversalHorizon: 5 * time.Minute,
+		Retention:       48 * time.Hour,
+		protocols:       map[string]acquirer.Factory{},
+	}
+}
+
+// Validate also fills in each acquirer's defaults.
+func (s *settings) Validate() error {
+	switch {
+	case s.ConfirmWithin <= 0:
+		return config.Invalid("confirm_within", "must be positive")
+	case s.ReversalHorizon <= 0:
+		return config.Invalid("reversal_horizon", "must be positive")
+	case s.Retention <= 0:
+		return config.Invalid("retention", "must be positive")
+	case len(s.Acquirers) == 0:
+		return config.Invalid("acquirers", "needs at least one; to try things out, use {name: main, protocol: simulated}")
+	}
+	if _, err := vault.NewKey(s.CardKey); s.CardKey != "" && err != nil {
+		return config.Invalid("card_key", "%v", err)
+	}
+	for i, secret := range s.OtherCardKeys {
+		if _, err := vault.NewKey(secret); err != nil {
+			return config.Invalid(fmt.Sprint("other_card_keys.", i), "%v", err)
+		}
+	}
+	if err := config.CheckName(s.ClearingQueue); s.ClearingQueue != "" && err != nil {
+		return config.Invalid("clearing_queue", "%v", err)
+	}
+	return cmp.Or(s.Limits.validate(), s.validateAcquirers(), s.Migration.validate())
+}
+
+func (s *settings) validateAcquirers() error {
+	names, takers := map[string]bool{}, map[string]string{}
+	for i := range s.Acquirers {
+		a, path := &s.Acquirers[i], fmt.Sprint("acquirers.", i)
+		a.Protocol, a.Timeout = cmp.Or(a.Protocol, "iso8583"), cmp.Or(a.Timeout, 10*time.Second)
+		switch {
+		case !identifier.MatchString(a.Name) || len(a.Name) > 64:
+			return config.Invalid(path+".name", "must be up to 64 letters, digits and . _ : -")
+		case names[a.Name]:
+			return config.Invalid(path+".name", "%q is given twice", a.Name)
+		case a.Timeout < 0:
+			return config.Invalid(path+".timeout", "must be positive")
+		}
+		names[a.Name] = true
+		for _, prefix := range a.prefixes() {
+			switch other, taken := takers[prefix]; {
+			case strings.Trim(prefix, digits) != "":
+				return config.Invalid(path+".prefixes", "%q is not the first digits of a card number", prefix)
+			case taken && prefix == "":
+				return config.Invalid(path, "needs prefixes, because acquirer %s already takes every card that no other takes", other)
+			case taken:
+				return config.Invalid(path+".prefixes", "%q belongs to acquirer %s already", prefix, other)
+			}
+			takers[prefix] = a.Name
+		}
+		if _, err := s.newAdapter(*a, acquirer.Environment{Logger: slog.New(slog.DiscardHandler)}); err != nil {
+			return config.Invalid(path, "%v", err)
+		}
+	}
+	return nil
+}
+
+func (a acquirerSettings) prefixes() []string {
+	if len(a.Prefixes) == 0 {
+		return []string{""}
+	}
+	return a.Prefixes
+}

@@ -1,0 +1,115 @@
+package cardpay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+)
+
+const (
+	// atOnce is the TTL that hands a deadline to its listener without delay.
+	atOnce = time.Nanosecond
+
+	// maxRaces bounds the times that one change starts over because another came first.
+	maxRaces = 2 * maxRefunds
+)
+
+// errUnchanged ends a change that finds nothing to do.
+var errUnchanged = errors.New("nothing to change")
+
+// load returns a record and its version, or errNoPayment.
+func (s *service) load(ctx context.Context, id string) (record, uint64, error) {
+	entry, found, err := s.payments.GetEntry(ctx, id)
+	switch {
+	case err != nil:
+		return record{}, 0, err
+	case !found:
+		return record{}, 0, errNoPayment
+	case entry.Value.Format > recordFormat:
+		return record{}, 0, unavailable("payment %s was written by a newer paygrid; use an upgraded node", id)
+	}
+	return entry.Value, entry.Version, nil
+}
+
+// lookUp returns the payment as it stands. The listener may be far behind, so an undecided record
+// whose deadline is gone is shown as what it has become.
+func (s *service) lookUp(ctx context.Context, id string) (record, error) {
+	r, _, err := s.load(ctx, id)
+	if err != nil || !r.undecided() || r.InTable {
+		return r, err
+	}
+	route, err := s.routeOf(&r)
+	if err != nil {
+		return r, err
+	}
+	if _, waiting, err := route.deadlines.Get(ctx, id); err != nil || waiting {
+		return r, err
+	}
+	// A confirm also removes the deadline, so only a second look at the record tells the two apart.
+	again, _, err := s.load(ctx, id)
+	if again.Reference == r.Reference {
+		again.lapse(s.now())
+	}
+	return again, err
+}
+
+// An edit changes a record, and may add steps on its deadlines to the same transaction.
+type edit func(r *record, deadlines grid.MapTxn[string, deadline]) error
+
+// commit applies an edit to a record that was read at version. It fails with grid.ErrCondition if
+// the record has changed since, or if a condition of the edit's own does not hold.
+func (s *service) commit(ctx context.Context, r record, version uint64, edit edit) (record, error) {
+	route, err := s.routeOf(&r)
+	if err != nil {
+		return r, err
+	}
+	edited, txn := r, s.host.Grid().Txn()
+	s.payments.In(txn).Check(r.ID, grid.IfVersion(version))
+	if err := edit(&edited, route.deadlines.In(txn)); err != nil {
+		return r, err
+	}
+	var retention time.Duration // none: an open payment must outlive any outage
+	if edited.finished() {
+		retention = s.settings.Retention
+	}
+	s.payments.In(txn).Put(r.ID, edited, grid.TTL(retention))
+	if err := txn.Commit(ctx); err != nil {
+		return r, err
+	}
+	if edited.Status != r.Status {
+		s.metrics.payments.WithLabelValues(r.Acquirer, edited.Status).Inc()
+	}
+	return edited, nil
+}
+
+// change commits an edit to the current record, starting over whenever another writer came first.
+// So a payment that finishes between a read and its write stays finished.
+func (s *service) change(ctx context.Context, id string, edit edit) (record, error) {
+	for range maxRaces {
+		r, version, err := s.load(ctx, id)
+		if err != nil {
+			return r, err
+		}
+		r, err = s.commit(ctx, r, version, edit)
+		if errors.Is(err, errUnchanged) {
+			return r, nil
+		}
+		if refusal, ok := errors.AsType[*grid.TxnError](err); !ok || refusal.Step != 0 || !errors.Is(err, grid.ErrCondition) {
+			return r, err
+		}
+	}
+	return record{}, unavailable("payment %s is being changed by too many callers at once", id)
+}
+
+// open returns the payment with its card in clear.
+func (s *service) open(r *record) (acquirer.Payment, error) {
+	key, err := s.keys.Key(r.KeyID)
+	if err != nil {
+		return acquirer.Payment{}, err
+	}
+	card, err := key.Open(r.ID, r.SealedCard)
+	return r.forAcquirer(card), err
+}
