@@ -98,9 +98,9 @@ func (s *service) switchPhase(r *http.Request) (body phaseBody, err error) {
 // so a payment that moves meanwhile shows once and is gone the next time.
 type comparison struct {
 	Compared    int            `json:"compared"`
-	OpenInGrid  int            `json:"open_in_grid"`      // payments with a row that have not finished
+	OpenInGrid  int            `json:"open_in_grid"`       // payments with a row that have not finished
 	OpenInOld   int            `json:"open_only_in_table"` // the old system's own, which only it can reverse
-	Differences []disagreement `json:"differences"`       // at most maxDifferences
+	Differences []disagreement `json:"differences"`        // at most maxDifferences
 }
 
 type disagreement struct {
