@@ -30,3 +30,7 @@ lint: $(LINT)
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+# For example: make bench BENCH='-rounds 1 -systems etcd'
+bench: build
+	cd bench && go build -o ../bin/etcd ./etcd && go run . $(BENCH)
