@@ -73,7 +73,7 @@ func (s *shop) progress() (counts [endings]int, ended int) {
 func (s *shop) sell(ctx context.Context, first, end int) error {
 	group, selling := errgroup.WithContext(ctx)
 	group.SetLimit(tills)
-	pace := rate.NewLimiter(paymentsPerSecond, 1)
+	pace := rate.NewLimiter(paymentsPerSecond, paymentsPerSecond/10) // the burst makes up for late wake-ups
 	for index := first; index < end && pace.Wait(selling) == nil; index++ {
 		group.Go(func() error {
 			ending, err := s.pay(selling, index)
