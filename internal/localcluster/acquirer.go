@@ -47,6 +47,6 @@ func StartAcquirer(ctx context.Context, binary, dir string, flags ...string) (*A
 // Ledger returns the acquirer's own account of what happened, oldest first.
 func (a *Acquirer) Ledger(ctx context.Context) ([]LedgerEntry, error) {
 	var ledger []LedgerEntry
-	err := a.get(ctx, "/ledger", &ledger)
+	err := a.Get(ctx, "/ledger", &ledger)
 	return ledger, err
 }

@@ -27,13 +27,16 @@ type Options struct {
 
 	// Args returns further arguments of "serve" for the node with this index. It may be nil.
 	Args func(index int) []string
+	// Prepare, if set, may change a new node's DataDir and AdvertiseAddr before its first start.
+	Prepare func(*Node) error
 }
 
 // A Node is one "paygrid serve". A restart keeps its addresses and its data.
 type Node struct {
 	*Process
-	ClusterAddr string
-	DataDir     string
+	ClusterAddr   string
+	AdvertiseAddr string // where the other nodes dial
+	DataDir       string
 }
 
 // A Cluster is nodes named n1, n2 and so on.
@@ -49,12 +52,8 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, err
 	}
 	count := cmp.Or(options.Nodes, 3)
-	addresses, err := FreeAddresses(2 * count)
-	if err != nil {
+	if err := c.declare(count, "--expect", strconv.Itoa(count)); err != nil {
 		return nil, err
-	}
-	for i := range count {
-		c.declare(addresses[i], addresses[count+i], "--join", strings.Join(addresses[:count], ","), "--expect", strconv.Itoa(count))
 	}
 	if err := c.Restart(ctx); err != nil {
 		c.Kill()
@@ -66,22 +65,41 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 // ConfigFile returns the path of the nodes' grid.yaml.
 func (c *Cluster) ConfigFile() string { return filepath.Join(c.options.Dir, "grid.yaml") }
 
-func (c *Cluster) declare(clusterAddr, httpAddr string, joining ...string) *Node {
-	name := fmt.Sprint("n", len(c.Nodes)+1)
-	node := &Node{ClusterAddr: clusterAddr, DataDir: filepath.Join(c.options.Dir, name)}
-	args := append([]string{
-		"serve", "--config", c.ConfigFile(), "--name", name, "--data-dir", node.DataDir,
-		"--cluster-addr", clusterAddr, "--http-addr", httpAddr,
-	}, joining...)
-	if c.options.Args != nil {
-		args = append(args, c.options.Args(len(c.Nodes))...)
+// declare adds nodes that join all others, and does not start them.
+func (c *Cluster) declare(count int, flags ...string) error {
+	addresses, err := FreeAddresses(2 * count)
+	if err != nil {
+		return err
 	}
-	node.Process = &Process{
-		Name: name, URL: "http://" + httpAddr, LogFile: node.DataDir + ".log",
-		binary: c.options.Binary, args: args, env: environment(c.options.Env), readyPath: "/readyz",
+	first := len(c.Nodes)
+	for i := range count {
+		name := fmt.Sprint("n", first+i+1)
+		node := &Node{ClusterAddr: addresses[i], AdvertiseAddr: addresses[i], DataDir: filepath.Join(c.options.Dir, name)}
+		node.Process = &Process{
+			Name: name, URL: "http://" + addresses[count+i], LogFile: node.DataDir + ".log",
+			binary: c.options.Binary, env: environment(c.options.Env), readyPath: "/readyz",
+		}
+		if c.options.Prepare != nil {
+			if err := c.options.Prepare(node); err != nil {
+				return err
+			}
+		}
+		c.Nodes = append(c.Nodes, node)
 	}
-	c.Nodes = append(c.Nodes, node)
-	return node
+	var peers []string
+	for _, node := range c.Nodes {
+		peers = append(peers, node.AdvertiseAddr)
+	}
+	for i, node := range c.Nodes[first:] {
+		node.args = append([]string{
+			"serve", "--config", c.ConfigFile(), "--name", node.Name, "--data-dir", node.DataDir, "--cluster-addr", node.ClusterAddr,
+			"--advertise-addr", node.AdvertiseAddr, "--http-addr", addresses[count+i], "--join", strings.Join(peers, ","),
+		}, flags...)
+		if c.options.Args != nil {
+			node.args = append(node.args, c.options.Args(first+i)...)
+		}
+	}
+	return nil
 }
 
 // environment leaves out the variables that the user has set for a cluster of their own.
@@ -92,15 +110,10 @@ func environment(extra []string) []string {
 
 // Add starts one more node, and returns once it has joined. No other call may run beside it.
 func (c *Cluster) Add(ctx context.Context) (*Node, error) {
-	addresses, err := FreeAddresses(2)
-	if err != nil {
+	if err := c.declare(1); err != nil {
 		return nil, err
 	}
-	var peers []string
-	for _, node := range c.Nodes {
-		peers = append(peers, node.ClusterAddr)
-	}
-	node := c.declare(addresses[0], addresses[1], "--join", strings.Join(peers, ","))
+	node := c.Nodes[len(c.Nodes)-1]
 	if err := node.Start(); err != nil {
 		return nil, err
 	}
@@ -141,7 +154,7 @@ func (c *Cluster) Leader(ctx context.Context) (*Node, int, error) {
 		return nil, 0, errors.New("no node is running")
 	}
 	var status struct{ Shards []struct{ Leader string } }
-	if err := running[0].get(ctx, "/v1/cluster", &status); err != nil {
+	if err := running[0].Get(ctx, "/v1/cluster", &status); err != nil {
 		return nil, 0, err
 	}
 	led := map[string]int{}
@@ -153,9 +166,11 @@ func (c *Cluster) Leader(ctx context.Context) (*Node, int, error) {
 }
 
 // Build compiles paygrid into dir, from the module of the working directory, and returns its path.
-func Build(ctx context.Context, dir string) (string, error) {
+// The flags go to "go build".
+func Build(ctx context.Context, dir string, flags ...string) (string, error) {
 	binary := filepath.Join(dir, "paygrid")
-	output, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/paygrid/paygrid/cmd/paygrid").CombinedOutput()
+	args := slices.Concat([]string{"build", "-o", binary}, flags, []string{"github.com/paygrid/paygrid/cmd/paygrid"})
+	output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("build paygrid: %w\n%s", err, output)
 	}

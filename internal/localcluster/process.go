@@ -122,7 +122,7 @@ func (p *Process) Stop(ctx context.Context) error {
 func (p *Process) WaitReady(ctx context.Context) error {
 	_, exited := p.current()
 	for {
-		if p.get(ctx, p.readyPath, nil) == nil {
+		if p.Get(ctx, p.readyPath, nil) == nil {
 			return nil
 		}
 		select {
@@ -145,8 +145,8 @@ func (p *Process) LogTail() string {
 	return strings.Join(lines[max(0, len(lines)-20):], "\n")
 }
 
-// get decodes the JSON at path into answer, unless that is nil.
-func (p *Process) get(ctx context.Context, path string, answer any) error {
+// Get decodes the JSON at path into answer, unless that is nil.
+func (p *Process) Get(ctx context.Context, path string, answer any) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.URL+path, nil)

@@ -53,7 +53,14 @@ func (m *Mux) sendHello(conn net.Conn, h hello) error {
 	return writeMessage(conn, w.Buffer)
 }
 
-func readHello(conn net.Conn) (hello, error) {
+// ReadCaller reads the first message of a connection without TLS, and returns the name of the node
+// that dialled. It is for a relay between nodes.
+func ReadCaller(conn io.Reader) (name string, err error) {
+	h, err := readHello(conn)
+	return h.name, err
+}
+
+func readHello(conn io.Reader) (hello, error) {
 	message, err := readMessage(conn, maxHello)
 	if err != nil {
 		return hello{}, err
@@ -134,7 +141,7 @@ func writeMessage(conn net.Conn, message []byte) error {
 	return err
 }
 
-func readMessage(conn net.Conn, limit int) ([]byte, error) {
+func readMessage(conn io.Reader, limit int) ([]byte, error) {
 	header := make([]byte, len(magic)+4)
 	if _, err := io.ReadFull(conn, header); err != nil {
 		return nil, err
