@@ -125,7 +125,7 @@ func (n *Node) assemble() error {
 		return budget.Use{Bytes: n.shards.Bytes(), Budget: int64(n.config.Node.MemoryBudget)}
 	})
 	n.router = router.New(n.cluster, n.shards, n.bed.Clock)
-	n.admin = admin.New(admin.Options{Cluster: n.cluster, Router: n.router, Memory: n.memory, Ready: n.ready})
+	n.admin = admin.New(admin.Options{Cluster: n.cluster, Router: n.router, Memory: n.memory, Ready: n.ready, Digests: n.shards.Digests})
 	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
 	n.serve()
 	if n.bed.Bound != nil {

@@ -19,6 +19,7 @@ type Options struct {
 	Router  *router.Router
 	Memory  *budget.Monitor
 	Ready   func(context.Context) error
+	Digests func() ([]api.Digest, error)
 }
 
 // An Admin answers for the whole cluster from one node.
@@ -27,6 +28,7 @@ type Admin struct {
 	router  *router.Router
 	memory  *budget.Monitor
 	ready   func(context.Context) error
+	digests func() ([]api.Digest, error)
 
 	stats  *router.Endpoint[struct{}, shardStats]
 	limits *router.Endpoint[string, []api.LimitStats]
@@ -38,7 +40,7 @@ var _ api.Admin = (*Admin)(nil)
 // New returns an Admin that also answers the other nodes'.
 func New(options Options) *Admin {
 	return &Admin{
-		cluster: options.Cluster, router: options.Router, memory: options.Memory, ready: options.Ready,
+		cluster: options.Cluster, router: options.Router, memory: options.Memory, ready: options.Ready, digests: options.Digests,
 		stats:  router.ServeJSON(options.Router, router.MethodStats, readStats),
 		limits: router.ServeJSON(options.Router, router.MethodLimits, readLimits),
 		dead:   router.ServeJSON(options.Router, router.MethodDeadLetters, readDeadLetters),
@@ -47,6 +49,9 @@ func New(options Options) *Admin {
 
 // Ready returns nil if the node can take any request.
 func (a *Admin) Ready(ctx context.Context) error { return a.ready(ctx) }
+
+// Digests hashes the replicas on this node.
+func (a *Admin) Digests() ([]api.Digest, error) { return a.digests() }
 
 // statusPatience keeps the status prompt when a shard has no leader, which is when it is needed most.
 const statusPatience = 1500 * time.Millisecond

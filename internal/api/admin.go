@@ -14,6 +14,8 @@ type Admin interface {
 	Ready(ctx context.Context) error
 	// Cluster answers without a quorum too, with what this node can learn.
 	Cluster(ctx context.Context) (ClusterStatus, error)
+	// Digests hashes the replicas on this node alone.
+	Digests() ([]Digest, error)
 	Maps(ctx context.Context) ([]MapStats, error)
 
 	// Declared reports whether grid.yaml or a plugin declares the map.
@@ -74,6 +76,14 @@ type ShardStatus struct {
 	Leader   string   `json:"leader"` // empty while there is none
 	Replicas []string `json:"replicas"`
 	Entries  int64    `json:"entries"`
+}
+
+// A Digest is the hash of a replica's whole state at a point of its log. Replicas of one shard
+// with the same Applied must have the same Hash, unless that is 0: the point is then not known.
+type Digest struct {
+	Shard   int    `json:"shard"`
+	Applied uint64 `json:"applied"`
+	Hash    string `json:"hash"`
 }
 
 // MapStats describes one map.

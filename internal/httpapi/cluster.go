@@ -12,6 +12,11 @@ type Maps struct {
 	Maps []api.MapStats `json:"maps"`
 }
 
+// Digests lists the hashes of one node's replicas.
+type Digests struct {
+	Digests []api.Digest `json:"digests"`
+}
+
 func (s *Server) clusterRoutes() []route {
 	admin := s.options.Admin
 	hold := func(held bool) func(*call) error {
@@ -24,6 +29,13 @@ func (s *Server) clusterRoutes() []route {
 		{
 			pattern: "GET /v1/cluster", summary: "List nodes and shards", answer: api.ClusterStatus{},
 			handle: func(c *call) error { return c.reply(admin.Cluster(c.ctx)) },
+		},
+		{
+			pattern: "GET /v1/node/digests", summary: "Hash the state of each replica on this node", role: access.Admin, answer: Digests{},
+			handle: func(c *call) error {
+				digests, err := admin.Digests()
+				return c.reply(Digests{digests}, err)
+			},
 		},
 		{pattern: "POST /v1/cluster/hold", summary: "Stop all expiry and delivery", role: access.Admin, handle: hold(true)},
 		{pattern: "POST /v1/cluster/resume", summary: "Resume expiry and delivery", role: access.Admin, handle: hold(false)},

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/cluster"
+	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/clock"
 	"github.com/paygrid/paygrid/internal/outbox"
 	"github.com/paygrid/paygrid/internal/state"
@@ -89,17 +90,9 @@ func (s *Set) FinishHandlers(ctx context.Context) {
 	pausing.Wait()
 }
 
-// A Digest is the hash of a replica's whole state at a point of its log. Replicas of one shard
-// with the same Applied must have the same Hash.
-type Digest struct {
-	Shard   int    `json:"shard"`
-	Applied uint64 `json:"applied"`
-	Hash    string `json:"hash"`
-}
-
 // Digests hashes each replica.
-func (s *Set) Digests() ([]Digest, error) {
-	digests := []Digest{}
+func (s *Set) Digests() ([]api.Digest, error) {
+	digests := []api.Digest{}
 	for r := range s.all() {
 		r.mu.Lock()
 		snapshot, applied := r.state.Snapshot(), r.applied
@@ -108,7 +101,7 @@ func (s *Set) Digests() ([]Digest, error) {
 		if err := snapshot.Encode(hash); err != nil {
 			return nil, fmt.Errorf("hashing shard %d: %w", r.id, err)
 		}
-		digests = append(digests, Digest{r.id, applied, hex.EncodeToString(hash.Sum(nil))})
+		digests = append(digests, api.Digest{Shard: r.id, Applied: applied, Hash: hex.EncodeToString(hash.Sum(nil))})
 	}
 	return digests, nil
 }
