@@ -44,6 +44,9 @@ func (t *Txn) Commit(ctx context.Context, options ...Option) error {
 	return err
 }
 
+// Len returns the number of steps so far.
+func (t *Txn) Len() int { return len(t.ops) }
+
 // Version returns, after a successful Commit, the version that a step left its entry with.
 func (t *Txn) Version(step int) uint64 { return t.result[step].Version }
 
