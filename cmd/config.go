@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -35,6 +36,9 @@ func (c *cli) configCommand() *cobra.Command {
 	})
 	var force bool
 	apply := c.fileCommand("apply", "Make a file's maps and queues the cluster's", func(ctx context.Context, path string, loaded config.Config) error {
+		if len(loaded.Maps)+len(loaded.Queues) == 0 && !force {
+			return fmt.Errorf("%s defines no map or queue; to remove every definition from the cluster, give --force", path)
+		}
 		// Only the definitions travel, with this machine's variables filled in: the rest holds secrets.
 		text, err := yaml.Marshal(loaded.Definitions)
 		if err != nil {

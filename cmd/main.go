@@ -97,6 +97,9 @@ func (c *cli) build() {
 			commander.Commands(c)
 		}
 	}
+	if !c.simulate.HasSubCommands() {
+		c.root.RemoveCommand(c.simulate)
+	}
 	c.root.InitDefaultCompletionCmd()
 	for _, command := range c.root.Commands() {
 		c.classifyErrors(command)

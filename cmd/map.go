@@ -142,7 +142,8 @@ func (c *cli) putCommand() *cobra.Command {
 		}
 		return c.report(entry, "stored, version %d, expires at %s", entry.Version, timeCell(entry.ExpiresAt))
 	})
-	command.Example = `  paygrid map put pending tx1 '{"merchant":"M1","amount":1200}' --ttl 30s`
+	command.Example = `  paygrid map put pending tx1 '{"merchant":"M1","amount":1200}' --ttl 30s` + "\n" +
+		"  paygrid map put balances M1 -- -500"
 	duration := func(name string) func(string) error {
 		return func(text string) error {
 			if d, err := time.ParseDuration(text); (err != nil || d < 0) && (name != "ttl" || text != "keep") {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/httpapi"
+	"github.com/paygrid/paygrid/internal/where"
 )
 
 // A selection is the flags that say which entries a command is about.
@@ -30,13 +31,16 @@ func (s *selection) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&s.argument, "argument", "", "what the named predicate is given, as `JSON`")
 }
 
-// query returns the selection as parameters. where is the predicate, if it came as an argument.
-func (s *selection) query(where string) (url.Values, error) {
-	if where != "" && s.where != "" {
+// query returns the selection as parameters. text is the predicate, if it came as an argument.
+func (s *selection) query(text string) (url.Values, error) {
+	if text != "" && s.where != "" {
 		return nil, wrongUsage("give the predicate either as an argument or with --where")
 	}
+	if len(text)+len(s.where) > where.MaxLength { // far past it, the node could only refuse the URL
+		return nil, api.PredicateError(where.ErrTooLong)
+	}
 	query := url.Values{}
-	for name, value := range map[string]string{"where": cmp.Or(where, s.where), "named": s.named, "argument": s.argument} {
+	for name, value := range map[string]string{"where": cmp.Or(text, s.where), "named": s.named, "argument": s.argument} {
 		if value != "" {
 			query.Set(name, value)
 		}

@@ -59,7 +59,9 @@ func (c *cli) printEvents(stream io.Reader, count uint) error {
 		}
 		if !c.wantsJSON() {
 			detail := keyCell(event.Key) + "  " + valueCell(event.Value)
-			if event.Type == api.Missed.String() {
+			if event.Missed > 0 {
+				detail = fmt.Sprintf("%d changes of the map were lost here", event.Missed)
+			} else if event.Type == api.Missed.String() {
 				detail = "some events were lost here"
 			}
 			data = fmt.Appendf(nil, "%s  %-7s  %s", time.Now().Format("15:04:05.000"), printable(event.Type), printable(detail))

@@ -96,6 +96,11 @@ func (r *route) describe(schemas huma.Registry) *huma.Operation {
 	return operation
 }
 
+// Schema implements huma.SchemaProvider.
+func (nullable) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeString, Nullable: true}
+}
+
 func content(schemas huma.Registry, body any) map[string]*huma.MediaType {
 	described, ok := body.(media)
 	if !ok {

@@ -80,7 +80,7 @@ func (o *operation) checkFields(kind command.OpKind) error {
 		{"queue", o.Queue != "", task, task},
 		{"value", o.Value.Value != nil || o.ValueBase64 != nil, stores, stores},
 		{"ttl", o.lifetime != lifetime{}, kind == command.Put || kind == command.SetTTL || kind == command.Increment, false},
-		{"ttl", o.TTL != nil || o.ExpiresAt != nil, true, kind == command.SetTTL},
+		{"ttl", o.TTL != nil || o.ExpiresAt.given, true, kind == command.SetTTL},
 		{"by", o.By != nil, kind == command.Increment, false},
 		{"token", o.Token != nil, o.Op == "check_lock", o.Op == "check_lock"},
 		{"priority", o.Priority != "", task, false},

@@ -42,9 +42,23 @@ type record struct {
 
 // A lifetime is what a write says of its entry's deadline.
 type lifetime struct {
-	TTL       *string `json:"ttl,omitempty" doc:"A duration such as 30s, 0 for no deadline, or keep"`
-	ExpiresAt *string `json:"expires_at,omitempty" format:"date-time"`
-	MaxIdle   *string `json:"max_idle,omitempty" doc:"A duration, or 0 to turn the map's default off"`
+	TTL       *string  `json:"ttl,omitempty" doc:"A duration such as 30s, 0 for no deadline, or keep"`
+	ExpiresAt nullable `json:"expires_at,omitzero" required:"false" format:"date-time" doc:"Null for no deadline, whatever the map's default"`
+	MaxIdle   *string  `json:"max_idle,omitempty" doc:"A duration, or 0 to turn the map's default off"`
+}
+
+// A nullable is text for which null and absence differ. An entry that was read with no deadline
+// must not get the map's default when it is stored again, and expire.
+type nullable struct {
+	given bool
+	text  *string
+}
+
+func (n nullable) MarshalJSON() ([]byte, error) { return json.Marshal(n.text) }
+
+func (n *nullable) UnmarshalJSON(data []byte) error {
+	n.given = true
+	return json.Unmarshal(data, &n.text)
 }
 
 // NewKey returns a key as JSON shows it.
@@ -121,16 +135,19 @@ func (r *record) put(mapName string) (command.Op, error) {
 }
 
 func (l lifetime) applyTo(op *command.Op) error {
-	switch {
-	case l.TTL != nil && l.ExpiresAt != nil:
+	switch text := l.ExpiresAt.text; {
+	case l.TTL != nil && text != nil:
 		return api.ErrInvalid.With("ttl: cannot stand beside expires_at; give one of them")
-	case l.ExpiresAt != nil:
-		at, err := time.Parse(time.RFC3339, *l.ExpiresAt)
+	case text != nil:
+		at, err := time.Parse(time.RFC3339, *text)
 		if err != nil || at.Year() < 1970 || at.Year() > 2261 {
-			return api.ErrInvalid.With("expires_at: expected a time from 1970 to 2261 with its zone, such as 2030-01-31T12:00:00Z, not %.60q", *l.ExpiresAt)
+			return api.ErrInvalid.With("expires_at: expected a time from 1970 to 2261 with its zone, such as 2030-01-31T12:00:00Z, not %.60q", *text)
 		}
 		op.TTLMode, op.TTL = command.TTLAt, at.UnixNano()
 	case l.TTL == nil:
+		if l.ExpiresAt.given {
+			op.TTLMode = command.TTLNone
+		}
 	case *l.TTL == "keep":
 		op.TTLMode = command.TTLKeep
 	default:

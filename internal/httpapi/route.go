@@ -3,6 +3,7 @@ package httpapi
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -118,7 +119,7 @@ func (s *Server) dispatch(w http.ResponseWriter, request *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer s.running.Done()
-	if rest, ok := strings.CutPrefix(request.URL.Path, mapsPrefix); ok {
+	if rest, ok := strings.CutPrefix(request.URL.EscapedPath(), mapsPrefix); ok {
 		mapName, rest, _ := strings.Cut(rest, "/")
 		family, key, hasKey := strings.Cut(rest, "/")
 		name := keyedName{request.Method, family}
@@ -126,6 +127,8 @@ func (s *Server) dispatch(w http.ResponseWriter, request *http.Request) {
 			name.method = http.MethodGet
 		}
 		if r := s.keyed[name]; r != nil && hasKey {
+			mapName, _ = url.PathUnescape(mapName) // EscapedPath is valid
+			key, _ = url.PathUnescape(key)
 			s.serve(r, w, request, mapName, key)
 			return
 		}

@@ -65,8 +65,9 @@ func exportEntries(c *call) error {
 // encoding/json would change its spacing and escapes.
 func exportLine(entry *api.Entry) []byte {
 	r := record{Key: NewKey(entry.Key), TagBase64: base64.StdEncoding.EncodeToString([]byte(entry.Tag))}
+	r.ExpiresAt.given = true
 	if at := deadlineTime(entry.Deadline); at != nil {
-		r.ExpiresAt = new(at.Format(time.RFC3339Nano))
+		r.ExpiresAt.text = new(at.Format(time.RFC3339Nano))
 	}
 	value := entry.Value
 	fitsLine := isJSON(value) && !bytes.ContainsAny(value, "\r\n") && len(bytes.TrimSpace(value)) == len(value)
