@@ -38,7 +38,7 @@ linters:
             - {pkg: github.com/paygrid/paygrid/grid, desc: the cluster layer knows nothing of maps}
         wiring:
           list-mode: lax
-          files: ["$all", "!$test", "!**/cmd/**", "!**/node/*.go", "!**/gridtest/*.go", "!**/examples/**"]
+          files: ["$all", "!$test", "!**/cmd/**", "!**/node/*.go", "!**/gridtest/*.go", "!**/examples/**", "!**/bench/**"]
           deny:
             - {pkg: github.com/paygrid/paygrid/node, desc: only cmd and gridtest wire a node}
             - {pkg: github.com/paygrid/paygrid/cmd, desc: only cmd and gridtest wire a node}

@@ -31,6 +31,6 @@ $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
 
-# For example: make bench BENCH='-rounds 1 -systems etcd'
-bench: build
-	cd bench && go build -o ../bin/etcd ./etcd && go run . $(BENCH)
+# For example: make bench BENCH='-rounds 1 -scenarios rates -systems "paygrid|etcd"'
+bench:
+	cd bench && go build -o ../bin/ ./etcd ./node && go run . $(BENCH)

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -11,16 +14,40 @@ import (
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 
+	"github.com/paygrid/paygrid/bench/internal/site"
 	"github.com/paygrid/paygrid/internal/load"
 	"github.com/paygrid/paygrid/internal/localcluster"
 )
 
-// startEtcd runs three members with default settings, and connects a client to each.
-func startEtcd(ctx context.Context, at *site) ([]load.Store, error) {
-	binary, err := filepath.Abs(filepath.Join(at.binaries, "etcd"))
-	if err != nil {
-		return nil, err
+// startEtcd runs three members with default settings, and connects a client to each. sharedLease
+// says whether entries that are scheduled for one deadline have one lease.
+func startEtcd(sharedLease bool) func(context.Context, settings, *site.Site) (*subject, error) {
+	return func(ctx context.Context, s settings, at *site.Site) (*subject, error) {
+		clients, err := spawnEtcd(s, at)
+		if err != nil {
+			return nil, err
+		}
+		var stores []load.Store
+		for _, address := range clients {
+			store := &etcdStore{sharedLease: sharedLease}
+			if store.Client, err = etcd.New(etcd.Config{Endpoints: []string{address}, Logger: zap.NewNop()}); err != nil {
+				return nil, err
+			}
+			at.OnClose(func() { _ = store.Close() })
+			err := site.Await(ctx, func(ctx context.Context) (err error) {
+				store.lease, err = store.leaseUntil(ctx, time.Now().Add(ttl))
+				return err
+			})
+			if err != nil {
+				return nil, err
+			}
+			stores = append(stores, store)
+		}
+		return &subject{copies: 3, warmUp: time.Second, run: runOn(stores, nil), schedule: stores[0].(*etcdStore).schedule}, nil
 	}
+}
+
+func spawnEtcd(s settings, at *site.Site) (clients []string, err error) {
 	addresses, err := localcluster.FreeAddresses(6)
 	if err != nil {
 		return nil, err
@@ -30,40 +57,60 @@ func startEtcd(ctx context.Context, at *site) ([]load.Store, error) {
 	for i, peer := range peers {
 		members = append(members, fmt.Sprintf("e%d=http://%s", i, peer))
 	}
-	var stores []load.Store
 	for i := range peers {
 		name, peer, client := fmt.Sprint("e", i), "http://"+peers[i], "http://"+clients[i]
-		err := at.spawn(name, binary, "--name", name, "--log-level", "error", "--initial-cluster", strings.Join(members, ","),
+		command := exec.Command(filepath.Join(s.binaries, "etcd"), "--name", name, "--log-level", "error", "--initial-cluster", strings.Join(members, ","),
 			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--listen-client-urls", client, "--advertise-client-urls", client)
-		if err != nil {
+		if err := at.Spawn(name, command, os.Kill); err != nil {
 			return nil, err
 		}
 	}
-	for _, address := range clients {
-		store := &etcdStore{}
-		if store.Client, err = etcd.New(etcd.Config{Endpoints: []string{address}, Logger: zap.NewNop()}); err != nil {
-			return nil, err
-		}
-		at.onClose(func() { _ = store.Close() })
-		err := await(ctx, func(ctx context.Context) error {
-			lease, err := store.Grant(ctx, int64(ttl.Seconds()))
-			if err == nil {
-				store.lease = etcd.WithLease(lease.ID)
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		stores = append(stores, store)
-	}
-	return stores, nil
+	return clients, nil
 }
 
-// etcdStore shares one lease among its keys, which is etcd's cheapest TTL: it saves a write for each.
+// etcdStore shares one lease among the keys that it puts, which is etcd's cheapest TTL: it saves a
+// write for each.
 type etcdStore struct {
 	*etcd.Client
-	lease etcd.OpOption
+	lease       etcd.OpOption
+	sharedLease bool
+}
+
+func (s *etcdStore) leaseUntil(ctx context.Context, deadline time.Time) (etcd.OpOption, error) {
+	lease, err := s.Grant(ctx, int64(math.Ceil(time.Until(deadline).Seconds())))
+	if err != nil {
+		return nil, err
+	}
+	return etcd.WithLease(lease.ID), nil
+}
+
+func (s *etcdStore) schedule(ctx context.Context, deadlines []time.Time, heard func(string)) error {
+	deletions := s.Watch(ctx, expiring(0).Key, etcd.WithFromKey(), etcd.WithFilterPut())
+	go func() {
+		for reply := range deletions {
+			for _, event := range reply.Events {
+				heard(string(event.Kv.Key))
+			}
+		}
+	}()
+	shared, err := s.leaseUntil(ctx, deadlines[0])
+	if err != nil {
+		return err
+	}
+	return inPieces(ctx, 0, int64(len(deadlines)), 100, 256, func(ctx context.Context, from, to int64) (err error) {
+		var puts []etcd.Op
+		for i := from; i < to; i++ {
+			lease := shared
+			if !s.sharedLease {
+				if lease, err = s.leaseUntil(ctx, deadlines[i]); err != nil {
+					return err
+				}
+			}
+			puts = append(puts, etcd.OpPut(expiring(int(i)).Key, expiring(int(i)).Value, lease))
+		}
+		_, err = s.Txn(ctx).Then(puts...).Commit()
+		return err
+	})
 }
 
 func (s *etcdStore) Put(ctx context.Context, p load.Payment, _ time.Duration) error {

@@ -2,79 +2,93 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/paygrid/paygrid/bench/internal/site"
 	"github.com/paygrid/paygrid/internal/load"
 )
 
-var errNotInstalled = errors.New("not installed")
-
-// A system is something to measure. The first is the one that the others are compared with.
+// A system is something to measure.
 type system struct {
 	name     string
 	survives string
-	start    func(ctx context.Context, at *site) ([]load.Store, error)
+	start    func(ctx context.Context, s settings, at *site.Site) (*subject, error)
 }
 
-var systems = []system{
-	{"paygrid", "power loss, a node, partitions", startPaygrid("")},
-	{"paygrid, 1 shard", "power loss, a node, partitions", startPaygrid("cluster: {shards: 1}\n")},
-	{"etcd", "power loss, a node, partitions", startEtcd},
+const consensus = "power loss, a node, partitions"
+
+var (
+	paygrid         = system{"paygrid", consensus, startPaygrid(3, "")}
+	paygridOneShard = system{"paygrid, 1 shard", consensus, startPaygrid(3, "cluster: {shards: 1}\n")}
+	etcdShared      = system{"etcd", consensus, startEtcd(true)}
+	etcdLeaseEach   = system{"etcd, a lease for each key", consensus, startEtcd(false)}
+	durableValkey   = system{"durable Valkey", "power loss; failover is not consensus", startValkey(true)}
+	plainValkey     = system{"Valkey, one node", "nothing", startValkey(false)}
+	postgres        = system{"PostgreSQL, one node", "power loss", startPostgres}
+	hazelcast       = system{"Hazelcast", "a node", startHazelcast}
+)
+
+func (sys system) named(format string, args ...any) system {
+	sys.name = fmt.Sprintf(format, args...)
+	return sys
 }
 
-// A site is one start of a system: its folder, its processes, and what undoes them.
-type site struct {
-	settings
-	dir   string
-	pids  []int // of the servers
-	undos []func()
+// A work is a kind of operation.
+type work string
+
+const (
+	put   work = "put"
+	get   work = "get"   // of a payment that is stored
+	cycle work = "cycle" // see load.Cycle
+	count work = "count" // of one merchant's stored payments
+	card  work = "card"  // a whole card payment over HTTP
+)
+
+// A subject is a running system. It has those of the functions that its scenarios need.
+type subject struct {
+	copies int           // of each entry
+	warmUp time.Duration // before each kind of work
+
+	// run applies load. The payments from 0 up to stored are there to be read.
+	run func(ctx context.Context, w work, options load.Options, stored int64) (load.Result, error)
+	// fill stores the payments of a range of numbers, by the quickest way.
+	fill func(ctx context.Context, from, to int64) error
+	// index makes count quick.
+	index func(ctx context.Context) error
+	// schedule stores expiring(i) for each deadline. Until ctx ends, heard gets each key that expires.
+	schedule func(ctx context.Context, deadlines []time.Time, heard func(key string)) error
+	// restart kills every server, and returns once all serve again.
+	restart func(ctx context.Context) error
 }
 
-func (at *site) onClose(undo func()) { at.undos = append(at.undos, undo) }
+func expiring(i int) load.Payment { return load.NewPayment(1e15 + int64(i)) }
 
-func (at *site) close() {
-	for _, undo := range slices.Backward(at.undos) {
-		undo()
-	}
-	_ = os.RemoveAll(at.dir)
-}
-
-// spawn starts a server, with its output in the site's folder.
-func (at *site) spawn(name, binary string, args ...string) error {
-	log, err := os.Create(filepath.Join(at.dir, name+".log"))
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	command := exec.Command(binary, args...)
-	command.Dir, command.Stdout, command.Stderr = at.dir, log, log
-	if err := command.Start(); err != nil {
-		return err
-	}
-	at.pids = append(at.pids, command.Process.Pid)
-	at.onClose(func() {
-		_ = command.Process.Kill()
-		_ = command.Wait()
-	})
-	return nil
-}
-
-// await repeats a check until a server that is starting passes it.
-func await(ctx context.Context, check func(context.Context) error) error {
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
-		attempt, cancel := context.WithTimeout(ctx, time.Second)
-		err := check(attempt)
-		cancel()
-		if err == nil || ctx.Err() != nil {
-			return err
-		} else if time.Now().After(deadline) {
-			return fmt.Errorf("not ready after a minute: %w", err)
+// runOn is run for a system that has a Go client. It takes the works that no Store does from more.
+func runOn(stores []load.Store, more func(w work, stored int64) load.Operation) func(context.Context, work, load.Options, int64) (load.Result, error) {
+	return func(ctx context.Context, w work, options load.Options, stored int64) (load.Result, error) {
+		switch w {
+		case put:
+			return load.Run(ctx, options, load.Put(stores, ttl))
+		case get:
+			return load.Run(ctx, options, load.Get(stores, stored))
+		case cycle:
+			return load.Run(ctx, options, load.Cycle(stores))
+		default:
+			return load.Run(ctx, options, more(w, stored))
 		}
 	}
+}
+
+// inPieces calls store for each piece of a range, on so many goroutines.
+func inPieces(ctx context.Context, from, to, piece int64, goroutines int, store func(ctx context.Context, from, to int64) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(goroutines)
+	for ; from < to && ctx.Err() == nil; from += piece {
+		from := from
+		group.Go(func() error { return store(ctx, from, min(from+piece, to)) })
+	}
+	return group.Wait()
 }

@@ -16,6 +16,9 @@ const (
 	Acquirers, AcquirerLimit = 5, 2000
 	Systems, SystemLimit     = 3, 3000
 
+	// PendingMap is where a grid keeps what Put stores.
+	PendingMap = "bench-pending"
+
 	valueSize = 200
 )
 
@@ -92,7 +95,7 @@ func Cycle(stores []Store) Operation {
 
 // GridStore returns a grid as a Store. It uses the maps bench-pending and bench-inflight.
 func GridStore(g *grid.Grid) Store {
-	return gridStore{grid.NewMap[string, string](g, "bench-pending"), grid.NewMap[string, string](g, "bench-inflight")}
+	return gridStore{grid.NewMap[string, string](g, PendingMap), grid.NewMap[string, string](g, "bench-inflight")}
 }
 
 type gridStore struct{ pending, inflight *grid.Map[string, string] }

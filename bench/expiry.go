@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/paygrid/paygrid/internal/load"
+)
+
+// patience is how long after the last deadline an expiry still counts as heard.
+const patience = 20 * time.Second
+
+// A vigil notes when each scheduled entry was heard to expire.
+type vigil struct {
+	deadlines []time.Time
+	complete  chan struct{}
+
+	mu       sync.Mutex
+	unheard  map[string]time.Time
+	lateness []time.Duration
+}
+
+func (t *trial) keepVigil(ctx context.Context, deadlines []time.Time) (*vigil, error) {
+	v := &vigil{deadlines: deadlines, complete: make(chan struct{}), unheard: map[string]time.Time{}}
+	for i, deadline := range deadlines {
+		v.unheard[expiring(i).Key] = deadline
+	}
+	if err := t.schedule(ctx, deadlines, v.hear); err != nil {
+		return nil, err
+	}
+	if over := time.Since(deadlines[0]); over > 0 {
+		return nil, fmt.Errorf("storing the entries took until %v after their deadline", over)
+	}
+	return v, nil
+}
+
+func (v *vigil) hear(key string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if deadline, waiting := v.unheard[key]; waiting {
+		v.lateness = append(v.lateness, time.Since(deadline))
+		if delete(v.unheard, key); len(v.unheard) == 0 {
+			close(v.complete)
+		}
+	}
+}
+
+// wait returns how late each entry was, and how many were heard. One that was not counts as late
+// by patience.
+func (v *vigil) wait(ctx context.Context) (lateness load.Result, heard int) {
+	select {
+	case <-v.complete:
+	case <-time.After(time.Until(v.deadlines[len(v.deadlines)-1].Add(patience))):
+	case <-ctx.Done():
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return load.Summarize(0, slices.Concat(v.lateness, slices.Repeat([]time.Duration{patience}, len(v.unheard)))), len(v.lateness)
+}
+
+// measureLateness lets 10,000 entries expire, one after another over two seconds.
+func (t *trial) measureLateness(ctx context.Context) error {
+	deadlines, first := make([]time.Time, 10_000), time.Now().Add(8*time.Second).Truncate(time.Millisecond)
+	for i := range deadlines {
+		deadlines[i] = first.Add(time.Duration(i/5) * time.Millisecond)
+	}
+	v, err := t.keepVigil(ctx, deadlines)
+	if err != nil {
+		return err
+	}
+	lateness, heard := v.wait(ctx)
+	if t.system.name == paygrid.name && lateness.Latency(0) < 0 {
+		return fmt.Errorf("an entry expired %v early", -lateness.Latency(0))
+	}
+	t.record("Expiry lateness beside 1,000,000 others, p99", "ms", lower, milliseconds(lateness.Latency(0.99)))
+	t.record(fmt.Sprintf("Expiries heard within %v", patience), "of 10,000", higher, float64(heard))
+	return nil
+}
+
+// measureFlood lets 100,000 entries expire at once, while puts arrive at a fixed rate.
+func measureFlood(ctx context.Context, t *trial) error {
+	var next int64
+	traffic := load.Options{Clients: t.clients, Rate: fixedRate}
+	usual, err := t.apply(ctx, put, traffic, 0, &next)
+	if err != nil {
+		return err
+	}
+	notice := 8 * time.Second
+	if t.system.name != paygrid.name {
+		notice = 35 * time.Second // for etcd to store them
+	}
+	deadline := time.Now().Add(notice)
+	v, err := t.keepVigil(ctx, slices.Repeat([]time.Time{deadline}, 100_000))
+	if err != nil {
+		return err
+	}
+	time.Sleep(time.Until(deadline))
+	traffic.Duration, traffic.First = t.duration, next
+	during, err := t.run(ctx, put, traffic, 0)
+	if err != nil {
+		return err
+	}
+	lateness, heard := v.wait(ctx)
+	t.record("100,000 entries with one deadline", "heard per second", higher, float64(heard)/lateness.Latency(1).Seconds())
+	t.record("Puts from that deadline on, p99", "ms", lower, milliseconds(during.Latency(0.99)))
+	t.record("Puts from that deadline on, p99 against usual", "times", lower, float64(during.Latency(0.99))/float64(usual.Latency(0.99)))
+	return nil
+}

@@ -1,0 +1,30 @@
+package site
+
+import (
+	"slices"
+
+	"github.com/prometheus/procfs"
+)
+
+// Usage is what a site's servers and their children have used together. Only Linux tells.
+type Usage struct {
+	CPU      float64 // seconds
+	Resident int     // bytes
+	Sent     uint64  // bytes on the loopback interface, by anybody
+}
+
+// Usage returns the use so far.
+func (s *Site) Usage() (total Usage, err error) {
+	processes, err := procfs.AllProcs()
+	if err != nil {
+		return total, err
+	}
+	for _, process := range processes {
+		if stat, err := process.Stat(); err == nil && (slices.Contains(s.PIDs, stat.PID) || slices.Contains(s.PIDs, stat.PPID)) {
+			total.CPU, total.Resident = total.CPU+stat.CPUTime(), total.Resident+stat.ResidentMemory()
+		}
+	}
+	interfaces, err := processes[0].NetDev()
+	total.Sent = interfaces["lo"].TxBytes
+	return total, err
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/paygrid/paygrid/bench/internal/site"
+	"github.com/paygrid/paygrid/internal/load"
+	"github.com/paygrid/paygrid/internal/localcluster"
+)
+
+// startValkey runs one server that stores nothing or, if durable, a primary and two replicas that
+// sync every write.
+func startValkey(durable bool) func(context.Context, settings, *site.Site) (*subject, error) {
+	return func(ctx context.Context, s settings, at *site.Site) (*subject, error) {
+		addresses, err := localcluster.FreeAddresses(3)
+		if err != nil {
+			return nil, err
+		}
+		if !durable {
+			addresses = addresses[:1]
+		}
+		_, primary, _ := net.SplitHostPort(addresses[0])
+		for i, address := range addresses {
+			host, port, _ := net.SplitHostPort(address)
+			args := []string{"--bind", host, "--port", port, "--save", "", "--dbfilename", port + ".rdb", "--repl-diskless-sync-delay", "0"}
+			if durable {
+				args = append(args, "--appendonly", "yes", "--appendfsync", "always", "--appenddirname", port, "--auto-aof-rewrite-percentage", "0")
+			}
+			if i > 0 {
+				args = append(args, "--replicaof", host, primary)
+			}
+			if err := at.Spawn(port, exec.Command("valkey-server", args...), os.Kill); err != nil {
+				return nil, err
+			}
+		}
+		v := &valkey{redis.NewClient(&redis.Options{Addr: addresses[0], PoolSize: s.clients + 1}), durable}
+		at.OnClose(func() { _ = v.Close() })
+		err = site.Await(ctx, func(ctx context.Context) error {
+			info, err := v.Info(ctx, "replication").Result()
+			if err == nil && strings.Count(info, "state=online") < len(addresses)-1 {
+				return errors.New("the replicas are not online")
+			}
+			return errors.Join(err, admit.Load(ctx, v).Err(), takeDue.Load(ctx, v).Err())
+		})
+		return &subject{copies: len(addresses), warmUp: time.Second, run: runOn([]load.Store{v}, nil), fill: v.fill, schedule: v.schedule}, err
+	}
+}
+
+type valkey struct {
+	*redis.Client
+	durable bool
+}
+
+// write sends commands and, in the same round trip, waits until they are on two disks.
+func (v *valkey) write(ctx context.Context, commands func(redis.Pipeliner)) error {
+	_, err := v.Pipelined(ctx, func(p redis.Pipeliner) error {
+		if commands(p); v.durable {
+			p.Do(ctx, "WAITAOF", 1, 1, 0)
+		}
+		return nil
+	})
+	return err
+}
+
+func (v *valkey) Put(ctx context.Context, payment load.Payment, ttl time.Duration) error {
+	return v.write(ctx, func(p redis.Pipeliner) { p.Set(ctx, payment.Key, payment.Value, ttl) })
+}
+
+func (v *valkey) Get(ctx context.Context, key string) (string, error) {
+	return v.Client.Get(ctx, key).Result()
+}
+
+// admit keeps a sorted set of deadlines for each limit, so a dead caller's place comes back.
+var admit = redis.NewScript(`
+for i, set in ipairs(KEYS) do
+  redis.call('ZREMRANGEBYSCORE', set, 0, ARGV[2])
+  if redis.call('ZCARD', set) >= tonumber(ARGV[3 + i]) then return redis.error_reply('over a limit') end
+end
+for _, set in ipairs(KEYS) do redis.call('ZADD', set, ARGV[3], ARGV[1]) end
+return 1`)
+
+func limitSets(p load.Payment) []string { return []string{p.Merchant, p.Acquirer, p.System} }
+
+func (v *valkey) Admit(ctx context.Context, payment load.Payment, ttl time.Duration) error {
+	return v.write(ctx, func(p redis.Pipeliner) {
+		admit.EvalSha(ctx, p, limitSets(payment), payment.Key, time.Now().UnixMilli(), time.Now().Add(ttl).UnixMilli(),
+			load.MerchantLimit, load.AcquirerLimit, load.SystemLimit)
+	})
+}
+
+func (v *valkey) Release(ctx context.Context, payment load.Payment) error {
+	return v.write(ctx, func(p redis.Pipeliner) {
+		for _, set := range limitSets(payment) {
+			p.ZRem(ctx, set, payment.Key)
+		}
+	})
+}
+
+func (v *valkey) Confirm(ctx context.Context, payment load.Payment) (bool, error) {
+	var removed *redis.IntCmd
+	err := v.write(ctx, func(p redis.Pipeliner) { removed = p.Del(ctx, payment.Key) })
+	return removed.Val() == 1, err
+}
+
+func (v *valkey) fill(ctx context.Context, from, to int64) error {
+	return inPieces(ctx, from, to, 1000, 4, func(ctx context.Context, from, to int64) error {
+		return v.write(ctx, func(p redis.Pipeliner) {
+			for number := from; number < to; number++ {
+				payment := load.NewPayment(number)
+				p.Set(ctx, payment.Key, payment.Value, ttl)
+			}
+		})
+	})
+}
+
+var takeDue = redis.NewScript(`
+local due = redis.call('ZRANGEBYSCORE', KEYS[1], 0, ARGV[1], 'LIMIT', 0, 1000)
+if #due > 0 then
+  redis.call('ZREM', KEYS[1], unpack(due))
+  redis.call('DEL', unpack(due))
+end
+return due`)
+
+// schedule keeps the deadlines in a sorted set and polls it every 10 ms. Valkey's own expiry
+// samples keys, and takes minutes to find these among a million.
+func (v *valkey) schedule(ctx context.Context, deadlines []time.Time, heard func(string)) error {
+	go func() {
+		for range time.Tick(10 * time.Millisecond) {
+			due, err := takeDue.Run(ctx, v, []string{"deadlines"}, time.Now().UnixMilli()).StringSlice()
+			if err != nil {
+				if ctx.Err() == nil {
+					fmt.Fprintln(os.Stderr, "polling Valkey:", err)
+				}
+				return
+			}
+			for _, key := range due {
+				heard(key)
+			}
+		}
+	}()
+	return v.write(ctx, func(p redis.Pipeliner) {
+		for i, deadline := range deadlines {
+			payment := expiring(i)
+			p.Set(ctx, payment.Key, payment.Value, 0)
+			p.ZAdd(ctx, "deadlines", redis.Z{Score: float64(deadline.UnixMilli()), Member: payment.Key})
+		}
+	})
+}
