@@ -8,13 +8,19 @@ import (
 	"github.com/paygrid/paygrid/internal/raftgroup"
 )
 
+// lostCatalogs is more versions of the catalog than a survivor can have missed. A shard may have
+// applied one of those, and takes only a higher one.
+const lostCatalogs = 1 << 20
+
 // Recover rewrites a stopped node's data folder so that the named survivors are the whole cluster.
 // Stop every survivor, run it on each with the same names, and start them again. No names means
 // this node alone. The other nodes are shut out for good.
 //
 // Writes that reached no survivor are lost, and writes that were never acknowledged may appear. A
 // shard with no surviving replica starts empty. Each such shard is logged as a warning.
-func Recover(options Options, shards ShardHost, survivors []string) (err error) {
+//
+// The edits change the catalog, and every shard takes the result before anything else.
+func Recover(options Options, shards ShardHost, survivors []string, edits ...func(catalog []byte) ([]byte, error)) (err error) {
 	options.BindAddr, options.AdvertiseAddr = "127.0.0.1:0", "" // nothing is served
 	c, err := New(options)
 	if err != nil {
@@ -46,6 +52,16 @@ func Recover(options Options, shards ShardHost, survivors []string) (err error) 
 	for _, id := range forced {
 		if err := c.force(id, old, next, shards); err != nil {
 			return fmt.Errorf("cannot recover %s: %w", groupName(id), err)
+		}
+	}
+	// Replaying the meta group's log may have shown a newer catalog.
+	next.Catalog = c.state.Load().Catalog
+	for _, edit := range edits {
+		if next.Catalog, err = edit(next.Catalog); err != nil {
+			return err
+		}
+		if next.Version != old.Version {
+			next.CatalogVersion += lostCatalogs
 		}
 	}
 	if err := c.remember(next); err != nil {

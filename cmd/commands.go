@@ -14,6 +14,10 @@ func (c *cli) commands() []*cobra.Command {
 		c.limitCommand(),
 		c.configCommand(),
 		c.nodeCommand(),
+		c.backupCommand(),
+		c.restoreCommand(),
+		c.recoverCommand(),
+		c.holdCommand(),
 		c.versionCommand(),
 	}
 }

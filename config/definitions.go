@@ -26,6 +26,9 @@ type Map struct {
 	Indexes    []Index       `yaml:"indexes,omitempty" json:"indexes,omitempty"`
 	Limits     []Limit       `yaml:"limits,omitempty" json:"limits,omitempty"`
 	Listeners  []Listener    `yaml:"listeners,omitempty" json:"listeners,omitempty"`
+	// Bookkeeping marks a map that a plugin fills by itself, as with leases. A restore takes a cluster
+	// that has entries only in such maps for a new one.
+	Bookkeeping bool `yaml:"bookkeeping,omitempty" json:"bookkeeping,omitempty"`
 }
 
 // An Index serves queries on its fields. In YAML a field's name alone is a hash index on it.

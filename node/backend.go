@@ -25,7 +25,33 @@ func (n *Node) backend(start context.Context, plugin string) backend {
 	return backend{Router: n.router, node: n, plugin: plugin, start: start}
 }
 
+// open keeps half-restored data from Go code, except while plugins start: a node that restarts in the
+// middle of a restore must come up, so that the restore can be run again.
+func (b backend) open(ctx context.Context) error {
+	if !b.node.started.Load() {
+		return nil
+	}
+	return b.Whole(ctx)
+}
+
+func (b backend) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
+	if err := b.open(ctx); err != nil {
+		return nil, err
+	}
+	return b.Router.Get(ctx, mapName, key)
+}
+
+func (b backend) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
+	if err := b.open(ctx); err != nil {
+		return api.QueryResult{}, err
+	}
+	return b.Router.Query(ctx, query)
+}
+
 func (b backend) Write(ctx context.Context, request command.Request) (command.Result, error) {
+	if err := b.open(ctx); err != nil {
+		return nil, err
+	}
 	return b.WriteAs(ctx, b.plugin, request)
 }
 
@@ -49,30 +75,37 @@ func (b backend) define(ctx context.Context, edit func(*catalog.Catalog) error) 
 // entry could expire without the listener that a plugin is about to attach.
 type outside struct{ node *Node }
 
-func (o outside) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
+func (o outside) open(ctx context.Context) error {
 	if !o.node.started.Load() {
-		return nil, errStarting
+		return errStarting
+	}
+	return o.node.router.Whole(ctx)
+}
+
+func (o outside) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
+	if err := o.open(ctx); err != nil {
+		return nil, err
 	}
 	return o.node.router.Get(ctx, mapName, key)
 }
 
 func (o outside) Write(ctx context.Context, request command.Request) (command.Result, error) {
-	if !o.node.started.Load() {
-		return nil, errStarting
+	if err := o.open(ctx); err != nil {
+		return nil, err
 	}
 	return o.node.router.Write(ctx, request)
 }
 
 func (o outside) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
-	if !o.node.started.Load() {
-		return api.QueryResult{}, errStarting
+	if err := o.open(ctx); err != nil {
+		return api.QueryResult{}, err
 	}
 	return o.node.router.Query(ctx, query)
 }
 
 func (o outside) Watch(ctx context.Context, mapName, where string) (api.Stream, error) {
-	if !o.node.started.Load() {
-		return nil, errStarting
+	if err := o.open(ctx); err != nil {
+		return nil, err
 	}
 	return o.node.router.Watch(ctx, mapName, where)
 }

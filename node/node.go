@@ -19,6 +19,7 @@ import (
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/admin"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/backup"
 	"github.com/paygrid/paygrid/internal/budget"
 	"github.com/paygrid/paygrid/internal/router"
 	"github.com/paygrid/paygrid/internal/shard"
@@ -125,7 +126,8 @@ func (n *Node) assemble() error {
 		return budget.Use{Bytes: n.shards.Bytes(), Budget: int64(n.config.Node.MemoryBudget)}
 	})
 	n.router = router.New(n.cluster, n.shards, n.bed.Clock)
-	n.admin = admin.New(admin.Options{Cluster: n.cluster, Router: n.router, Memory: n.memory, Ready: n.ready, Digests: n.shards.Digests})
+	backups := backup.New(backup.Options{Cluster: n.cluster, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey})
+	n.admin = admin.New(admin.Options{Cluster: n.cluster, Router: n.router, Memory: n.memory, Backups: backups, Ready: n.ready, Digests: n.shards.Digests})
 	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
 	n.serve()
 	if n.bed.Bound != nil {
@@ -187,7 +189,7 @@ func (n *Node) ready(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, readyPatience)
 	defer cancel()
-	if err := n.router.Ping(ctx); err != nil {
+	if err := cmp.Or(n.router.Ping(ctx), n.router.Whole(ctx)); err != nil {
 		return err
 	}
 	return n.plugins.ready(ctx)

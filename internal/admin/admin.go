@@ -9,6 +9,7 @@ import (
 
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/backup"
 	"github.com/paygrid/paygrid/internal/budget"
 	"github.com/paygrid/paygrid/internal/router"
 )
@@ -18,6 +19,7 @@ type Options struct {
 	Cluster *cluster.Cluster
 	Router  *router.Router
 	Memory  *budget.Monitor
+	Backups *backup.Service
 	Ready   func(context.Context) error
 	Digests func() ([]api.Digest, error)
 }
@@ -27,6 +29,7 @@ type Admin struct {
 	cluster *cluster.Cluster
 	router  *router.Router
 	memory  *budget.Monitor
+	backups *backup.Service
 	ready   func(context.Context) error
 	digests func() ([]api.Digest, error)
 
@@ -40,7 +43,7 @@ var _ api.Admin = (*Admin)(nil)
 // New returns an Admin that also answers the other nodes'.
 func New(options Options) *Admin {
 	return &Admin{
-		cluster: options.Cluster, router: options.Router, memory: options.Memory, ready: options.Ready, digests: options.Digests,
+		cluster: options.Cluster, router: options.Router, memory: options.Memory, backups: options.Backups, ready: options.Ready, digests: options.Digests,
 		stats:  router.ServeJSON(options.Router, router.MethodStats, readStats),
 		limits: router.ServeJSON(options.Router, router.MethodLimits, readLimits),
 		dead:   router.ServeJSON(options.Router, router.MethodDeadLetters, readDeadLetters),

@@ -126,11 +126,3 @@ func (a *Admin) editLanes(ctx context.Context, force bool, edit func(*catalog.Ca
 func (a *Admin) SetLimit(ctx context.Context, mapName, limit, value string, maximum int) error {
 	return a.router.Edit(ctx, func(c *catalog.Catalog) error { return c.SetLimit(mapName, limit, value, maximum) })
 }
-
-// Hold stops or resumes all expiry and delivery.
-func (a *Admin) Hold(ctx context.Context, held bool) error {
-	return a.router.Edit(ctx, func(c *catalog.Catalog) error {
-		c.Held = held
-		return nil
-	})
-}

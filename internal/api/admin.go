@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"io"
 	"time"
 
 	"github.com/paygrid/paygrid/config"
@@ -44,6 +45,12 @@ type Admin interface {
 
 	// Hold stops or resumes all expiry and delivery.
 	Hold(ctx context.Context, held bool) error
+	HoldStatus(ctx context.Context) (HoldStatus, error)
+	// Backup and Restore use key, or the node's own encryption key if that is nil. Without force,
+	// Restore refuses a cluster that has data. It leaves the cluster held.
+	Backup(ctx context.Context, to io.Writer, key []byte) error
+	Restore(ctx context.Context, from io.Reader, key []byte, force bool) (Restored, error)
+
 	Drain(ctx context.Context, node string, draining bool) error
 	RemoveNode(ctx context.Context, node string) error
 }

@@ -31,6 +31,17 @@ type Catalog struct {
 	Paused   map[string]bool       `json:"paused"` // by lane
 	// Held stops all expiry and delivery, as after a restore.
 	Held bool `json:"held,omitempty"`
+	// Restoring is the ID of a backup that is only partly loaded.
+	Restoring string `json:"restoring,omitempty"`
+	// VersionFloor lies below every version that is given from now on.
+	VersionFloor uint64 `json:"version_floor,omitempty"`
+}
+
+// Rewound marks that the cluster's state has gone back to an older one, whose deadlines would reverse
+// payments confirmed since, and whose versions would repeat fencing tokens. No shard gives a version
+// every microsecond, so the time lies above all that the lost state can have given.
+func (c *Catalog) Rewound(now time.Time) {
+	c.Held, c.VersionFloor = true, max(c.VersionFloor, uint64(now.UnixMicro()))
 }
 
 // Origin says who defined a map or queue.

@@ -12,6 +12,7 @@ func (s *Server) ownRoutes() []route {
 		s.transferRoutes(),
 		s.streamRoutes(),
 		s.clusterRoutes(),
+		s.backupRoutes(),
 		s.definitionRoutes(),
 		s.listenerRoutes(),
 		s.queueRoutes(),

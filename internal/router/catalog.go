@@ -41,6 +41,18 @@ func (r *Router) CurrentCatalog(ctx context.Context) (*catalog.Catalog, error) {
 	return r.Catalog()
 }
 
+// Whole fails while the cluster holds only a part of a backup.
+func (r *Router) Whole(ctx context.Context) error {
+	c, err := r.Catalog()
+	if err == nil && c.Restoring != "" {
+		c, err = r.CurrentCatalog(ctx) // it may just have ended
+	}
+	if err == nil && c.Restoring != "" {
+		return api.ErrUnavailable.With("a restore is not complete; if it was interrupted, run it again; nothing was applied")
+	}
+	return err
+}
+
 // catalogFor returns definitions that have a map, if it exists at all. Only those of a map that
 // this node has not heard of need the meta group.
 func (r *Router) catalogFor(ctx context.Context, mapName string) (*catalog.Catalog, error) {

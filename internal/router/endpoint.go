@@ -28,6 +28,7 @@ const (
 	MethodDeadLetters
 	MethodMemory
 	MethodPlugin
+	MethodBackup
 )
 
 // The first byte of a reply.

@@ -28,7 +28,7 @@ const (
 	WaitingRecord
 	DeadRecord
 	callRecord
-	keyedRecord
+	KeyedRecord
 	ticksRecord
 )
 
@@ -48,10 +48,9 @@ type Record struct {
 	result    remembered
 }
 
-// FloorRecord returns a record that lifts a shard's versions to at least version. After state was
-// lost, it keeps fencing tokens from being given twice.
-func FloorRecord(version uint64) Record {
-	return Record{Kind: CountersRecord, counters: counters{version: version}}
+// Timeless returns a CountersRecord without its shard's time, which another cluster must not take on.
+func (record *Record) Timeless() Record {
+	return Record{Kind: CountersRecord, counters: counters{version: record.counters.version, item: record.counters.item}}
 }
 
 // Append appends the record to buffer, behind its length in four bytes.
@@ -71,7 +70,7 @@ func (record *Record) Append(buffer []byte) []byte {
 		outbox.EncodeEntry(&w, record.Entry)
 	case WaitingRecord, DeadRecord:
 		record.Item.Encode(&w)
-	case callRecord, keyedRecord:
+	case callRecord, KeyedRecord:
 		record.result.id.Encode(&w)
 		w.Int(record.result.at)
 		w.Uint(record.result.fingerprint)
@@ -114,7 +113,7 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 		record.Entry = outbox.DecodeEntry(r)
 	case WaitingRecord, DeadRecord:
 		record.Item = outbox.DecodeItem(r)
-	case callRecord, keyedRecord:
+	case callRecord, KeyedRecord:
 		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Text()}
 	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
@@ -124,8 +123,12 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 	return record, r.Close()
 }
 
-// loadAll takes the records of a Load command. Taking them twice changes nothing more.
+// loadAll takes the records of a Load command. Taking them twice changes nothing more, and a repeat
+// that comes after the restore has ended must not undo later writes.
 func (s *State) loadAll(data []byte) error {
+	if s.catalog.Restoring == "" {
+		return nil
+	}
 	from := bufio.NewReader(bytes.NewReader(data))
 	var reader recordReader
 	for {
@@ -163,8 +166,10 @@ func (s *State) load(record *Record) error {
 		return s.outbox.LoadTicks(record.Name, record.Data)
 	case callRecord:
 		s.calls.add(record.result)
-	case keyedRecord:
-		s.keyed.add(record.result)
+	case KeyedRecord:
+		if s.keyed.find(record.result.id) == nil {
+			s.keyed.add(record.result)
+		}
 	case endRecord:
 	}
 	return nil

@@ -92,7 +92,7 @@ func (s *Snapshot) Encode(to io.Writer) error {
 		emit(Record{Kind: callRecord, result: result})
 	}
 	for _, result := range s.keyed.queue {
-		emit(Record{Kind: keyedRecord, result: result})
+		emit(Record{Kind: KeyedRecord, result: result})
 	}
 	emit(Record{Kind: endRecord})
 	return buffered.Flush()

@@ -128,7 +128,7 @@ func (s *State) define(version uint64, data []byte) error {
 	if err != nil {
 		return err
 	}
-	s.catalog = next
+	s.catalog, s.version = next, max(s.version, next.VersionFloor)
 	s.outbox.Define(next.Lanes())
 	for _, name := range slices.Sorted(maps.Keys(next.Maps)) {
 		if err := s.mapNamed(name).define(next); err != nil {
