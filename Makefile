@@ -2,7 +2,7 @@
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build test race lint integration examples faults bench
+.PHONY: build test race lint integration examples faults sabotage bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/paygrid ./cmd/paygrid
@@ -20,6 +20,17 @@ integration:
 
 examples:
 	cd examples/reverser && go test ./...
+
+# Real processes under a seeded schedule of faults; see docs/guarantees.md. Cutting the power takes
+# root, and CI=true makes the lack of that a failure and not a skip.
+FAULTS := 200
+SEED := 0
+faults:
+	CI=true go test ./internal/faults -v -timeout 0 -run 'TestFaults$$' -faults $(FAULTS) -seed $(SEED) -kinds '$(KINDS)'
+
+# Builds paygrid with one promise broken at a time, and fails unless the checks notice.
+sabotage:
+	CI=true go test ./internal/faults -v -timeout 30m -run TestSabotage -sabotage
 
 lint: $(LINT)
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -1,0 +1,197 @@
+package faults
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+)
+
+const (
+	// tryFor is short of most faults, so that a repeat often races the try that it gave up on.
+	tryFor = 1500 * time.Millisecond
+	// mostCalls bounds the calls that one workload has open.
+	mostCalls = 64
+	// dueWithin is how long a healed cluster gets to finish what it owes.
+	dueWithin = 45 * time.Second
+)
+
+// every starts a call at each tick, whether or not earlier ones have ended: callers that are stuck
+// on one node must not keep the others from being tested. It returns when all have ended.
+func every(interval time.Duration, stop <-chan struct{}, call func(number int)) {
+	ticker, places := time.NewTicker(interval), make(chan struct{}, mostCalls)
+	defer ticker.Stop()
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	for number := 0; ; {
+		select {
+		case <-stop:
+			return
+		case <-ticker.C:
+		}
+		if len(places) < cap(places) {
+			places <- struct{}{}
+			own := number
+			number++
+			calls.Go(func() { call(own); <-places })
+		}
+	}
+}
+
+// A records is a history that many calls add to.
+type records[T any] struct {
+	mu  sync.Mutex
+	All []T
+}
+
+func (r *records[T]) add(record T) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.All = append(r.All, record)
+}
+
+func (s *stage) anyMember() *member {
+	serving := *s.serving.Load()
+	return serving[rand.IntN(len(serving))]
+}
+
+// try makes one call through any node. An error that is not among the expected ones is a violation.
+func (s *stage) try(ctx context.Context, within time.Duration, call func(context.Context, *grid.Grid) error) error {
+	ctx, cancel := context.WithTimeout(ctx, within)
+	defer cancel()
+	m := s.anyMember()
+	g := m.pinned
+	if rand.IntN(4) == 0 {
+		g = m.roaming
+	}
+	err := call(ctx, g)
+	if err != nil && !unanswered(err) && !errors.Is(err, grid.ErrLimit) {
+		s.surprise("%s answered: %v", m.Name, err)
+	}
+	return err
+}
+
+func unanswered(err error) bool {
+	return errors.Is(err, grid.ErrUnavailable) || errors.Is(err, grid.ErrUnknown)
+}
+
+// insist repeats a call, which must bear that, until it has an answer. It reports whether that was yes.
+func (s *stage) insist(ctx context.Context, call func(context.Context, *grid.Grid) error) bool {
+	patient, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	var err error
+	if !await(patient, func() bool { err = s.try(patient, tryFor, call); return !unanswered(err) }) && ctx.Err() == nil {
+		s.surprise("a call never got an answer: %v", err)
+	}
+	return err == nil
+}
+
+func (s *stage) surprise(format string, args ...any) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.surprises = append(s.surprises, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
+}
+
+type request struct{ method, path, body, idempotencyKey string }
+
+// A reply is an HTTP answer. Its Code is 0 if none came.
+type reply struct {
+	Code   int
+	ID     string `json:",omitempty"`
+	Status string `json:",omitempty"` // of the payment, if the body was one
+	Detail string `json:",omitempty"`
+}
+
+// insistHTTP repeats a request, which must bear that, until its answer is final or ctx ends. It
+// returns the last answer.
+func (s *stage) insistHTTP(ctx context.Context, q request, final func(reply) bool) (last reply, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
+	defer cancel()
+	for ; ctx.Err() == nil; pause(ctx, 150*time.Millisecond) {
+		if answer := s.ask(ctx, q); answer.Code != 0 {
+			if last = answer; final(last) {
+				return last, nil
+			}
+		}
+	}
+	return last, fmt.Errorf("%s %s got no final answer; the last was %+v", q.method, q.path, last)
+}
+
+func (s *stage) ask(ctx context.Context, q request) reply {
+	ctx, cancel := context.WithTimeout(ctx, 2*tryFor)
+	defer cancel()
+	m := s.anyMember()
+	outgoing, err := http.NewRequestWithContext(ctx, q.method, m.URL+q.path, strings.NewReader(q.body))
+	if err != nil {
+		return reply{}
+	}
+	outgoing.Header.Set("Content-Type", "application/json")
+	if q.idempotencyKey != "" {
+		outgoing.Header.Set("Idempotency-Key", q.idempotencyKey)
+	}
+	response, err := s.web.Do(outgoing)
+	if err != nil {
+		return reply{}
+	}
+	defer response.Body.Close()
+	var body struct {
+		ID, Detail string
+		Status     any // a number in a problem
+	}
+	if json.NewDecoder(response.Body).Decode(&body) != nil && response.ContentLength != 0 {
+		return reply{}
+	}
+	if response.StatusCode == http.StatusInternalServerError {
+		s.surprise("%s answered %s %s with 500: %s", m.Name, q.method, q.path, body.Detail)
+	}
+	status, _ := body.Status.(string)
+	return reply{response.StatusCode, body.ID, status, body.Detail}
+}
+
+// await reports whether condition held before ctx ended.
+func await(ctx context.Context, condition func() bool) bool {
+	for ; !condition(); pause(ctx, 50*time.Millisecond) {
+		if ctx.Err() != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// settle judges again and again, until nothing is wrong or what is due has had its time.
+func settle(ctx context.Context, judge func() Finding) Finding {
+	ctx, cancel := context.WithTimeout(ctx, dueWithin)
+	defer cancel()
+	for {
+		if finding := judge(); len(finding.Violations) == 0 || ctx.Err() != nil {
+			return finding
+		}
+		pause(ctx, 500*time.Millisecond)
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func tally(counts map[string]int) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprint(counts[name], " ", name))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,87 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+)
+
+// An entry is a pending payment in small: put with a deadline, and then removed or left to expire.
+type entry struct {
+	Key      int
+	Earliest time.Time // that it may expire: the TTL, counted from before the first try of the put
+	Removed  bool      // a remove said that it did
+}
+
+// expiries repeats each write under an idempotency key until it has an answer, so that the fate of
+// every entry is known.
+type expiries struct{ records[entry] }
+
+func (w *expiries) run(ctx context.Context, s *stage, stop <-chan struct{}) {
+	every(40*time.Millisecond, stop, func(key int) {
+		ttl := 100*time.Millisecond + rand.N(3*time.Second)
+		e := entry{Key: key, Earliest: time.Now().Add(ttl)}
+		if !s.insist(ctx, func(ctx context.Context, g *grid.Grid) error {
+			return grid.NewMap[int, int](g, "pending").Put(ctx, key, key, grid.TTL(ttl), grid.IdempotencyKey(fmt.Sprint("put ", key)))
+		}) {
+			return
+		}
+		switch key % 3 {
+		case 0:
+			w.add(e)
+			return
+		case 1: // races the deadline
+			pause(ctx, time.Until(e.Earliest)-30*time.Millisecond+rand.N(40*time.Millisecond))
+		default:
+			pause(ctx, rand.N(ttl/2))
+		}
+		if s.insist(ctx, func(ctx context.Context, g *grid.Grid) (err error) {
+			e.Removed, err = grid.NewMap[int, int](g, "pending").Remove(ctx, key, grid.IdempotencyKey(fmt.Sprint("remove ", key)))
+			return err
+		}) {
+			w.add(e)
+		}
+	})
+}
+
+func (w *expiries) check(ctx context.Context, s *stage) Finding {
+	// A removed entry that came back would fire only at its deadline.
+	for _, e := range w.All {
+		pause(ctx, time.Until(e.Earliest.Add(time.Second)))
+	}
+	return settle(ctx, func() Finding { return judgeExpiries(w.All, s.receiver.all()) })
+}
+
+func judgeExpiries(entries []entry, deliveries []delivery) (f Finding) {
+	events, removed, repeated := byValue(deliveries, "expired"), 0, 0
+	for _, e := range entries {
+		fired := events[e.Key]
+		_, handled := firstHandled(fired)
+		repeated += max(handled-1, 0)
+		if e.Removed {
+			removed++
+		}
+		if e.Removed && len(fired) > 0 {
+			f.violated("entry %d was removed, and fired too", e.Key)
+		} else if !e.Removed && handled == 0 {
+			f.violated("entry %d was not removed, and its event was never handled", e.Key)
+		}
+		for _, d := range fired {
+			if d.Arrived.Before(e.Earliest) {
+				f.violated("entry %d fired %v early", e.Key, e.Earliest.Sub(d.Arrived))
+			}
+			if d.ID != fired[0].ID || d.Key != strconv.Itoa(e.Key) {
+				f.violated("entry %d fired as event %s, and as event %s of key %s", e.Key, fired[0].ID, d.ID, d.Key)
+			}
+		}
+	}
+	if removed == 0 || removed == len(entries) {
+		f.violated(showsNothing+"%d of %d entries were removed", removed, len(entries))
+	}
+	f.Summary = fmt.Sprintf("%d entries: %d removed, %d fired, with %d repeats", len(entries), removed, len(entries)-removed, repeated)
+	return f
+}

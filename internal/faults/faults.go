@@ -1,0 +1,160 @@
+// Package faults owns the attempt to prove paygrid's promises false. It runs real processes under a
+// seeded schedule of faults while callers use them, and then holds what the callers, a webhook and
+// the payment hosts saw against the promises.
+//
+// The seed fixes the faults, their order and their lengths. It cannot fix how processes interleave,
+// so a run that fails keeps its history and the nodes' logs.
+package faults
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// patience is how long a cluster with a quorum may take over anything. It is far beyond the usual,
+// so that a busy machine fails no run.
+const patience = 90 * time.Second
+
+// Options describe a run.
+type Options struct {
+	Binary string // of paygrid
+	Dir    string // for the logs and the history
+	Seed   uint64
+	Faults int
+	Kinds  []string // all of Kinds() if empty
+
+	// NewDisk returns a file system for one node. It is called only if the schedule cuts the power.
+	NewDisk func() Disk
+	Logf    func(format string, args ...any)
+}
+
+// A Disk is a folder that can lose what was not synced.
+type Disk struct {
+	Dir      string
+	CutPower func()
+}
+
+// A workload is one kind of caller, and the judge of what it saw. Its exported fields are its history.
+type workload interface {
+	// run starts calls until stop closes, and returns when all have ended.
+	run(ctx context.Context, s *stage, stop <-chan struct{})
+	// check runs on a healed cluster. It waits for what is still due, and then judges.
+	check(ctx context.Context, s *stage) Finding
+}
+
+// showsNothing begins the violation of a check that had nothing to judge, and so must not pass.
+const showsNothing = "the run shows nothing: "
+
+// A Finding is the outcome of one check.
+type Finding struct {
+	Summary    string // what was checked, in numbers
+	Violations []string
+}
+
+func (f *Finding) violated(format string, args ...any) {
+	f.Violations = append(f.Violations, fmt.Sprintf(format, args...))
+}
+
+// A Report is the outcome of a run.
+type Report struct {
+	Findings map[string]Finding
+	// Resumed holds, by kind of fault, how long it took from the loss of a leader until every shard
+	// had taken a write.
+	Resumed map[string][]time.Duration
+}
+
+// Failed reports whether any promise was broken.
+func (r Report) Failed() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Findings)), func(f Finding) bool { return len(f.Violations) > 0 })
+}
+
+func (r Report) String() string {
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(r.Findings)) {
+		finding := r.Findings[name]
+		fmt.Fprintf(&text, "%-10s %d violations; %s\n", name, len(finding.Violations), finding.Summary)
+		for _, violation := range finding.Violations[:min(len(finding.Violations), 5)] {
+			fmt.Fprintf(&text, "           ! %s\n", violation)
+		}
+	}
+	for _, kind := range slices.Sorted(maps.Keys(r.Resumed)) {
+		times := slices.Sorted(slices.Values(r.Resumed[kind]))
+		fmt.Fprintf(&text, "writes resumed after %s of a leader: median %.2f s, at most %.2f s, of %d\n",
+			kind, times[len(times)/2].Seconds(), times[len(times)-1].Seconds(), len(times))
+	}
+	return text.String()
+}
+
+// Run returns an error if it could not set the cluster up. A broken promise is in the report.
+func Run(ctx context.Context, options Options) (Report, error) {
+	rounds, err := schedule(options.Seed, options.Faults, options.Kinds)
+	if err != nil {
+		return Report{}, err
+	}
+	if !cutsPower(rounds) {
+		options.NewDisk = nil
+	}
+	s := &stage{options: options, resumed: map[string][]time.Duration{}}
+	defer s.tearDown()
+	if err := s.setUp(ctx); err != nil {
+		return Report{}, err
+	}
+	workloads := map[string]workload{
+		"keys": &registers{}, "expiry": &expiries{}, "limits": &limits{}, "queue": &tasks{},
+		"cards": &cards{}, "replicas": &replicas{},
+	}
+
+	calling, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	stop := make(chan struct{})
+	var running sync.WaitGroup
+	for _, w := range workloads {
+		running.Go(func() { w.run(calling, s, stop) })
+	}
+	err = s.play(ctx, rounds)
+	if close(stop); err != nil {
+		hangUp()
+	}
+	running.Wait()
+
+	report := Report{Findings: map[string]Finding{}, Resumed: s.resumed}
+	if err == nil {
+		report.Findings = checkAll(ctx, s, workloads)
+		err = s.checkAlive()
+	}
+	report.Findings["service"] = s.finding(err)
+	if !report.Failed() {
+		return report, nil
+	}
+	history, err := json.MarshalIndent(map[string]any{
+		"faults": s.injected, "workloads": workloads, "deliveries": s.receiver.all(), "findings": report.Findings,
+	}, "", " ")
+	return report, errors.Join(err, os.WriteFile(filepath.Join(options.Dir, "history.json"), history, 0o600))
+}
+
+func checkAll(ctx context.Context, s *stage, workloads map[string]workload) map[string]Finding {
+	var (
+		findings = map[string]Finding{}
+		mu       sync.Mutex
+		checking sync.WaitGroup
+	)
+	for name, w := range workloads {
+		checking.Go(func() {
+			finding := w.check(ctx, s)
+			mu.Lock()
+			defer mu.Unlock()
+			findings[name] = finding
+		})
+	}
+	checking.Wait()
+	return findings
+}

@@ -1,0 +1,177 @@
+package faults
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	fewestMembers = 3
+	mostMembers   = 5
+)
+
+// A kind is one way to hurt a cluster. stage.mend undoes them all.
+type kind struct {
+	// inject gets every member in a random order, takes its victims from the front, and names them.
+	inject  func(s *stage, ctx context.Context, members []*member) (string, error)
+	weight  int
+	longest time.Duration // that it is held
+
+	losesNode      bool // the others lose the first member, and must go on without it
+	changesMembers bool // it needs a quorum to begin, and the next fault meets the moves that follow
+	needsDisks     bool
+}
+
+// An election takes about a second and a half, so the holds lie on both sides of one.
+var kinds = map[string]kind{
+	"kill":        {inject: (*stage).killOne, weight: 3, longest: time.Second, losesNode: true},
+	"freeze":      {inject: (*stage).freeze, weight: 2, longest: 2 * time.Second, losesNode: true},
+	"isolate":     {inject: (*stage).isolate, weight: 1, longest: 2 * time.Second, losesNode: true},
+	"terminate":   {inject: (*stage).terminate, weight: 1, longest: time.Second / 2},
+	"kill-two":    {inject: (*stage).killTwo, weight: 1, longest: 2 * time.Second},
+	"kill-all":    {inject: (*stage).killAll, weight: 1, longest: time.Second},
+	"power-loss":  {inject: (*stage).losePower, weight: 1, longest: time.Second / 2, needsDisks: true},
+	"split":       {inject: (*stage).split, weight: 1, longest: 3500 * time.Millisecond},
+	"one-way":     {inject: (*stage).oneWay, weight: 1, longest: 3500 * time.Millisecond},
+	"firewall":    {inject: (*stage).firewall, weight: 1, longest: 3500 * time.Millisecond},
+	"delay":       {inject: (*stage).delay, weight: 1, longest: 3 * time.Second},
+	"reset":       {inject: (*stage).reset, weight: 1, longest: time.Second / 2},
+	"join":        {inject: (*stage).join, weight: 1, longest: time.Second / 2, changesMembers: true},
+	"remove-node": {inject: (*stage).remove, weight: 1, longest: time.Second / 2, changesMembers: true},
+	"drain":       {inject: (*stage).drain, weight: 1, longest: time.Second / 2, changesMembers: true},
+}
+
+func names(members ...*member) string {
+	var all []string
+	for _, m := range members {
+		all = append(all, m.Name)
+	}
+	return strings.Join(all, " ")
+}
+
+func kill(members []*member) (string, error) {
+	for _, m := range members {
+		m.down = m.down || m.Running()
+		_ = m.Signal(syscall.SIGKILL) // it may be down already
+	}
+	for _, m := range members {
+		m.Kill()
+	}
+	return names(members...), nil
+}
+
+func (s *stage) killOne(_ context.Context, m []*member) (string, error) { return kill(m[:1]) }
+func (s *stage) killTwo(_ context.Context, m []*member) (string, error) { return kill(m[:2]) }
+func (s *stage) killAll(_ context.Context, m []*member) (string, error) { return kill(m) }
+
+func (s *stage) losePower(_ context.Context, members []*member) (string, error) {
+	hit, err := kill(members)
+	for _, m := range members {
+		s.disks[m.Name].CutPower()
+	}
+	return hit, err
+}
+
+func (s *stage) freeze(_ context.Context, m []*member) (string, error) {
+	_ = m[0].Signal(syscall.SIGSTOP) // it may be down already
+	return m[0].Name, nil
+}
+
+func (s *stage) terminate(_ context.Context, m []*member) (string, error) {
+	m[0].down = m[0].down || m[0].Running()
+	m[0].stopping = true
+	_ = m[0].Signal(syscall.SIGTERM) // it may be down already
+	return m[0].Name, nil
+}
+
+func (s *stage) isolate(_ context.Context, m []*member) (string, error) {
+	s.impair(m[:1], m[1:], impairment{cut: true})
+	s.impair(m[1:], m[:1], impairment{cut: true})
+	return m[0].Name, nil
+}
+
+// split parts the members in two, except for one that both sides still reach.
+func (s *stage) split(_ context.Context, m []*member) (string, error) {
+	left, right := m[1:1+len(m)/2], m[1+len(m)/2:]
+	s.impair(left, right, impairment{cut: true})
+	s.impair(right, left, impairment{cut: true})
+	return names(left...) + " from " + names(right...), nil
+}
+
+func (s *stage) oneWay(_ context.Context, m []*member) (string, error) {
+	from, to := eitherWay(m)
+	s.impair(from, to, impairment{cut: true})
+	return names(from...) + " to " + names(to...), nil
+}
+
+func (s *stage) firewall(_ context.Context, m []*member) (string, error) {
+	from, to := eitherWay(m)
+	s.impair(from, to, impairment{undialable: true})
+	return names(from...) + " to " + names(to...), nil
+}
+
+func eitherWay(m []*member) (from, to []*member) {
+	if m[0].Name < m[1].Name {
+		return m[:1], m[1:]
+	}
+	return m[1:], m[:1]
+}
+
+// delay is uneven, so that messages from different nodes overtake each other.
+func (s *stage) delay(_ context.Context, m []*member) (string, error) {
+	s.impair(m, m, impairment{delay: 20 * time.Millisecond})
+	s.impair(m[:1], m[1:], impairment{delay: 400 * time.Millisecond})
+	return m[0].Name, nil
+}
+
+func (s *stage) reset(context.Context, []*member) (string, error) {
+	s.network.reset()
+	return "every connection", nil
+}
+
+func (s *stage) impair(from, to []*member, with impairment) {
+	for _, a := range from {
+		for _, b := range to {
+			s.network.impair(link{a.Name, b.Name}, with)
+		}
+	}
+}
+
+func staying(members []*member) []*member {
+	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.removed })
+}
+
+func (s *stage) join(ctx context.Context, members []*member) (string, error) {
+	if len(staying(members)) >= mostMembers {
+		return s.remove(ctx, members)
+	}
+	node, err := s.cluster.Add(ctx)
+	if err != nil {
+		return "", err
+	}
+	return "adds " + node.Name, s.enrol(ctx, node)
+}
+
+func (s *stage) remove(ctx context.Context, members []*member) (string, error) {
+	if members = staying(members); len(members) <= fewestMembers {
+		return s.join(ctx, members)
+	}
+	members[0].removed = true
+	s.publishMembers()
+	return "removes " + members[0].Name, s.command(ctx, http.MethodDelete, "/v1/nodes/"+members[0].Name)
+}
+
+// drain also lets the node that was drained last take its share again.
+func (s *stage) drain(ctx context.Context, members []*member) (string, error) {
+	if s.drained != nil && !s.drained.removed {
+		if err := s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/undrain"); err != nil {
+			return "", err
+		}
+	}
+	s.drained = staying(members)[0]
+	return s.drained.Name, s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/drain")
+}

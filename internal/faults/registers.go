@@ -1,0 +1,148 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+
+	"github.com/paygrid/paygrid/grid"
+)
+
+const (
+	liveKeys = 8
+	// The search for an order doubles with each write that is open or whose outcome is unknown. So a
+	// key takes only a few at once, and gives way to a new one before it has many.
+	mostOpenWrites    = 3
+	mostUnknownWrites = 6
+	mostOperations    = 200
+	// readFor outlasts a freeze, so that a leader wakes to reads that came after its successor's writes.
+	readFor = 6 * time.Second
+)
+
+// registers reads and writes a few keys through all nodes at once.
+type registers struct {
+	mu        sync.Mutex
+	live      [liveKeys]register
+	Histories map[string][]operation
+}
+
+type register struct {
+	generation, open, unknown, operations int
+	lastSeen                              int
+}
+
+func (w *registers) run(ctx context.Context, s *stage, stop <-chan struct{}) {
+	w.Histories = map[string][]operation{}
+	var readers sync.WaitGroup
+	readers.Go(func() {
+		every(15*time.Millisecond, stop, func(int) { w.call(ctx, s, operation{Kind: "get"}) })
+	})
+	every(25*time.Millisecond, stop, func(number int) {
+		w.call(ctx, s, operation{Kind: []string{"put", "put", "put", "swap", "swap", "remove"}[rand.IntN(6)], Value: number + 1})
+	})
+	readers.Wait()
+}
+
+func (w *registers) call(ctx context.Context, s *stage, op operation) {
+	index, writes := rand.IntN(liveKeys), op.Kind != "get"
+	w.mu.Lock()
+	r := &w.live[index]
+	if r.unknown >= mostUnknownWrites || r.operations >= mostOperations {
+		*r = register{generation: r.generation + 1}
+	}
+	if writes && r.open >= mostOpenWrites {
+		w.mu.Unlock()
+		return
+	} else if writes {
+		r.open, op.Old = r.open+1, r.lastSeen
+	}
+	generation := r.generation
+	w.mu.Unlock()
+
+	op, err := w.perform(ctx, s, fmt.Sprint("key-", index, "-", generation), op)
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if r.generation != generation {
+		return
+	}
+	if writes {
+		r.open--
+	}
+	if op.Unknown {
+		r.unknown++
+	} else if r.operations++; err == nil && op.Value != 0 {
+		r.lastSeen = op.Value
+	}
+}
+
+// perform leaves a write that was reported as not applied out of the history, so a read that
+// returns its value has no explanation.
+func (w *registers) perform(ctx context.Context, s *stage, key string, op operation) (operation, error) {
+	within := tryFor
+	if op.Kind == "get" {
+		within = readFor
+	}
+	op.Called = time.Now()
+	err := s.try(ctx, within, func(ctx context.Context, g *grid.Grid) (err error) {
+		switch m := grid.NewMap[string, int](g, "registers"); op.Kind {
+		case "get":
+			op.Value, _, err = m.Get(ctx, key)
+		case "put":
+			err = m.Put(ctx, key, op.Value)
+		case "swap":
+			op.Done, err = m.CompareAndSwap(ctx, key, op.Old, op.Value)
+		case "remove":
+			op.Done, err = m.Remove(ctx, key)
+		}
+		return err
+	})
+	op.Returned, op.Unknown = time.Now(), op.Kind != "get" && errors.Is(err, grid.ErrUnknown)
+	if err == nil || op.Unknown {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.Histories[key] = append(w.Histories[key], op)
+	}
+	return op, err
+}
+
+// check reads each key once more, so that the last write to it must have lasted to the end.
+func (w *registers) check(ctx context.Context, s *stage) (f Finding) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	operations, unknown := 0, 0
+	for _, key := range slices.Sorted(maps.Keys(w.Histories)) {
+		if !await(ctx, func() bool { _, err := w.perform(ctx, s, key, operation{Kind: "get"}); return err == nil }) {
+			f.violated("%s could not be read at the end", key)
+		}
+		for _, op := range w.Histories[key] {
+			if operations++; op.Unknown {
+				unknown++
+			}
+		}
+		switch result, info := linearize(w.Histories[key]); result {
+		case porcupine.Ok:
+		case porcupine.Unknown:
+			f.violated("porcupine did not finish with %s", key)
+		default:
+			page := filepath.Join(s.options.Dir, key+".html")
+			if err := porcupine.VisualizePath(registerModel, info, page); err != nil {
+				page = err.Error()
+			}
+			f.violated("the history of %s is not linearizable: %s", key, page)
+		}
+	}
+	if operations == unknown {
+		f.violated(showsNothing + "no call was answered")
+	}
+	f.Summary = fmt.Sprintf("%d operations on %d keys, %d of them writes with an unknown outcome", operations, len(w.Histories), unknown)
+	return f
+}

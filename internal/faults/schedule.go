@@ -1,0 +1,103 @@
+package faults
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// A fault is one step of the schedule.
+type fault struct {
+	kind   string
+	choice int           // picks the victims, among the nodes that there are by then
+	hold   time.Duration // until the next step
+}
+
+// A round is faults that overlap. After it everything is mended, and every node must serve again.
+type round []fault
+
+// Kinds returns the names of the faults.
+func Kinds() []string { return slices.Sorted(maps.Keys(kinds)) }
+
+// schedule deals the kinds like cards, so that a short run meets as many as it can.
+func schedule(seed uint64, count int, names []string) ([]round, error) {
+	if len(names) == 0 {
+		names = Kinds()
+	}
+	for _, name := range names {
+		if kinds[name].inject == nil {
+			return nil, fmt.Errorf("there is no fault %q; there are %v", name, Kinds())
+		}
+	}
+	random := rand.New(rand.NewPCG(seed, 0))
+	var rounds []round
+	var deck []string
+	for range count {
+		if len(deck) == 0 {
+			for _, name := range names {
+				deck = append(deck, slices.Repeat([]string{name}, kinds[name].weight)...)
+			}
+			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		}
+		k := kinds[deck[0]]
+		next := fault{kind: deck[0], choice: random.IntN(1 << 20), hold: time.Duration(random.Int64N(int64(k.longest)))}
+		deck = deck[1:]
+		overlap := random.IntN(3) == 0
+		if last := len(rounds) - 1; last >= 0 && !k.changesMembers && len(rounds[last]) == 1 && (overlap || kinds[rounds[last][0].kind].changesMembers) {
+			rounds[last] = append(rounds[last], next)
+		} else {
+			rounds = append(rounds, round{next})
+		}
+	}
+	return rounds, nil
+}
+
+func cutsPower(rounds []round) bool {
+	return slices.ContainsFunc(slices.Concat(rounds...), func(f fault) bool { return kinds[f.kind].needsDisks })
+}
+
+// An injection is a fault as it happened.
+type injection struct {
+	At      time.Time
+	Kind    string
+	Victims string
+}
+
+// play returns an error if the cluster stopped serving, or a node ended by itself.
+func (s *stage) play(ctx context.Context, rounds []round) error {
+	for _, r := range rounds {
+		pause(ctx, 300*time.Millisecond) // for callers to get something to lose
+		for i, f := range r {
+			if err := s.inject(ctx, f, i == 0); err != nil {
+				return fmt.Errorf("fault %d (%s): %w", len(s.injected), f.kind, err)
+			}
+		}
+		if err := s.mend(ctx); err != nil {
+			return fmt.Errorf("after fault %d: %w", len(s.injected), err)
+		}
+	}
+	return ctx.Err()
+}
+
+// inject causes one fault. If that takes a leader from a whole cluster, the rest must carry on.
+func (s *stage) inject(ctx context.Context, f fault, whole bool) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	k, victims := kinds[f.kind], s.lineUp(f.choice)
+	measured := k.losesNode && whole && s.putLeaderFirst(ctx, victims)
+	began := time.Now()
+	hit, err := k.inject(s, ctx, victims)
+	s.injected = append(s.injected, injection{began, f.kind, hit})
+	s.options.Logf("%s fault %d: %s %s", began.Format("15:04:05.000"), len(s.injected), f.kind, hit)
+	if err == nil && measured {
+		if err = s.awaitWrites(ctx, victims[1]); err == nil {
+			s.resumed[f.kind] = append(s.resumed[f.kind], time.Since(began))
+		}
+		f.hold /= 3
+	}
+	pause(ctx, f.hold)
+	return err
+}
