@@ -2,14 +2,17 @@ package listeners_test
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/node"
 )
 
 func TestEventsOutliveTheNodeWhoseHandlerIsRunning(t *testing.T) {
@@ -118,27 +121,42 @@ func TestACrashIsNotAFailedAttempt(t *testing.T) {
 
 func TestAfterAGracefulStopOnlyTheStalledTaskRunsAgain(t *testing.T) {
 	var runs record[string]
-	var restarted atomic.Bool
-	options := gridtest.Options{Nodes: 1, Config: "node: {stop_timeout: 500ms}"}
-	c := startWith(t, options, func(g *grid.Grid, _ string) error {
-		return grid.NewQueue[string](g, "q").Handle(func(ctx context.Context, job grid.Job[string]) error {
-			if runs.add(job.Value); job.Value == "b2" && !restarted.Load() {
+	settings, err := config.Parse("grid.yaml", []byte("cluster: {shards: 1}"))
+	must(t, err)
+	settings.Node.DataDir, settings.Node.ClusterAddr, settings.Node.HTTPAddr = t.TempDir(), "127.0.0.1:0", ""
+	// run returns a node's queue, and a stop that gives handlers only a second.
+	run := func(stalling string) (*grid.Queue[string], func()) {
+		n, err := node.Start(t.Context(), settings, node.Options{Logger: slog.New(slog.DiscardHandler)})
+		must(t, err)
+		queue := grid.NewQueue[string](n.Grid(), "q")
+		must(t, queue.Handle(func(ctx context.Context, job grid.Job[string]) error {
+			if runs.add(job.Value); job.Value == stalling {
 				<-ctx.Done()
 			}
 			return ctx.Err()
-		})
-	})
-	_, err := grid.NewQueue[string](c.Grid(), "q").EnqueueMany(t.Context(), []grid.Task[string]{
+		}))
+		return queue, func() {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			must(t, n.Stop(ctx))
+		}
+	}
+	queue, stop := run("b2")
+	_, err = queue.EnqueueMany(t.Context(), []grid.Task[string]{
 		{Key: "a", Value: "a1"}, {Key: "b", Value: "b1"}, {Key: "b", Value: "b2"}, {Key: "a", Value: "a2"},
 	})
 	must(t, err)
 	runs.await(t, 4)
-	c.Node(0).Stop()
-	restarted.Store(true)
-	c.Node(0).Restart()
-	awaitLane(t, c, "q", 0, 0)
-	if again := runs.all()[4:]; !slices.Equal(again, []string{"b2"}) {
-		t.Errorf("%v ran again", again)
+	stop()
+
+	queue, stop = run("")
+	defer stop()
+	// Whatever is left of a key runs before a task that is added now.
+	_, err = queue.EnqueueMany(t.Context(), []grid.Task[string]{{Key: "a", Value: "a3"}, {Key: "b", Value: "b3"}})
+	must(t, err)
+	gridtest.Eventually(t, "the new tasks", func() bool { return slices.Contains(runs.all(), "a3") && slices.Contains(runs.all(), "b3") })
+	if later := slices.Sorted(slices.Values(runs.all()[4:])); !slices.Equal(later, []string{"a3", "b2", "b3"}) {
+		t.Errorf("%v ran after the start", later)
 	}
 }
 

@@ -114,22 +114,35 @@ func (l *lineup) change(old, next *outbox.Item) {
 func (l *lineup) replace(line uint64, old, next *outbox.Item) {
 	if next == nil {
 		l.lines.Delete(place{line: line, id: old.ID})
-		if until, ok := l.urged[line]; ok && old.ID >= max(until[0], until[1]) {
-			delete(l.urged, line)
+		if until, ok := l.urged[line]; ok {
+			if head := l.head(line); head == nil || head.ID > max(until[0], until[1]) {
+				delete(l.urged, line)
+			}
 		}
 		return
 	}
-	if rank := rankOf(next); old == nil && next.Type == api.Task {
-		l.lines.Descend(place{line: line, id: next.ID - 1}, func(ahead place) bool {
-			if ahead.line == line && rankOf(ahead.item) > rank {
-				until := l.urged[line]
-				until[rank] = max(until[rank], next.ID)
-				l.urged[line] = until
-			}
+	if old == nil && next.Type == api.Task {
+		l.lines.Descend(place{line: line, id: next.ID}, func(ahead place) bool {
+			l.urge(ahead, place{line, next.ID, next})
+			return false
+		})
+	}
+	if old == nil && next.Type == api.Task && next.Turn > 1 { // a dead letter returns to its old place
+		l.lines.Ascend(place{line: line, id: next.ID}, func(behind place) bool {
+			l.urge(place{line, next.ID, next}, behind)
 			return false
 		})
 	}
 	l.lines.Set(place{line, next.ID, next})
+}
+
+// urge takes two neighbours, and has the first run as soon as the second would.
+func (l *lineup) urge(ahead, behind place) {
+	if rank := rankOf(behind.item); ahead.line == behind.line && rankOf(ahead.item) > rank {
+		until := l.urged[ahead.line]
+		until[rank] = max(until[rank], behind.id)
+		l.urged[ahead.line] = until
+	}
 }
 
 // admit files an item that is neither out nor filed, if there is one, and offers its line's head.
@@ -148,15 +161,20 @@ func (l *lineup) admit(line uint64, item *outbox.Item) {
 }
 
 // idleHead returns the first item of a line that is not busy, or nil.
-func (l *lineup) idleHead(line uint64) (head *outbox.Item) {
-	if line != 0 && l.busy[line] == 0 {
-		l.lines.Ascend(place{line: line}, func(first place) bool {
-			if first.line == line {
-				head = first.item
-			}
-			return false
-		})
+func (l *lineup) idleHead(line uint64) *outbox.Item {
+	if line == 0 || l.busy[line] > 0 {
+		return nil
 	}
+	return l.head(line)
+}
+
+func (l *lineup) head(line uint64) (head *outbox.Item) {
+	l.lines.Ascend(place{line: line}, func(first place) bool {
+		if first.line == line {
+			head = first.item
+		}
+		return false
+	})
 	return head
 }
 

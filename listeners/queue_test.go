@@ -69,7 +69,7 @@ func TestTheLimitsOfAQueueHoldForTheCluster(t *testing.T) {
 		}
 		running.await(t, 5)
 		c.Advance(30 * time.Minute) // a long task is no reason for a second delivery
-		expect[any](t, c, 204, "PUT /v1/definitions", fmt.Sprintf(limitedQueues, 11))
+		expect[any](t, c, 204, "PUT /v1/config", fmt.Sprintf(limitedQueues, 11))
 		running.await(t, 11)
 		for range 30 {
 			release <- struct{}{}
