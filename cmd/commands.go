@@ -11,6 +11,7 @@ func (c *cli) commands() []*cobra.Command {
 		c.mapCommand(),
 		c.watchCommand(),
 		c.listenerCommand(),
+		c.queueCommand(),
 		c.limitCommand(),
 		c.configCommand(),
 		c.nodeCommand(),

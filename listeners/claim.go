@@ -2,8 +2,6 @@ package listeners
 
 import (
 	"context"
-	"math/rand/v2"
-	"sync"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/api"
@@ -17,12 +15,6 @@ const (
 	// grantPatience is how long even a claim that does not wait gives a ready task to get its grant.
 	grantPatience = 250 * time.Millisecond
 )
-
-// readiness is what a node has for outside workers.
-type readiness struct {
-	Served bool // by a handler or a webhook, so there is nothing to claim
-	Tasks  [ranks]int
-}
 
 type claimRequest struct {
 	Queue          string
@@ -65,44 +57,10 @@ func (e *Engine) Claim(ctx context.Context, queue string, most int, lease, wait 
 	}
 }
 
-// askReadiness returns the leaders that answered, in an order that favours none.
-func (e *Engine) askReadiness(ctx context.Context, queue string) (nodes []string, ready []*readiness) {
-	leaders := e.leaders()
-	answers := make([]*readiness, len(leaders))
-	var asking sync.WaitGroup
-	for i, node := range leaders {
-		asking.Go(func() { answers[i], _ = ask[readiness](ctx, e, node, methodReady, peerTimeout, queue) })
-	}
-	asking.Wait()
-	for _, i := range rand.Perm(len(leaders)) {
-		if answers[i] != nil {
-			nodes, ready = append(nodes, leaders[i]), append(ready, answers[i])
-		}
-	}
-	return nodes, ready
-}
-
 // claimable reports whether a queue is for outside workers. A plugin's is not, even in the moment
 // before the plugin registers its handler.
 func (e *Engine) claimable(queue *catalog.Lane) bool {
 	return queue.Owner == "" && queue.Handler == "" && e.handlerFor(queue) == nil
-}
-
-func (e *Engine) answerReady(_ string, queue *string) (*readiness, error) {
-	answer := new(readiness)
-	if p := e.queuePool(*queue); p != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		answer.Served = !e.claimable(p.lane)
-		for _, s := range p.schedules {
-			for rank, ready := range s.ready {
-				if s.open() {
-					answer.Tasks[rank] += ready.Len()
-				}
-			}
-		}
-	}
-	return answer, nil
 }
 
 func (e *Engine) answerClaim(_ string, request *claimRequest) (*[]api.LeasedTask, error) {

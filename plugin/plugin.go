@@ -121,6 +121,8 @@ type CLI interface {
 	// Call sends a request to the node that --server names, with the operator's token. body, unless
 	// nil, is sent as JSON, and the answer is decoded into answer, unless nil. A refusal is a *Problem.
 	Call(ctx context.Context, method, path string, body, answer any) error
+	// Upload is Call for a POST of a file of any size, or of standard input for "-".
+	Upload(ctx context.Context, path, file string, answer any) error
 	// Print writes value as JSON under --output json, and otherwise the table, whose first row is
 	// its header.
 	Print(value any, table [][]string) error

@@ -13,6 +13,20 @@ type Leases interface {
 	// Settle reports on leased tasks. It returns the receipts that are no longer good, because their
 	// tasks were settled or have passed to other workers.
 	Settle(ctx context.Context, queue string, receipts []string, report Report) (lost []string, err error)
+	// Activity describes any queue, whoever runs its tasks.
+	Activity(ctx context.Context, queue string) Activity
+}
+
+// Activity is what the leaders that answered are doing with a queue, and the limits they work under.
+type Activity struct {
+	Running int `json:"running" doc:"Handler calls and leases"`
+	Ready   struct {
+		High   int `json:"high"`
+		Normal int `json:"normal"`
+		Low    int `json:"low"`
+	} `json:"ready" doc:"Tasks that wait only for a worker"`
+	Concurrency int     `json:"concurrency"`
+	Rate        float64 `json:"rate,omitempty"`
 }
 
 // A LeasedTask is a task that an outside worker holds.

@@ -27,6 +27,12 @@ type Queues struct {
 	Queues []api.LaneStats `json:"queues"`
 }
 
+// QueueStats describes one queue.
+type QueueStats struct {
+	api.LaneStats
+	api.Activity
+}
+
 // A Task is a task to add.
 type Task struct {
 	Key
@@ -44,7 +50,7 @@ type Accepted struct {
 func (s *Server) queueRoutes() []route {
 	return slices.Concat([]route{
 		{pattern: "GET /v1/queues", summary: "List queues with their backlogs", anyScope: true, answer: Queues{}, handle: s.listQueues},
-		{pattern: "GET " + queuePath, summary: "Describe a queue's backlog", answer: api.LaneStats{}, handle: s.describeQueue},
+		{pattern: "GET " + queuePath, summary: "Describe a queue's backlog", answer: QueueStats{}, handle: s.describeQueue},
 		{
 			pattern: "POST " + queuePath + "/tasks", summary: "Add one task, or JSON Lines of them up to the first bad line",
 			role: access.Write, params: []param{idempotencyParam}, streamed: true, body: media{jsonLines, Task{}},
@@ -79,7 +85,7 @@ func (s *Server) describeQueue(c *call) error {
 	if i < 0 {
 		return api.ErrNotFound.With("there is no queue %s; paygrid queue list shows those that exist", name)
 	}
-	return c.reply(all[i], nil)
+	return c.reply(QueueStats{all[i], s.options.Leases.Activity(c.ctx, name)}, nil)
 }
 
 func (t *Task) op(queue string) (command.Op, error) {
