@@ -4,10 +4,12 @@ package main
 import (
 	"github.com/paygrid/paygrid/cmd"
 	"github.com/paygrid/paygrid/plugins/cardpay"
+	"github.com/paygrid/paygrid/plugins/push"
 )
 
 func main() {
 	cmd.Main(
 		cardpay.New(),
+		push.New(),
 	)
 }

@@ -1,0 +1,129 @@
+package push
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/push/internal/simulator"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A site is a cluster and the simulator that it sends to.
+type site struct {
+	*gridtest.Cluster
+	fcm *simulator.Service
+}
+
+// start passes each request to the simulator through intercept, if there is one.
+func start(t *testing.T, settings string, options simulator.Options, intercept func(*http.Request) (status int)) *site {
+	t.Helper()
+	server := httptest.NewUnstartedServer(nil)
+	t.Cleanup(server.Close)
+	file := filepath.Join(t.TempDir(), "key.json")
+	account, err := simulatedAccount(file, server.Listener.Addr().String())
+	must(t, err)
+	service, err := simulator.New(account, options)
+	must(t, err)
+	server.Config.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if intercept != nil {
+			if status := intercept(r); status != 0 {
+				w.WriteHeader(status)
+				return
+			}
+		}
+		service.ServeHTTP(w, r)
+	})
+	server.Start()
+	return &site{fcm: service, Cluster: gridtest.Start(t, gridtest.Options{
+		Config:  fmt.Sprintf("cluster: {shards: 3}\nplugins: {push: {credentials_file: %q, endpoint: %q, %s}}", file, server.URL, settings),
+		Plugins: func() []plugin.Plugin { return []plugin.Plugin{New()} },
+	})}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func write(t *testing.T, content string) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(file, []byte(content), 0o600))
+	return file
+}
+
+// messages returns lines for the targets prefix0, prefix1 and so on.
+func messages(prefix string, n int) string {
+	var lines strings.Builder
+	for i := range n {
+		fmt.Fprintf(&lines, `{"token":"%s%d","notification":{"title":"Sale"}}`+"\n", prefix, i)
+	}
+	return lines.String()
+}
+
+// ask posts body to a path under the campaigns, or gets the path if there is none.
+func ask[A any](t *testing.T, s *site, status int, path, body string) (answer A) {
+	t.Helper()
+	method, nodes := http.MethodPost, s.Nodes()
+	if body == "" {
+		method = http.MethodGet
+	}
+	request, err := http.NewRequestWithContext(t.Context(), method,
+		nodes[slices.IndexFunc(nodes, (*gridtest.Node).Running)].URL()+campaignsPath+path, strings.NewReader(body))
+	must(t, err)
+	request.Close = true
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	must(t, err)
+	if response.StatusCode != status {
+		t.Fatalf("%s %s: got %d %s, want %d", method, path, response.StatusCode, data, status)
+	}
+	must(t, json.Unmarshal(data, &answer))
+	return answer
+}
+
+// awaitEnd waits until nothing of a campaign waits, and compares its counts.
+func (s *site) awaitEnd(t *testing.T, id string, want progress) {
+	t.Helper()
+	var got progress
+	gridtest.Eventually(t, "the end of "+id, func() bool {
+		got = ask[progress](t, s, http.StatusOK, "/"+id, "")
+		return got.Waiting == 0
+	})
+	if want.ID, want.Created = id, got.Created; got != want {
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+}
+
+// awaitRest waits until the queue has no task running or ready, and so many that are not yet due.
+func (s *site) awaitRest(t *testing.T, pending int) {
+	t.Helper()
+	gridtest.Eventually(t, "the queue to rest", func() bool {
+		response, err := http.Get(s.Node(0).URL() + "/v1/queues/push")
+		must(t, err)
+		defer response.Body.Close()
+		var stats struct {
+			Pending, Running int
+			Ready            struct{ Normal int }
+		}
+		must(t, json.NewDecoder(response.Body).Decode(&stats))
+		return stats.Pending == pending && stats.Running+stats.Ready.Normal == 0
+	})
+}

@@ -1,0 +1,71 @@
+// Package push owns campaigns of push notifications: it queues them, sends them over FCM, and
+// counts what became of each.
+//
+// A notification may be sent twice, but is counted once. It is queued in one transaction with an
+// entry that marks it as waiting, and its outcome is counted in another that needs to remove that
+// entry. A transaction covers one slot, so a campaign is dealt out over stripes, each of which has
+// a slot and counters of its own.
+package push
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/push/internal/fcm"
+)
+
+const queueName = "push"
+
+// New returns the plugin. It does nothing unless grid.yaml has a section plugins.push.
+func New() plugin.Plugin { return &pushPlugin{settings: defaultSettings()} }
+
+type pushPlugin struct {
+	settings settings
+	client   *fcm.Client // nil unless started
+}
+
+func (*pushPlugin) Name() string { return "push" }
+
+func (p *pushPlugin) Configure(section config.Section) error {
+	if !section.Present() {
+		return nil
+	}
+	return section.Decode(&p.settings)
+}
+
+func (p *pushPlugin) Start(ctx context.Context, host plugin.Host) error {
+	if !host.Config().Present() {
+		return nil
+	}
+	s, g := &p.settings, host.Grid()
+	st := &store{
+		grid: g, now: host.Now,
+		campaigns: grid.NewMap[string, campaign](g, "push.campaigns"), parts: grid.NewMap[string, part](g, "push.parts"),
+		waiting: grid.NewMap[string, string](g, "push.waiting"), counts: grid.NewMap[string, int](g, "push.counts"),
+		failures: grid.NewMap[string, failureRecord](g, "push.failures"), queue: grid.NewQueue[notification](g, queueName),
+	}
+	kept := config.Map{TTL: s.Retention}
+	if err := cmp.Or(
+		host.DeclareMap(ctx, st.campaigns.Name(), kept),
+		host.DeclareMap(ctx, st.parts.Name(), kept),
+		host.DeclareMap(ctx, st.counts.Name(), kept),
+		host.DeclareMap(ctx, st.failures.Name(), config.Map{TTL: s.Retention, Indexes: []config.Index{{Fields: []string{"run"}}}}),
+		host.DeclareMap(ctx, st.waiting.Name(), config.Map{}),
+		host.DeclareQueue(ctx, queueName, s.queue()),
+		st.serveHTTP(host),
+	); err != nil {
+		return err
+	}
+	p.client = fcm.NewClient(s.account, s.Endpoint, s.Concurrency, s.Timeout, host.Now)
+	return st.queue.Handle((&sender{store: st, client: p.client, attempts: s.Retry.Attempts, logger: host.Logger()}).send)
+}
+
+func (p *pushPlugin) Stop(context.Context) error {
+	if p.client != nil {
+		p.client.Close()
+	}
+	return nil
+}

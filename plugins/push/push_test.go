@@ -1,0 +1,221 @@
+package push
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/push/internal/simulator"
+)
+
+func TestCampaigns(t *testing.T) {
+	t.Parallel()
+	s := start(t, "retry: {backoff: 1ms}", simulator.Options{}, nil)
+	requests := func(t *testing.T, want int) (check func()) {
+		before := s.fcm.Stats().Requests
+		return func() {
+			if got := s.fcm.Stats().Requests - before; got != want {
+				t.Errorf("FCM got %d requests, want %d", got, want)
+			}
+		}
+	}
+
+	t.Run("retry only what may pass, and list the rest", func(t *testing.T) {
+		defer requests(t, 1+2+4+4+4+30)()
+		var body string
+		for _, prefix := range []string{"good", "flaky", "internal", "unavailable", "invalid", "mismatch", "missing", "unregistered-"} {
+			body += messages(prefix, 1)
+		}
+		ask[receipt](t, s, 202, "/mixed", body)
+		ask[receipt](t, s, 202, "/stale?priority=low", strings.ReplaceAll(messages("unregistered", 30), "token", "fid"))
+		s.awaitEnd(t, "mixed", progress{State: "done", Queued: 8, Sent: 2, Failed: 6, DeadTokens: 1})
+		s.awaitEnd(t, "stale", progress{State: "done", Queued: 30, Failed: 30, DeadTokens: 30})
+
+		var got []string
+		for _, f := range ask[failurePage](t, s, 200, "/mixed/failures", "").Failures {
+			got = append(got, fmt.Sprint(f.Line, " ", f.Target, " ", f.Code, " ", f.Attempts))
+		}
+		if slices.Sort(got); !slices.Equal(got, []string{
+			"3 internal0 INTERNAL 4", "4 unavailable0 UNAVAILABLE 4", "5 invalid0 INVALID_ARGUMENT 1",
+			"6 mismatch0 SENDER_ID_MISMATCH 1", "7 missing0 HTTP_404 1", "8 unregistered-0 UNREGISTERED 1",
+		}) {
+			t.Errorf("failures: %q", got)
+		}
+		if got := ask[tokenPage](t, s, 200, "/mixed/dead-tokens", "").Tokens; !slices.Equal(got, []string{"unregistered-0"}) {
+			t.Errorf("dead tokens: %q", got)
+		}
+		first := ask[tokenPage](t, s, 200, "/stale/dead-tokens?limit=20", "")
+		rest := ask[tokenPage](t, s, 200, "/stale/dead-tokens?cursor="+first.Next, "")
+		if all := slices.Sorted(slices.Values(append(first.Tokens, rest.Tokens...))); len(slices.Compact(all)) != 30 || rest.Next != "" {
+			t.Errorf("pages of dead tokens: %+v, %+v", first, rest)
+		}
+		if list := ask[campaignList](t, s, 200, "", "").Campaigns; len(list) != 2 || list[0].Queued+list[1].Queued != 38 {
+			t.Errorf("campaigns: %+v", list)
+		}
+	})
+
+	t.Run("stop at a bad line, and resume without a repeat", func(t *testing.T) {
+		defer requests(t, 700)()
+		head, tail := messages("a", 300), messages("b", 400)
+		problem := ask[plugin.Problem](t, s, 400, "/resumed", head+`{"token":"c","data":{"n":1}}`+"\n"+tail)
+		if !strings.HasPrefix(problem.Message, "line 301: data") || !strings.Contains(problem.Message, "accepted: 300;") {
+			t.Errorf("got %s", problem.Message)
+		}
+		s.awaitEnd(t, "resumed", progress{State: "incomplete", Queued: 300, Sent: 300})
+		asSaved := "\ufeff" + strings.ReplaceAll(head+tail, "\n", "\r\n\r\n")
+		for _, added := range []int{400, 0} {
+			if got := ask[receipt](t, s, 202, "/resumed", asSaved); got != (receipt{"resumed", 700, added}) {
+				t.Errorf("got %+v, want %d added", got, added)
+			}
+		}
+		ask[plugin.Problem](t, s, 409, "/resumed", messages("other", 2000))
+		s.awaitEnd(t, "resumed", progress{State: "done", Queued: 700, Sent: 700})
+	})
+
+	t.Run("that are wrong from the start leave nothing", func(t *testing.T) {
+		for body, want := range map[string]string{
+			"\n":                          "expected JSON Lines",
+			`{"data":{"a":"b"}}`:          "exactly one of",
+			`{"token":"a","topic":"b"}`:   "exactly one of",
+			`{"token":"a","title":"b"}`:   `unknown field "title"`,
+			`[{"token":"a"}]`:             "expected a JSON object",
+			`{"token":"a"}{"token":"b"}`:  "line of its own",
+			"{\"token\":\"caf\xe9\"}":     "not UTF-8",
+			"token,title\nabc,Sale today": "one message on each line",
+		} {
+			if got := ask[plugin.Problem](t, s, 400, "/wrong", body); !strings.Contains(got.Message, want) {
+				t.Errorf("%q: got %s, want %s", body, got.Message, want)
+			}
+		}
+		ask[any](t, s, 413, "/wrong", messages(strings.Repeat("x", maxLine), 1))
+		ask[any](t, s, 400, "/wrong?priority=urgent", messages("a", 1))
+		ask[any](t, s, 400, "/wrong?prio=high", messages("a", 1))
+		ask[any](t, s, 404, "/wrong", "")
+	})
+
+	t.Run("are forgotten after their retention, and their IDs start afresh", func(t *testing.T) {
+		s.Advance(defaultSettings().Retention + time.Minute)
+		ask[any](t, s, 404, "/mixed", "")
+		ask[receipt](t, s, 202, "/mixed", messages("again", 3))
+		s.awaitEnd(t, "mixed", progress{State: "done", Queued: 3, Sent: 3})
+		if tokens := s.fcm.Stats().Tokens; tokens > 3 {
+			t.Errorf("three nodes fetched %d access tokens", tokens)
+		}
+	})
+}
+
+func TestWaiting(t *testing.T) {
+	t.Parallel()
+	var tokenDown atomic.Bool
+	var tokenTries atomic.Int64
+	s := start(t, "concurrency: 4, retry: {attempts: 2, backoff: 1ms}", simulator.Options{RetryAfter: time.Hour}, func(r *http.Request) int {
+		if r.URL.Path == "/token" && tokenDown.Load() {
+			tokenTries.Add(1)
+			return http.StatusInternalServerError
+		}
+		return 0
+	})
+
+	t.Run("for an access token spends no attempt", func(t *testing.T) {
+		tokenDown.Store(true)
+		ask[receipt](t, s, 202, "/token", messages("good", 1))
+		gridtest.Eventually(t, "three tries", func() bool { s.Advance(tokenWait); return tokenTries.Load() >= 3 })
+		tokenDown.Store(false)
+		gridtest.Eventually(t, "the request", func() bool { s.Advance(tokenWait); return s.fcm.Stats().Requests == 1 })
+		s.awaitEnd(t, "token", progress{State: "done", Queued: 1, Sent: 1})
+	})
+
+	t.Run("lasts as Retry-After says, and two attempts make two requests", func(t *testing.T) {
+		ask[receipt](t, s, 202, "/later", messages("flaky", 1)+messages("unavailable", 1)+messages("quota", 1))
+		gridtest.Eventually(t, "the first requests", func() bool { return s.fcm.Stats().Requests == 1+3 })
+		s.awaitRest(t, 3)
+		// A probe that comes due just before them shows that they have not.
+		s.Advance(50 * time.Minute)
+		ask[receipt](t, s, 202, "/probe", messages("probe", 1))
+		s.awaitEnd(t, "probe", progress{State: "done", Queued: 1, Sent: 1})
+		if got := s.fcm.Stats(); got.Repeats != 0 {
+			t.Fatalf("before Retry-After: %+v", got)
+		}
+		gridtest.Eventually(t, "the second requests", func() bool { s.Advance(time.Hour); return s.fcm.Stats().Repeats >= 3 })
+		s.awaitEnd(t, "later", progress{State: "done", Queued: 3, Sent: 2, Failed: 1})
+		if s.awaitRest(t, 0); s.fcm.Stats().Repeats != 3 {
+			t.Errorf("got %+v", s.fcm.Stats())
+		}
+	})
+
+	t.Run("for the project's quota holds back the whole campaign", func(t *testing.T) {
+		before := s.fcm.Stats().Requests
+		asked := func() int { return s.fcm.Stats().Requests - before }
+		ask[receipt](t, s, 202, "/quota", messages("quota-", quotaStreak+8)) // one part, and so one node
+		s.awaitRest(t, quotaStreak+8)
+		if asked() < quotaStreak || asked() >= quotaStreak+4 {
+			t.Errorf("FCM got %d requests", asked())
+		}
+		gridtest.Eventually(t, "the rest", func() bool { s.Advance(time.Hour); return asked() == 2*(quotaStreak+8) })
+		s.awaitEnd(t, "quota", progress{State: "done", Queued: quotaStreak + 8, Sent: quotaStreak + 8})
+	})
+}
+
+func TestCountsAreExactThroughTheDeathOfANode(t *testing.T) {
+	t.Parallel()
+	const good, stale = 2700, 300
+	var arrived atomic.Int64
+	release := make(chan struct{})
+	s := start(t, "", simulator.Options{}, func(r *http.Request) int {
+		if r.URL.Path != "/token" && arrived.Add(1) > 1000 {
+			<-release
+		}
+		return 0
+	})
+	ask[receipt](t, s, 202, "/sale", messages("unregistered", stale)+messages("good", good))
+	gridtest.Eventually(t, "80 requests at once", func() bool { return arrived.Load() >= 1000+80 })
+	if got := ask[progress](t, s, 200, "/sale", ""); got.State != "sending" || got.Sent+got.Failed != 1000 || arrived.Load() != 1080 {
+		t.Errorf("after %d requests: %+v", arrived.Load(), got)
+	}
+	close(release)
+	gridtest.Eventually(t, "more requests", func() bool { return arrived.Load() >= 1200 })
+	s.Node(1).Kill()
+	s.awaitEnd(t, "sale", progress{State: "done", Queued: good + stale, Sent: good, Failed: stale, DeadTokens: stale})
+	if got := s.fcm.Stats(); got.Requests-got.Repeats != good+stale {
+		t.Errorf("FCM saw %+v", got)
+	}
+	if got := ask[tokenPage](t, s, 200, "/sale/dead-tokens", "").Tokens; len(got) != stale {
+		t.Errorf("%d dead tokens", len(got))
+	}
+}
+
+func TestSettingsAreCheckedBeforeTheStart(t *testing.T) {
+	key := filepath.Join(t.TempDir(), "key.json")
+	_, err := simulatedAccount(key, "127.0.0.1:1")
+	must(t, err)
+	data, err := os.ReadFile(key)
+	must(t, err)
+	for settings, want := range map[string]string{
+		"concurrency: 3":                                                                "credentials_file",
+		"credentials_file: " + key + ".absent":                                          "no such file",
+		"credentials_file: " + write(t, `{"type":"external"}`):                          "service account",
+		"credentials_file: " + key + ", endpoint: 'ftp://127.0.0.1'":                    "endpoint: expected an https URL",
+		"credentials_file: " + key + ", retry: {attempts: 0}":                           "retry.attempts",
+		"credentials_file: " + key + ", rate: -1":                                       "rate",
+		"credentials_file: " + write(t, strings.Replace(string(data), "MII", "AAA", 1)): "private_key",
+	} {
+		c, err := config.Parse("grid.yaml", []byte("plugins:\n  push: {"+settings+"}"))
+		must(t, err)
+		err = New().(plugin.Configurer).Configure(c.Plugins["push"])
+		if err == nil || !strings.HasPrefix(err.Error(), "grid.yaml:2: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", settings, err, want)
+		}
+	}
+	if _, err := simulatedAccount(key, "127.0.0.1:2"); err == nil {
+		t.Error("the simulator took a key that is for another address")
+	}
+}

@@ -1,0 +1,68 @@
+package push
+
+import (
+	"os"
+	"time"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/plugins/push/internal/fcm"
+)
+
+// settings are plugins.push in grid.yaml.
+type settings struct {
+	CredentialsFile string        `yaml:"credentials_file" config:"required"`
+	Endpoint        string        `yaml:"endpoint"`
+	Concurrency     int           `yaml:"concurrency"`
+	Rate            float64       `yaml:"rate"`
+	Timeout         time.Duration `yaml:"timeout"`
+	Retry           config.Retry  `yaml:"retry"`
+	MaxPending      int           `yaml:"max_pending"`
+	Retention       time.Duration `yaml:"retention"`
+
+	account *fcm.Account
+}
+
+func defaultSettings() settings {
+	return settings{
+		Endpoint: "https://fcm.googleapis.com", Concurrency: 80, Timeout: 10 * time.Second,
+		Retry:      config.Retry{Attempts: 4, Backoff: time.Second, MaxBackoff: time.Minute},
+		MaxPending: 5_000_000, Retention: 7 * 24 * time.Hour,
+	}
+}
+
+// Validate also reads the credentials.
+func (s *settings) Validate() error {
+	switch {
+	case s.Concurrency < 1:
+		return config.Invalid("concurrency", "must be at least 1")
+	case s.Timeout <= 0:
+		return config.Invalid("timeout", "must be positive")
+	case s.Retry.Attempts < 1:
+		return config.Invalid("retry.attempts", "must be at least 1; it counts the first")
+	case s.Retention <= 0:
+		return config.Invalid("retention", "must be positive")
+	}
+	if err := fcm.CheckURL(s.Endpoint); err != nil {
+		return config.Invalid("endpoint", "%v", err)
+	}
+	if err := (&config.Definitions{Queues: map[string]config.Queue{queueName: s.queue()}}).Validate(); err != nil {
+		return err
+	}
+	data, err := os.ReadFile(s.CredentialsFile)
+	if err == nil {
+		s.account, err = fcm.ParseAccount(data)
+	}
+	if err != nil {
+		return config.Invalid("credentials_file", "%v", err)
+	}
+	return nil
+}
+
+// queue sets no cap on attempts: the sender keeps that itself, so that the last one is counted as a
+// failure of its campaign instead of becoming a dead letter.
+func (s *settings) queue() config.Queue {
+	return config.Queue{Rate: s.Rate, Delivery: config.Delivery{
+		Handler: queueName, Concurrency: s.Concurrency, MaxPending: s.MaxPending,
+		Retry: config.Retry{Backoff: s.Retry.Backoff, MaxBackoff: s.Retry.MaxBackoff},
+	}}
+}
