@@ -201,6 +201,9 @@ func (n *Node) Grid() *grid.Grid { return grid.New(n.backend(n.ctx, "")) }
 // HTTPAddr returns the address that the HTTP port is bound to.
 func (n *Node) HTTPAddr() string { return n.ports.addresses()["http"] }
 
+// ClusterAddr returns the address at which other nodes join this one.
+func (n *Node) ClusterAddr() string { return n.cluster.Addr() }
+
 // Failed yields the reason if the node cannot go on, such as a full disk. Call Stop then.
 func (n *Node) Failed() <-chan error { return n.failed }
 
