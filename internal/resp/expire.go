@@ -37,6 +37,17 @@ func setTTL(op *command.Op, timing, text string) (amount int64, err error) {
 	return amount, nil
 }
 
+// withExpiries adds a look at each entry that gets a past deadline. That expires it in the same
+// step, so KEYS and DBSIZE no longer see it once the client has its reply.
+func (s *session) withExpiries(ops ...command.Op) []command.Op {
+	for i := range len(ops) {
+		if op := &ops[i]; op.TTLMode == command.TTLAt && op.TTL <= s.Now().UnixNano() {
+			ops = append(ops, command.Op{Kind: command.Check, Target: op.Target, Key: op.Key})
+		}
+	}
+	return ops
+}
+
 func setPositiveTTL(op *command.Op, timing, text string) error {
 	amount, err := setTTL(op, timing, text)
 	if err == nil && amount <= 0 {

@@ -144,6 +144,7 @@ func (s *session) runWrites(steps []*step) {
 	for _, st := range steps {
 		ops = append(ops, st.ops...)
 	}
+	ops = s.withExpiries(ops...)
 	results, failures := make(command.Result, len(ops)), make([]error, len(ops))
 	for from := 0; from < len(ops); from += api.MaxOps { // only one long DEL or MSET takes several turns
 		to := min(from+api.MaxOps, len(ops))

@@ -177,7 +177,7 @@ func (s *session) update(key string, decide func(*api.Entry) (command.Op, bool))
 		if op.If = command.IfAbsent; entry != nil {
 			op.If, op.Version = command.IfVersion, entry.Version
 		}
-		if _, err = api.One(s.ctx, s.backend, op, ""); !errors.Is(err, api.ErrCondition) {
+		if _, err = api.All(s.ctx, s.backend, s.withExpiries(op), ""); !errors.Is(err, api.ErrCondition) {
 			return err == nil, err
 		}
 	}
