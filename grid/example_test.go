@@ -220,3 +220,65 @@ func ExampleMap_Watch() {
 	fmt.Println(event.Type, event.Key)
 	// Output: added c
 }
+
+func ExampleMap_Page() {
+	ctx, g, stop := start("")
+	defer stop()
+
+	payments := samplePayments(ctx, g)
+	for cursor, more := "", true; more; more = cursor != "" {
+		page, next, err := payments.Page(ctx, cursor, 2)
+		fmt.Println(len(page), err)
+		cursor = next
+	}
+	// Output:
+	// 2 <nil>
+	// 1 <nil>
+}
+
+func ExampleMap_Replace() {
+	ctx, g, stop := start("")
+	defer stop()
+
+	payments := samplePayments(ctx, g)
+	fmt.Println(must(payments.Replace(ctx, "a", Payment{"M1", 1})), must(payments.Replace(ctx, "z", Payment{"M1", 1})))
+	// Output: true false
+}
+
+func ExampleMap_Clear() {
+	ctx, g, stop := start("")
+	defer stop()
+
+	fmt.Println(must(samplePayments(ctx, g).Clear(ctx)))
+	// Output: 3
+}
+
+func ExampleMap_OnEvicted() {
+	ctx, g, stop := start("maps: {rates: {max_entries: 1, when_full: evict}}")
+	defer stop()
+
+	rates := grid.NewMap[string, int](g, "rates")
+	evicted := make(chan string)
+	check(rates.OnEvicted("note", func(_ context.Context, e grid.Event[string, int]) error {
+		evicted <- e.Key
+		return nil
+	}))
+	check(rates.Put(ctx, "USD", 150))
+	check(rates.Put(ctx, "EUR", 160))
+	fmt.Println(<-evicted)
+	// Output: USD
+}
+
+func ExampleIdempotencyKey() {
+	ctx, g, stop := start("")
+	defer stop()
+
+	payments := samplePayments(ctx, g)
+	fmt.Println(must(payments.Remove(ctx, "a", grid.IdempotencyKey("confirm a"))))
+	fmt.Println(must(payments.Remove(ctx, "a", grid.IdempotencyKey("confirm a"))))
+	fmt.Println(must(payments.Remove(ctx, "a")))
+	// Output:
+	// true
+	// true
+	// false
+}
