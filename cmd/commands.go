@@ -15,6 +15,7 @@ func (c *cli) commands() []*cobra.Command {
 		c.limitCommand(),
 		c.configCommand(),
 		c.nodeCommand(),
+		c.initCommand(),
 		c.backupCommand(),
 		c.restoreCommand(),
 		c.recoverCommand(),

@@ -100,7 +100,7 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 // assemble opens the ports and the data folder, and connects the parts.
 func (n *Node) assemble() error {
 	certificates, err := loadTLS(n.config.Security.TLS)
-	if err != nil {
+	if err = cmp.Or(err, checkCertificate(certificates, n.logger)); err != nil {
 		return err
 	}
 	if err := n.ports.bind(&n.config.Node, certificates); err != nil {

@@ -4,10 +4,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
+	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
@@ -59,6 +63,50 @@ func loadTLS(files config.TLS) (*tls.Config, error) {
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: pool, ClientCAs: pool, MinVersion: tls.VersionTLS12}, nil
 }
 
+// betweenNodes makes a peer prove that the cluster's authority signed its certificate, and not that
+// the certificate has its address: nodes dial each other by IP address, and may come back at any.
+// The handshake that follows checks which node has answered.
+func betweenNodes(own *tls.Config) *tls.Config {
+	peers := own.Clone()
+	peers.MinVersion, peers.InsecureSkipVerify = tls.VersionTLS13, true
+	peers.VerifyConnection = func(state tls.ConnectionState) error { return verifyNode(state.PeerCertificates, own.RootCAs) }
+	return peers
+}
+
+func verifyNode(chain []*x509.Certificate, authority *x509.CertPool) error {
+	if len(chain) == 0 {
+		return errors.New("the other end showed no certificate")
+	}
+	options := x509.VerifyOptions{Roots: authority, Intermediates: x509.NewCertPool()}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	_, err := chain[0].Verify(options)
+	return err
+}
+
+// renewWithin is how long before its certificate ends a node begins to warn.
+const renewWithin = 30 * 24 * time.Hour
+
+// checkCertificate refuses a certificate that the other nodes would, which they could only show by
+// hanging up.
+func checkCertificate(own *tls.Config, logger *slog.Logger) error {
+	if own == nil {
+		return nil
+	}
+	chain, err := x509.ParseCertificates(slices.Concat(own.Certificates[0].Certificate...))
+	if err == nil {
+		err = verifyNode(chain, own.RootCAs)
+	}
+	if err != nil {
+		return fmt.Errorf("security.tls.cert: %w; paygrid init --renew writes a new one", err)
+	}
+	if ends := chain[0].NotAfter; time.Until(ends) < renewWithin {
+		logger.Warn("this node's certificate ends soon; paygrid init --renew writes a new one", "ends", ends)
+	}
+	return nil
+}
+
 // clusterOptions returns what a validated configuration says about the cluster layer.
 func clusterOptions(c *config.Config) (options cluster.Options, err error) {
 	options = cluster.Options{
@@ -67,9 +115,12 @@ func clusterOptions(c *config.Config) (options cluster.Options, err error) {
 		Shards: c.Cluster.Shards, Replicas: c.Cluster.Replicas, ClusterID: c.Cluster.ID, RebuildAfter: c.Cluster.RebuildAfter,
 		GossipKey: decodeKey(c.Security.GossipKey), EncryptionKey: decodeKey(c.Security.EncryptionKey),
 	}
-	if options.TLS, err = loadTLS(c.Security.TLS); err == nil {
-		options.Catalog, err = firstCatalog(c)
+	if options.TLS, err = loadTLS(c.Security.TLS); err != nil {
+		return options, err
+	} else if options.TLS != nil {
+		options.TLS = betweenNodes(options.TLS)
 	}
+	options.Catalog, err = firstCatalog(c)
 	return options, err
 }
 

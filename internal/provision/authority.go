@@ -1,0 +1,90 @@
+package provision
+
+import (
+	"cmp"
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"path/filepath"
+	"time"
+)
+
+const (
+	authorityYears = 20
+	nodeYears      = 2
+)
+
+// An authority signs the certificates of one cluster's nodes, and so decides who may join it.
+type authority struct {
+	certificate *x509.Certificate
+	key         crypto.PrivateKey
+}
+
+func newAuthority(dir, clusterID string) (*authority, error) {
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "paygrid cluster " + clusterID}, KeyUsage: x509.KeyUsageCertSign,
+		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
+	}
+	if err := issue(template, nil, authorityYears, filepath.Join(dir, authorityFile), filepath.Join(dir, authorityKeyFile)); err != nil {
+		return nil, err
+	}
+	return loadAuthority(dir)
+}
+
+func loadAuthority(dir string) (*authority, error) {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, authorityFile), filepath.Join(dir, authorityKeyFile))
+	if err != nil {
+		return nil, fmt.Errorf("%w; give the folder that paygrid init wrote, with its %s", err, authorityKeyFile)
+	}
+	return &authority{pair.Leaf, pair.PrivateKey}, nil
+}
+
+// certify writes a new key and certificate into a node's folder. Clients may reach it at these hosts.
+func (a *authority) certify(dir, name string, hosts []string) error {
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: name}, KeyUsage: x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	return cmp.Or(
+		issue(template, a, nodeYears, filepath.Join(dir, certificateFile), filepath.Join(dir, keyFile)),
+		writePEM(filepath.Join(dir, authorityFile), "CERTIFICATE", a.certificate.Raw),
+	)
+}
+
+// issue makes a key, and has its certificate signed by signer, or by itself if that is nil.
+func issue(template *x509.Certificate, signer *authority, years int, certificatePath, keyPath string) error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	signer = cmp.Or(signer, &authority{template, key})
+	// A node whose clock is behind must still be able to join, and be told so.
+	template.NotBefore, template.NotAfter = time.Now().Add(-24*time.Hour), time.Now().AddDate(years, 0, 0)
+	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.certificate, key.Public(), signer.key)
+	if err != nil {
+		return err
+	}
+	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(writePEM(keyPath, "PRIVATE KEY", encodedKey), writePEM(certificatePath, "CERTIFICATE", certificate))
+}
+
+func writePEM(path, kind string, data []byte) error {
+	return writePrivate(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data}))
+}

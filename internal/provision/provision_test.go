@@ -1,0 +1,90 @@
+package provision
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/paygrid/paygrid/config"
+)
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func certificateOf(t *testing.T, c config.Config, hosts ...string) *x509.Certificate {
+	t.Helper()
+	leaf, roots := must(tls.LoadX509KeyPair(c.Security.TLS.Cert, c.Security.TLS.Key))(t).Leaf, x509.NewCertPool()
+	roots.AppendCertsFromPEM(must(os.ReadFile(c.Security.TLS.CA))(t))
+	for _, host := range hosts {
+		must(leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: host}))(t)
+	}
+	return leaf
+}
+
+func TestNodesShareTheClustersSettingsAndHaveTheirOwnCertificates(t *testing.T) {
+	t.Setenv("HOOK", "http://127.0.0.1:9000/")
+	dir, base := filepath.Join(t.TempDir(), "prod"), filepath.Join(t.TempDir(), "base.yaml")
+	must(0, os.WriteFile(base, []byte("\ufeffnode: {memory_budget: 1GiB}\r\ncluster: {shards: 12}\r\nqueues:\r\n  # Receipts.\r\n  mail:\r\n    webhook: ${HOOK}\r\n"), 0o600))(t)
+	nodes := must(ParseNodes([]string{"a=10.0.0.1", " b = b.example.com", "c=10.0.0.1"}))(t)
+	paths := must(Create(dir, Options{Nodes: nodes, Hosts: []string{"grid.example.com"}, Encrypt: true, Base: base}))(t)
+	paths = append(paths, must(Add(dir, must(ParseNodes([]string{"d=[fd00::4]"}))(t), nil))(t)...)
+
+	first := must(config.Load(paths[0]))(t)
+	founders := []string{"10.0.0.1:7700", "b.example.com:7700", "10.0.0.1:7701"}
+	for i, wanted := range []config.Node{
+		{HTTPAddr: "10.0.0.1:7780", Expect: 3}, {HTTPAddr: "b.example.com:7780", Expect: 3}, {HTTPAddr: "10.0.0.1:7781", Expect: 3}, {HTTPAddr: "[fd00::4]:7780"},
+	} {
+		c := must(config.Load(paths[i]))(t)
+		if c.Node.HTTPAddr != wanted.HTTPAddr || c.Node.Expect != wanted.Expect || !slices.Equal(c.Node.Join, founders) || c.Node.MemoryBudget != 1<<30 {
+			t.Errorf("%s has %+v", paths[i], c.Node)
+		}
+		certificateOf(t, c, "localhost", strings.Trim(wanted.HTTPAddr[:len(wanted.HTTPAddr)-5], "[]"))
+		c.Security.TLS = first.Security.TLS
+		if c.Cluster != first.Cluster || c.Cluster.ID == "" || c.Cluster.Shards != 12 || c.Security.EncryptionKey == "" || !reflect.DeepEqual(c.Security, first.Security) {
+			t.Errorf("%s differs from the first node's, or lacks a setting", paths[i])
+		}
+		if text := string(must(os.ReadFile(paths[i]))(t)); !strings.Contains(text, "${HOOK}") || !strings.Contains(text, "# Receipts.") {
+			t.Errorf("%s has lost a variable or a comment", paths[i])
+		}
+	}
+
+	old := certificateOf(t, first)
+	must(Renew(dir, []string{"*.paygrid.svc"}))(t)
+	if certificateOf(t, first, "10.0.0.1", "grid.example.com", "a.paygrid.svc").Equal(old) {
+		t.Error("the certificate was not renewed")
+	}
+	must(0, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if mode := must(entry.Info())(t).Mode(); mode&0o077 != 0 {
+			t.Errorf("%s has the mode %s", path, mode)
+		}
+		return err
+	}))(t)
+
+	if _, err := Create(dir, Options{Nodes: nodes}); err == nil || !strings.Contains(err.Error(), "not empty") {
+		t.Errorf("a second Create gave %v", err)
+	}
+	if _, err := Add(dir, nodes[1:2], nil); err == nil || !strings.Contains(err.Error(), "already a node named b") {
+		t.Errorf("adding a node again gave %v", err)
+	}
+}
+
+func TestABadNodeIsRefused(t *testing.T) {
+	for _, text := range []string{"n1", "n1=", "=10.0.0.1", "n1=10.0.0.1:7700", "n1=0.0.0.0", "n1=*.svc", "../n1=10.0.0.1", "..=10.0.0.1", "n1=a b"} {
+		if nodes, err := ParseNodes([]string{text}); err == nil {
+			t.Errorf("%q gave %v", text, nodes)
+		}
+	}
+}
