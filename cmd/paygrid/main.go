@@ -5,11 +5,13 @@ import (
 	"github.com/paygrid/paygrid/cmd"
 	"github.com/paygrid/paygrid/plugins/cardpay"
 	"github.com/paygrid/paygrid/plugins/push"
+	"github.com/paygrid/paygrid/plugins/qrpay"
 )
 
 func main() {
 	cmd.Main(
 		cardpay.New(),
 		push.New(),
+		qrpay.New(),
 	)
 }

@@ -94,7 +94,11 @@ func straySpace(payload string) int {
 		if at++; !unicode.IsSpace(r) {
 			continue
 		}
-		if intact(payload[:i]+payload[i+utf8.RuneLen(r):]) || intact(payload[:i]+strings.TrimPrefix(payload[i:], "\r\n")) {
+		width := utf8.RuneLen(r)
+		if strings.HasPrefix(payload[i:], "\r\n") {
+			width = 2
+		}
+		if intact(payload[:i] + payload[i+width:]) {
 			return at
 		}
 		if suspects++; suspects == maxSuspects {

@@ -1,0 +1,91 @@
+package qrpay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/MicahParks/keyfunc/v3"
+	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/time/rate"
+
+	"github.com/paygrid/paygrid/plugin"
+)
+
+const (
+	maxToken     = 16 << 10
+	maxCustomer  = 255
+	clockLeeway  = 30 * time.Second
+	fetchTimeout = 5 * time.Second
+	// A token with an unknown key fetches the keys again, at most this often.
+	refetchEvery = 10 * time.Second
+)
+
+// signingMethods leaves out those with a shared secret, which a published key set cannot keep.
+var signingMethods = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
+
+// customers tells who calls, from a signed token.
+type customers struct {
+	keys   keyfunc.Keyfunc
+	parser *jwt.Parser
+	close  func()
+}
+
+// newCustomers succeeds also while the keys cannot be fetched, so that the identity provider's
+// outage does not keep the node's other work from starting.
+func newCustomers(host plugin.Host, tokens tokenSettings) (*customers, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	client := &http.Client{
+		Transport: http.DefaultTransport.(*http.Transport).Clone(),
+		// A redirect could lead away from https.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	warn := func(_ context.Context, err error) {
+		host.Logger().Warn("the keys for customers' tokens could not be fetched, and the last ones stay; check tokens.jwks_url", "cause", err)
+	}
+	keys, err := keyfunc.NewDefaultOverrideCtx(ctx, []string{tokens.JWKSURL}, keyfunc.Override{
+		Client: client, HTTPTimeout: fetchTimeout, RefreshInterval: tokens.Refresh,
+		RefreshUnknownKID: rate.NewLimiter(rate.Every(refetchEvery), 1), RateLimitWaitMax: fetchTimeout,
+		RefreshErrorHandlerFunc: func(string) func(context.Context, error) { return warn },
+	})
+	if err != nil {
+		cancel()
+		return nil, fmt.Errorf("tokens.jwks_url: %w", err)
+	}
+	parser := jwt.NewParser(
+		jwt.WithValidMethods(signingMethods), jwt.WithIssuer(tokens.Issuer), jwt.WithAudience(tokens.Audience),
+		jwt.WithExpirationRequired(), jwt.WithTimeFunc(host.Now), jwt.WithLeeway(clockLeeway),
+	)
+	return &customers{keys, parser, func() {
+		cancel()
+		client.CloseIdleConnections()
+	}}, nil
+}
+
+// of returns the subject of a request's token.
+func (c *customers) of(r *http.Request) (string, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return "", errBadToken
+	} else if len(token) > maxToken {
+		return "", errBadToken.With("the token is longer than the limit of 16 KiB")
+	}
+	var claims jwt.RegisteredClaims
+	_, err := c.parser.ParseWithClaims(strings.TrimSpace(token), &claims, c.keys.KeyfuncCtx(r.Context()))
+	switch {
+	case errors.Is(err, jwt.ErrTokenUnverifiable):
+		// An app signs its user out on a 401, which is wrong when the fault is ours.
+		if known, _ := c.keys.Storage().KeyReadAll(r.Context()); len(known) == 0 {
+			return "", errNoKeys
+		}
+		return "", errBadToken.With("the token is not signed with a known key")
+	case err != nil:
+		return "", errBadToken.With("%v", err)
+	case claims.Subject == "" || len(claims.Subject) > maxCustomer:
+		return "", errBadToken.With("the token must name the customer in sub, with at most %d bytes", maxCustomer)
+	}
+	return claims.Subject, nil
+}

@@ -1,0 +1,143 @@
+package wallet
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/paygrid/paygrid/idempotency"
+	"github.com/paygrid/paygrid/plugin"
+)
+
+// ledgerSize is how many debits a simulator takes. It forgets none, since a forgotten debit could
+// be made twice.
+const ledgerSize = 2_000_000
+
+var (
+	errNoDebit    = &plugin.Problem{Status: http.StatusNotFound, Code: noSuchDebit, Message: "there is no such debit"}
+	errLedgerFull = &plugin.Problem{Status: http.StatusInsufficientStorage, Code: "full", Message: "the ledger is full; restart the simulator"}
+	errInvalid    = &plugin.Problem{Status: http.StatusBadRequest, Code: "invalid"}
+)
+
+// Behaviour says how a Simulator treats debits.
+type Behaviour struct {
+	Balance int64         // that each customer starts with, in minor units of each currency
+	Delay   time.Duration // before each answer to a debit
+	Drop    float64       // the share of those answers that are lost
+}
+
+// An Entry is a debit as the simulator saw it.
+type Entry struct {
+	Debit
+	Answer
+	Requests int       `json:"requests"` // how often it arrived
+	Time     time.Time `json:"time"`
+}
+
+// A Simulator is a payment service with a ledger. It takes late debits too, as the least helpful
+// real one would.
+type Simulator struct {
+	*http.ServeMux
+	behaviour Behaviour
+
+	mu     sync.Mutex
+	ledger []*Entry
+	byID   map[string]*Entry
+	spent  map[purse]int64
+}
+
+type purse struct{ customer, currency string }
+
+// NewSimulator returns a simulator with an empty ledger.
+func NewSimulator(behaviour Behaviour) *Simulator {
+	s := &Simulator{ServeMux: http.NewServeMux(), behaviour: behaviour, byID: map[string]*Entry{}, spent: map[purse]int64{}}
+	s.HandleFunc("POST /debits", s.serveDebit)
+	s.HandleFunc("GET /debits/{id}", s.onDebit(func(*Entry) {}))
+	s.HandleFunc("POST /debits/{id}/cancel", s.onDebit(s.cancel))
+	s.HandleFunc("GET /ledger", func(w http.ResponseWriter, _ *http.Request) { plugin.WriteJSON(w, http.StatusOK, s.Ledger()) })
+	return s
+}
+
+// Ledger returns every debit, oldest first.
+func (s *Simulator) Ledger() []Entry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ledger := make([]Entry, len(s.ledger))
+	for i, entry := range s.ledger {
+		ledger[i] = *entry
+	}
+	return ledger
+}
+
+func (s *Simulator) serveDebit(w http.ResponseWriter, r *http.Request) {
+	var debit Debit
+	if err := plugin.ReadJSON(r, &debit); err != nil {
+		plugin.WriteError(w, err)
+		return
+	}
+	answer, err := s.debit(debit)
+	if err != nil {
+		plugin.WriteError(w, err)
+		return
+	}
+	var due <-chan time.Time
+	if rand.Float64() >= s.behaviour.Drop {
+		due = time.After(s.behaviour.Delay)
+	}
+	select {
+	case <-due:
+		plugin.WriteJSON(w, http.StatusOK, answer)
+	case <-r.Context().Done():
+	}
+}
+
+func (s *Simulator) debit(debit Debit) (Answer, error) {
+	if debit.ID == "" || debit.Customer == "" || debit.Amount <= 0 {
+		return Answer{}, errInvalid.With("a debit needs an id, a customer and an amount above zero")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entry := s.byID[debit.ID]
+	if entry == nil {
+		if len(s.ledger) == ledgerSize {
+			return Answer{}, errLedgerFull
+		}
+		entry = &Entry{Debit: debit, Time: time.Now().UTC(), Answer: Answer{Status: idempotency.Declined, Reason: "insufficient_funds"}}
+		if from := (purse{debit.Customer, debit.Currency}); debit.Amount <= s.behaviour.Balance-s.spent[from] {
+			s.spent[from] += debit.Amount
+			entry.Answer = Answer{Status: idempotency.Authorized, Reference: "W" + strconv.Itoa(len(s.ledger)+1)}
+		}
+		s.ledger, s.byID[debit.ID] = append(s.ledger, entry), entry
+	}
+	entry.Requests++
+	return entry.Answer, nil
+}
+
+func (s *Simulator) cancel(entry *Entry) {
+	if entry.Status == idempotency.Authorized {
+		entry.Status = idempotency.Cancelled
+		s.spent[purse{entry.Customer, entry.Currency}] -= entry.Amount
+	}
+}
+
+func (s *Simulator) onDebit(act func(*Entry)) http.HandlerFunc {
+	find := func(id string) (Answer, bool) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		entry, found := s.byID[id]
+		if !found {
+			return Answer{}, false
+		}
+		act(entry)
+		return entry.Answer, true
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if answer, found := find(r.PathValue("id")); found {
+			plugin.WriteJSON(w, http.StatusOK, answer)
+		} else {
+			plugin.WriteError(w, errNoDebit)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+// Package qrpay owns QR payments: a shop shows a printed code, and the customer scans it and types
+// the amount.
+//
+// A scan opens a session. Paying takes two transactions, with the call to the payment service
+// between them. The first removes the session and stores the payment as pending; the second stores
+// the result and queues the notices. Package idempotency runs both, and settles whatever a crash
+// leaves between them. All that belongs to one customer lies on one slot, and is found only through
+// that customer's token.
+package qrpay
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/idempotency"
+	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/qrpay/internal/wallet"
+)
+
+// New returns the plugin. It does nothing unless grid.yaml has a section plugins.qrpay.
+func New() plugin.Plugin { return &qrPlugin{settings: defaultSettings()} }
+
+type qrPlugin struct {
+	settings settings
+	running  *service
+}
+
+func (*qrPlugin) Name() string { return "qrpay" }
+
+func (p *qrPlugin) Configure(section config.Section) error {
+	if !section.Present() {
+		return nil
+	}
+	return section.Decode(&p.settings)
+}
+
+func (p *qrPlugin) Start(ctx context.Context, host plugin.Host) error {
+	if !host.Config().Present() {
+		return nil
+	}
+	s := &service{
+		settings: p.settings, host: host,
+		wallet:          wallet.NewClient(p.settings.Wallet.URL, p.settings.Wallet.Headers),
+		shopNotices:     grid.NewQueue[payment](host.Grid(), p.settings.Notices.Shop),
+		customerNotices: grid.NewQueue[payment](host.Grid(), p.settings.Notices.Customer),
+	}
+	if err := s.start(ctx); err != nil {
+		s.stop()
+		return err
+	}
+	p.running = s
+	return nil
+}
+
+func (p *qrPlugin) Stop(context.Context) error {
+	if p.running != nil {
+		p.running.stop()
+	}
+	return nil
+}
+
+// A service is the plugin on one running node.
+type service struct {
+	settings  settings
+	host      plugin.Host
+	wallet    *wallet.Client
+	customers *customers
+
+	merchants *grid.Map[string, merchant]
+	sessions  *grid.Map[string, session] // by sessionKey
+	payments  *grid.Map[string, payment] // likewise
+	debits    *idempotency.Store[order]
+
+	shopNotices, customerNotices *grid.Queue[payment]
+}
+
+func (s *service) start(ctx context.Context) (err error) {
+	if s.merchants, err = declare[merchant](ctx, s.host, "merchants"); err != nil {
+		return err
+	}
+	if s.sessions, err = declare[session](ctx, s.host, "sessions"); err != nil {
+		return err
+	}
+	if s.payments, err = declare[payment](ctx, s.host, "payments"); err != nil {
+		return err
+	}
+	if s.customers, err = newCustomers(s.host, s.settings.Tokens); err != nil {
+		return err
+	}
+	// Repairs run from here on, so what they use comes first.
+	s.debits, err = idempotency.New(ctx, s.host, idempotency.Options[order]{
+		Name: "qrpay.debits", Downstream: debiter{s.wallet}, Finish: s.finish,
+		Timeout: s.settings.Wallet.Timeout, RepairAfter: s.settings.RepairAfter,
+		Horizon: s.settings.RepairHorizon, Keep: s.settings.Retention,
+	})
+	if err != nil {
+		return err
+	}
+	return s.serveHTTP()
+}
+
+func (s *service) stop() {
+	if s.customers != nil {
+		s.customers.close()
+	}
+	s.wallet.Close()
+}
+
+func declare[V any](ctx context.Context, host plugin.Host, name string) (*grid.Map[string, V], error) {
+	name = "qrpay." + name
+	if err := host.DeclareMap(ctx, name, config.Map{}); err != nil {
+		return nil, fmt.Errorf("declare map %s: %w", name, err)
+	}
+	return grid.NewMap[string, V](host.Grid(), name), nil
+}
