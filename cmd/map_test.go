@@ -109,7 +109,8 @@ func TestMapCommands(t *testing.T) {
 			s.run("map", "export", name).prints(want)
 		}
 		for line, cause := range map[string]string{
-			`{"key":"c"`: "ends early", `{"key":3,"value":1}`: "key: expected text", `{"value":1}`: "key: must not be empty",
+			`{"key":"c"`: "ends early", `[{"key":"c","value":1}]`: "one whole object on each line",
+			`{"key":3,"value":1}`: "key: expected text", `{"value":1}`: "key: must not be empty",
 			`{"key":"c","value":1,"expires_at":5}`: "expires_at", "{\"key\":\"\x88\xea\",\"value\":1}": "not UTF-8",
 		} {
 			s.run("map", "import", "bad", s.file("bad", windows+"\r\n"+line+"\r\n"+clean)).gives(1, "line 4", cause, "entries stored: 2")

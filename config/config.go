@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -140,12 +141,19 @@ func ParseDefinitions(name string, data []byte) (Definitions, error) {
 	return config.Definitions, err
 }
 
+// falseSpace finds what looks like indentation or the space after a key, and is not.
+var falseSpace = regexp.MustCompile(`(?m)^ *[\t\x{a0}\x{3000}]|:[\x{a0}\x{3000}]`)
+
 func parseSection(name string, data []byte) (Section, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var document, second yaml.Node
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return Section{file: name}, nil
 	} else if err != nil {
+		if at := falseSpace.FindIndex(data); at != nil {
+			err = fmt.Errorf("%w; line %d has a tab, or a no-break or full-width space, where YAML takes only plain spaces",
+				err, 1+bytes.Count(data[:at[0]], []byte("\n")))
+		}
 		return Section{}, fmt.Errorf("%s: %w", name, err)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || !isNull(second.Content[0])) {

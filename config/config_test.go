@@ -89,6 +89,8 @@ func TestAFaultIsGivenWithItsLineAndCause(t *testing.T) {
 		"maps: [a]":                                             `grid.yaml:1: maps: expected keys and values`,
 		"node:\n  name: ${PAYGRID_TEST_UNSET}":                  `grid.yaml:2: node.name: the environment variable PAYGRID_TEST_UNSET is not set`,
 		"node:\n\tname: a":                                      `grid.yaml: yaml: line 2`,
+		"maps:\n  m:\n\tttl: 1s":                                `line 3 has a tab`,
+		"node:\n  name:\u3000a\n  zone: b":                      `line 2 has a tab, or a no-break or full-width space`,
 		"node: {}\n---\nmaps: {}":                               `a second YAML document`,
 		"node: &n {<<: *n}":                                     `grid.yaml:1: `,
 		"maps:\n  m:\n    listeners:\n    - {name: l, handler: h,\n       on: [gone]}": `grid.yaml:5: maps.m.listeners.0.on.0: expected one of`,

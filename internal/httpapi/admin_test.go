@@ -54,7 +54,7 @@ queues: {mail: {}}`})
 			Paths      map[string]map[string]struct{ Summary string }
 			Components struct{ Schemas map[string]any }
 		}
-		served := s.do("GET /openapi.json", "").is(200, `"openapi":"3.1.0"`, `"name":"Idempotency-Key"`)
+		served := s.do("GET /openapi.json", "").is(200, `"openapi":"3.1.0"`, `"name":"Idempotency-Key"`, `"max_idle":{`)
 		served.into(&document)
 		for _, route := range []string{"put /v1/maps/{map}/entries/{key}", "get /v1/maps/{map}/watch", "post /v1/queues/{queue}/tasks", "get /v1/cluster"} {
 			if method, path, _ := strings.Cut(route, " "); document.Paths[path][method].Summary == "" {

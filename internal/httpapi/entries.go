@@ -153,7 +153,7 @@ func increment(c *call) error {
 // write applies op to the entry that the path names, under the request's lifetime and condition.
 func (c *call) write(op command.Op) (command.OpResult, error) {
 	op.Target, op.Key = c.mapName, c.key
-	life := lifetime{TTL: c.optional("ttl"), ExpiresAt: nullable{text: c.optional("expires_at")}, MaxIdle: c.optional("max_idle")}
+	life := Lifetime{TTL: c.optional("ttl"), ExpiresAt: nullable{text: c.optional("expires_at")}, MaxIdle: c.optional("max_idle")}
 	if err := cmp.Or(life.applyTo(&op), c.condition(&op)); err != nil {
 		return command.OpResult{}, err
 	}

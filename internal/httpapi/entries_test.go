@@ -76,9 +76,11 @@ func TestEntries(t *testing.T) {
 		}
 		s.do("PUT"+path+"?ttl=keep", "2").has(httpapi.ExpiresHeader, deadline(given))
 		s.do("POST /v1/maps/timed/increment/k?by=-5", "").is(200, `{"value":-3}`).has(httpapi.ExpiresHeader, deadline(given))
-		s.do("PUT"+path+"?expires_at=2200-01-01T09:00:00%2B09:00", "1").has(httpapi.ExpiresHeader, "2200-01-01T00:00:00Z")
+		for _, at := range []string{"2200-01-01T09:00:00+09:00", "2200-01-01 00:00:00Z", "2200-01-01T09:00:00.000+0900"} {
+			s.do("PUT"+path+"?expires_at="+url.QueryEscape(at), "1").has(httpapi.ExpiresHeader, "2200-01-01T00:00:00Z")
+		}
 		s.do("PUT"+path+"?ttl=0", "kept").has(httpapi.ExpiresHeader, "")
-		for _, bad := range []string{"ttl=5", "ttl=-1s", "ttl=", "ttl=900000h", "tll=5s", "ttl=1s&ttl=2s", "expires_at=soon", "expires_at=", "max_idle=1"} {
+		for _, bad := range []string{"ttl=5", "ttl=-1s", "ttl=", "ttl=900000h", "tll=5s", "ttl=1s&ttl=2s", "expires_at=2200-01-01T00:00:00", "expires_at=", "max_idle=1"} {
 			s.do("PUT"+path+"?"+bad, "changed").refused(400, `"detail":"`+bad[:strings.Index(bad, "=")])
 		}
 		s.do("GET"+path, "").equals("kept")

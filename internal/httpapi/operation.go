@@ -16,7 +16,7 @@ type operation struct {
 	Queue string `json:"queue,omitempty" doc:"For enqueue, in place of map"`
 	Key
 	Value
-	lifetime
+	Lifetime
 	By       *int64  `json:"by,omitempty" doc:"For increment; 1 by default"`
 	Token    *uint64 `json:"token,omitempty" doc:"For check_lock: the token that must hold the key's lock"`
 	Priority string  `json:"priority,omitempty" enum:"high,normal,low" doc:"For enqueue"`
@@ -79,7 +79,7 @@ func (o *operation) checkFields(kind command.OpKind) error {
 		{"map", o.Map != "", !task, !task},
 		{"queue", o.Queue != "", task, task},
 		{"value", o.Value.Value != nil || o.ValueBase64 != nil, stores, stores},
-		{"ttl", o.lifetime != lifetime{}, kind == command.Put || kind == command.SetTTL || kind == command.Increment, false},
+		{"ttl", o.Lifetime != Lifetime{}, kind == command.Put || kind == command.SetTTL || kind == command.Increment, false},
 		{"ttl", o.TTL != nil || o.ExpiresAt.given, true, kind == command.SetTTL},
 		{"by", o.By != nil, kind == command.Increment, false},
 		{"token", o.Token != nil, o.Op == "check_lock", o.Op == "check_lock"},

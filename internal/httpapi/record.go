@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -35,13 +36,14 @@ type Entry struct {
 type record struct {
 	Key
 	Value
-	lifetime
+	Lifetime
 	TagBase64 string `json:"tag_base64,omitempty" doc:"What another protocol keeps beside the value"`
 	Version   uint64 `json:"version,omitempty" doc:"Ignored, so that what was read can be stored"`
 }
 
-// A lifetime is what a write says of its entry's deadline.
-type lifetime struct {
+// A Lifetime is what a write says of its entry's deadline. huma describes an embedded
+// type only if it is exported.
+type Lifetime struct {
 	TTL       *string  `json:"ttl,omitempty" doc:"A duration such as 30s, 0 for no deadline, or keep"`
 	ExpiresAt nullable `json:"expires_at,omitzero" required:"false" format:"date-time" doc:"Null for no deadline, whatever the map's default"`
 	MaxIdle   *string  `json:"max_idle,omitempty" doc:"A duration, or 0 to turn the map's default off"`
@@ -134,12 +136,12 @@ func (r *record) put(mapName string) (command.Op, error) {
 	return op, api.CheckOp(&op)
 }
 
-func (l lifetime) applyTo(op *command.Op) error {
+func (l Lifetime) applyTo(op *command.Op) error {
 	switch text := l.ExpiresAt.text; {
 	case l.TTL != nil && text != nil:
 		return api.ErrInvalid.With("ttl: cannot stand beside expires_at; give one of them")
 	case text != nil:
-		at, err := time.Parse(time.RFC3339, *text)
+		at, err := parseTime(*text)
 		if err != nil || at.Year() < 1970 || at.Year() > 2261 {
 			return api.ErrInvalid.With("expires_at: expected a time from 1970 to 2261 with its zone, such as 2030-01-31T12:00:00Z, not %.60q", *text)
 		}
@@ -165,6 +167,15 @@ func (l lifetime) applyTo(op *command.Op) error {
 	idle, err := parseDuration("max_idle", *l.MaxIdle)
 	op.MaxIdle = cmp.Or(idle, -1)
 	return err
+}
+
+// parseTime takes RFC 3339, also with the space that SQL and Python write, or Java's zone with no colon.
+func parseTime(text string) (time.Time, error) {
+	text = strings.Replace(text, " ", "T", 1)
+	if at, err := time.Parse("2006-01-02T15:04:05Z0700", text); err == nil {
+		return at, nil
+	}
+	return time.Parse(time.RFC3339, text)
 }
 
 func parseDuration(field, text string) (time.Duration, error) {

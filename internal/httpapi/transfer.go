@@ -102,6 +102,9 @@ func importEntries(c *call) error {
 		}
 		var r record
 		if err := decodeJSON(text, &r); err != nil {
+			if text[0] != '{' || text[len(text)-1] != '}' || bytes.ContainsRune(text, '\r') {
+				err = fmt.Errorf("%w; put one whole object on each line, as jq -c does, and end it with LF or CRLF", err)
+			}
 			return in.stopAt(line, cmp.Or(bodyError(scanner.Err()), err)) // a body that broke off ends in half a line
 		}
 		op, err := r.put(c.mapName)
