@@ -19,6 +19,7 @@ import (
 type event = grid.Event[int, int]
 
 func TestEachEventIsHandledOnceInTheCluster(t *testing.T) {
+	t.Parallel()
 	var events record[event]
 	c := start(t, "", func(g *grid.Grid, _ string) error {
 		return grid.NewMap[int, int](g, "pending").OnExpired("reverse", func(_ context.Context, e event) error {
@@ -41,6 +42,7 @@ func TestEachEventIsHandledOnceInTheCluster(t *testing.T) {
 }
 
 func TestEventsOfOneKeyKeepTheirOrderThroughRetries(t *testing.T) {
+	t.Parallel()
 	var handled record[event]
 	c := start(t, `maps: {m: {listeners: [{name: l, on: [added, updated], handler: h, retry: {backoff: 2ms}}]}}`,
 		func(g *grid.Grid, _ string) error {
@@ -70,10 +72,14 @@ func TestEventsOfOneKeyKeepTheirOrderThroughRetries(t *testing.T) {
 }
 
 func TestABacklogBehindAFailingHandlerIsVisibleAndDrains(t *testing.T) {
-	const entries = 50_000
+	t.Parallel()
+	entries := int64(50_000)
+	if testing.Short() {
+		entries /= 10
+	}
 	var (
 		recovered atomic.Bool
-		handled   [entries]atomic.Bool
+		handled   = make([]atomic.Bool, entries)
 		log       logged
 	)
 	config := `maps: {pending: {listeners: [{name: reverse, on: [expired], handler: h, retry: {backoff: 1h}}]}}`
@@ -86,12 +92,12 @@ func TestABacklogBehindAFailingHandlerIsVisibleAndDrains(t *testing.T) {
 			return nil
 		})
 	})
-	must(t, grid.NewMap[int, int](c.Grid(), "pending").PutMany(t.Context(), numbered(entries), grid.TTL(time.Hour)))
+	must(t, grid.NewMap[int, int](c.Grid(), "pending").PutMany(t.Context(), numbered(int(entries)), grid.TTL(time.Hour)))
 	c.Advance(time.Hour)
 	awaitLane(t, c, "pending/reverse", entries, 0)
 	gridtest.Eventually(t, "the backlog in the metrics", func() bool {
-		return metric(t, c, `paygrid_lane_waiting{lane="pending/reverse"}`) == entries &&
-			metric(t, c, `paygrid_deliveries_total{lane="pending/reverse",outcome="failed"}`) >= entries
+		return metric(t, c, `paygrid_lane_waiting{lane="pending/reverse"}`) == float64(entries) &&
+			metric(t, c, `paygrid_deliveries_total{lane="pending/reverse",outcome="failed"}`) >= float64(entries)
 	})
 	if lines := log.count("the acquirer is down"); lines == 0 || lines > 50 {
 		t.Errorf("%d failures made %d log lines", entries, lines)
@@ -111,6 +117,7 @@ func TestABacklogBehindAFailingHandlerIsVisibleAndDrains(t *testing.T) {
 }
 
 func TestStuckAndPanickingHandlersHurtNothingElse(t *testing.T) {
+	t.Parallel()
 	var (
 		stuck              gauge
 		survivors, healthy record[event]
@@ -159,6 +166,7 @@ maps:
 }
 
 func TestWhatIsGivenUpFreesItsKeyAndCanBeRetried(t *testing.T) {
+	t.Parallel()
 	var (
 		mended atomic.Bool
 		calls  record[[2]int]
@@ -193,6 +201,7 @@ func TestWhatIsGivenUpFreesItsKeyAndCanBeRetried(t *testing.T) {
 }
 
 func TestEventsWaitForTheirHandlerAndForResume(t *testing.T) {
+	t.Parallel()
 	var events record[event]
 	c := start(t, `maps: {m: {listeners: [{name: l, on: [added, updated], handler: late}]}}`, nil)
 	m := grid.NewMap[int, int](c.Grid(), "m")
@@ -211,4 +220,29 @@ func TestEventsWaitForTheirHandlerAndForResume(t *testing.T) {
 	}
 	expect[any](t, c, 204, "POST /v1/listeners/m/l/resume", "")
 	events.await(t, 60)
+}
+
+func TestAnExpiryHasTheLastValueWhicheverCallWroteIt(t *testing.T) {
+	t.Parallel()
+	var events record[event]
+	c := start(t, "maps: {pending: {ttl: 10h}}", func(g *grid.Grid, _ string) error {
+		return grid.NewMap[int, int](g, "pending").OnExpired("reverse", func(_ context.Context, e event) error { events.add(e); return nil })
+	})
+	ctx, m := t.Context(), grid.NewMap[int, int](c.Grid(), "pending")
+	must(t, m.PutMany(ctx, map[int]int{0: 1, 1: 1, 2: 1, 3: 1, 4: 1, 5: 1}, grid.TTL(time.Hour)))
+	_, replacing := m.Replace(ctx, 0, 2)
+	_, swapping := m.CompareAndSwap(ctx, 1, 1, 2)
+	_, updating := m.Update(ctx, 2, func(int, bool) (int, error) { return 2, nil })
+	_, adding := m.Increment(ctx, 3, 1)
+	must(t, errors.Join(replacing, swapping, updating, adding, m.Put(ctx, 4, 2, grid.KeepTTL()), m.Put(ctx, 5, 2)))
+
+	c.Advance(time.Hour)
+	events.await(t, 5)
+	if _, found, err := m.Get(ctx, 5); !found || err != nil {
+		t.Fatalf("a put did not take the map's default TTL: %v", err)
+	}
+	c.Advance(9 * time.Hour)
+	if got := events.await(t, 6); got[5].Key != 5 || slices.ContainsFunc(got, func(e event) bool { return e.Value != 2 }) {
+		t.Errorf("events: %+v", got)
+	}
 }

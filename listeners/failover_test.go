@@ -16,6 +16,7 @@ import (
 )
 
 func TestEventsOutliveTheNodeWhoseHandlerIsRunning(t *testing.T) {
+	t.Parallel()
 	for name, lose := range map[string]func(*gridtest.Cluster){
 		"killed":     func(c *gridtest.Cluster) { c.Node(2).Kill() },
 		"cut off":    func(c *gridtest.Cluster) { c.Isolate(c.Node(2)) },
@@ -65,6 +66,7 @@ func TestEventsOutliveTheNodeWhoseHandlerIsRunning(t *testing.T) {
 }
 
 func TestAPlannedHandoverRepeatsNothing(t *testing.T) {
+	t.Parallel()
 	const entries = 1500
 	var (
 		calls [entries]atomic.Int64
@@ -96,6 +98,7 @@ func TestAPlannedHandoverRepeatsNothing(t *testing.T) {
 }
 
 func TestACrashIsNotAFailedAttempt(t *testing.T) {
+	t.Parallel()
 	type run struct {
 		node string
 		job  grid.Job[string]
@@ -120,6 +123,7 @@ func TestACrashIsNotAFailedAttempt(t *testing.T) {
 }
 
 func TestAfterAGracefulStopOnlyTheStalledTaskRunsAgain(t *testing.T) {
+	t.Parallel()
 	var runs record[string]
 	settings, err := config.Parse("grid.yaml", []byte("cluster: {shards: 1}"))
 	must(t, err)
@@ -161,6 +165,7 @@ func TestAfterAGracefulStopOnlyTheStalledTaskRunsAgain(t *testing.T) {
 }
 
 func TestAQueueKeepsItsConcurrencyWhenAnyNodeDies(t *testing.T) {
+	t.Parallel()
 	var running gauge
 	release := make(chan struct{})
 	c := start(t, `queues: {q: {concurrency: 7}}`, func(g *grid.Grid, _ string) error {

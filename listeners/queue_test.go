@@ -42,6 +42,7 @@ queues:
   live: {concurrency: %d}`
 
 func TestTheLimitsOfAQueueHoldForTheCluster(t *testing.T) {
+	t.Parallel()
 	c := startWith(t, gridtest.Options{Config: "cluster: {shards: 6}" + fmt.Sprintf(limitedQueues, 5)}, nil)
 
 	t.Run("one worker serves six shards", func(t *testing.T) {
@@ -142,6 +143,7 @@ func TestTheLimitsOfAQueueHoldForTheCluster(t *testing.T) {
 }
 
 func TestTasks(t *testing.T) {
+	t.Parallel()
 	var log logged
 	c := startWith(t, gridtest.Options{Log: &log, Config: `
 queues:
@@ -249,6 +251,7 @@ queues:
 }
 
 func TestAPeriodicTaskFiresOncePerPeriodThroughRestarts(t *testing.T) {
+	t.Parallel()
 	// The offset puts the next tick half an hour away, whenever the test runs.
 	offset := time.Duration(time.Now().Add(30*time.Minute).UnixNano()) % time.Hour
 	var jobs record[job]

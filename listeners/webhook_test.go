@@ -55,6 +55,7 @@ func receiver(t *testing.T, posts *record[post]) string {
 }
 
 func TestWebhooks(t *testing.T) {
+	t.Parallel()
 	var (
 		posts record[post]
 		log   logged

@@ -40,6 +40,7 @@ func receipts(fields string, tasks ...httpapi.ClaimedTask) string {
 }
 
 func TestOutsideWorkers(t *testing.T) {
+	t.Parallel()
 	c := start(t, `
 queues:
   narrow: {concurrency: 5}
@@ -126,6 +127,7 @@ queues:
 }
 
 func TestAddingTasksOverHTTP(t *testing.T) {
+	t.Parallel()
 	c := startWith(t, gridtest.Options{Nodes: 1, Config: "queues: {small: {max_pending: 4}}"}, nil)
 	const add, good = "POST /v1/queues/q/tasks", `{"value":1}` + "\n"
 	total := 0
