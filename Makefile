@@ -2,7 +2,7 @@
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build test race lint integration examples faults sabotage bench
+.PHONY: build test race lint integration examples faults sabotage bench bench-queues
 
 build:
 	CGO_ENABLED=0 go build -o bin/paygrid ./cmd/paygrid
@@ -45,3 +45,7 @@ $(LINT):
 # For example: make bench BENCH='-rounds 1 -scenarios rates -systems "paygrid|etcd"'
 bench:
 	cd bench && go build -o ../bin/ ./etcd ./node && go run . $(BENCH)
+
+# For example: make bench-queues BENCH='-rounds 1 -scenarios empty'
+bench-queues:
+	cd bench && go run ./queues $(BENCH)
