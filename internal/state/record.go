@@ -30,6 +30,7 @@ const (
 	callRecord
 	KeyedRecord
 	ticksRecord
+	retriedRecord
 )
 
 const maxRecord = 64 << 20
@@ -70,7 +71,7 @@ func (record *Record) Append(buffer []byte) []byte {
 		outbox.EncodeEntry(&w, record.Entry)
 	case WaitingRecord, DeadRecord:
 		record.Item.Encode(&w)
-	case callRecord, KeyedRecord:
+	case callRecord, retriedRecord, KeyedRecord:
 		record.result.id.Encode(&w)
 		w.Int(record.result.at)
 		w.Uint(record.result.fingerprint)
@@ -113,7 +114,7 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 		record.Entry = outbox.DecodeEntry(r)
 	case WaitingRecord, DeadRecord:
 		record.Item = outbox.DecodeItem(r)
-	case callRecord, KeyedRecord:
+	case callRecord, retriedRecord, KeyedRecord:
 		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Text()}
 	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
@@ -166,6 +167,8 @@ func (s *State) load(record *Record) error {
 		return s.outbox.LoadTicks(record.Name, record.Data)
 	case callRecord:
 		s.calls.add(record.result)
+	case retriedRecord:
+		s.retried.add(record.result)
 	case KeyedRecord:
 		if s.keyed.find(record.result.id) == nil {
 			s.keyed.add(record.result)

@@ -81,18 +81,31 @@ func (r *results) copy() *results {
 }
 
 // writeOnce applies a request unless it was applied before, and then gives the first answer.
+//
+// A try that its sender gave up on can arrive long after the retry, from the socket of a node that
+// was frozen, and nothing in it shows its age. So a request that was retried is remembered far longer
+// than a busy shard could remember all.
 func (s *State) writeOnce(request *command.Request) command.Result {
 	if request.ID.IsZero() {
 		return s.writeKeyed(request)
 	}
+	if first := s.retried.find(request.ID); first != nil {
+		return first.decode()
+	}
 	if first := s.calls.find(request.ID); first != nil {
+		if request.Age > 0 {
+			s.retried.add(remembered{id: request.ID, at: s.now, result: first.result})
+		}
 		return first.decode()
 	}
 	if request.Age > 0 && s.calls.forgotten != 0 && s.now-int64(request.Age+ageMargin) <= s.calls.forgotten {
 		return refuse(request, command.Forgotten)
 	}
 	result := s.writeKeyed(request)
-	s.calls.add(remembered{id: request.ID, at: s.now, result: encode(result)})
+	record := remembered{id: request.ID, at: s.now, result: encode(result)}
+	if s.calls.add(record); request.Age > 0 {
+		s.retried.add(record)
+	}
 	return result
 }
 

@@ -21,10 +21,10 @@ const snapshotFormat = 1
 // nothing per entry, and it may be read on any goroutine while the state moves on.
 type Snapshot struct {
 	counters
-	catalog      *catalog.Catalog
-	maps         []*mapState
-	Outbox       *outbox.Outbox
-	calls, keyed *results
+	catalog               *catalog.Catalog
+	maps                  []*mapState
+	Outbox                *outbox.Outbox
+	calls, retried, keyed *results
 }
 
 // View is a Snapshot without the results of recent requests: cheaper, and not for Encode.
@@ -42,7 +42,7 @@ func (s *State) View() *Snapshot {
 // Snapshot returns the whole state.
 func (s *State) Snapshot() *Snapshot {
 	snapshot := s.View()
-	snapshot.calls, snapshot.keyed = s.calls.copy(), s.keyed.copy()
+	snapshot.calls, snapshot.retried, snapshot.keyed = s.calls.copy(), s.retried.copy(), s.keyed.copy()
 	return snapshot
 }
 
@@ -90,6 +90,9 @@ func (s *Snapshot) Encode(to io.Writer) error {
 	}
 	for _, result := range s.calls.queue {
 		emit(Record{Kind: callRecord, result: result})
+	}
+	for _, result := range s.retried.queue {
+		emit(Record{Kind: retriedRecord, result: result})
 	}
 	for _, result := range s.keyed.queue {
 		emit(Record{Kind: KeyedRecord, result: result})

@@ -41,6 +41,7 @@ type State struct {
 	ordered []*mapState // by name
 	outbox  *outbox.Outbox
 	calls   *results // by command.Request.ID
+	retried *results // the same, of the few requests that were sent more than once
 	keyed   *results // by command.Request.Key
 
 	full     bool // from the header of the batch being applied
@@ -63,6 +64,7 @@ func New(shard int) *State {
 		maps:    map[string]*mapState{},
 		outbox:  outbox.New(),
 		calls:   newResults(callBounds),
+		retried: newResults(keyBounds),
 		keyed:   newResults(keyBounds),
 	}
 }
@@ -84,6 +86,7 @@ func (s *State) Outbox() *outbox.Outbox { return s.outbox }
 func (s *State) Apply(batch *command.Batch) ([]command.Result, error) {
 	s.now, s.full = max(s.now, batch.Now), batch.Full
 	s.calls.forget(s.now)
+	s.retried.forget(s.now)
 	s.keyed.forget(s.now)
 	results := make([]command.Result, len(batch.Commands))
 	for i := range batch.Commands {
