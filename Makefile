@@ -26,7 +26,7 @@ examples:
 FAULTS := 200
 SEED := 0
 faults:
-	CI=true go test ./internal/faults -v -timeout 0 -run 'TestFaults$$' -faults $(FAULTS) -seed $(SEED) -kinds '$(KINDS)'
+	CI=true go test ./internal/faults -v -timeout 0 -run TestFaults -faults $(FAULTS) -seed $(SEED) -kinds '$(KINDS)'
 
 # Builds paygrid with one promise broken at a time, and fails unless the checks notice.
 sabotage:

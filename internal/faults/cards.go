@@ -33,7 +33,23 @@ func (s *sale) path() string { return fmt.Sprint(cardPath, "/order-", s.Amount) 
 
 type cards struct {
 	records[sale]
-	Ledger []localcluster.LedgerEntry
+	Ledger   []localcluster.LedgerEntry
+	acquirer *localcluster.Acquirer
+}
+
+func (w *cards) startHost(ctx context.Context, o Options) (section string, stop func(), err error) {
+	w.acquirer, err = localcluster.StartAcquirer(ctx, o.Binary, o.Dir, "--delay", "30ms", "--decline", "0.05", "--drop", "0.02")
+	if err != nil {
+		return "", nil, err
+	}
+	return fmt.Sprintf(`  cardpay:
+    confirm_within: %s
+    reversal_horizon: 5s
+    limits:
+      merchant: {max: 100}
+    acquirers:
+      - {name: main, protocol: iso8583, address: "%s", timeout: 2s}
+`, confirmWithin, w.acquirer.Address), w.acquirer.Kill, nil
 }
 
 func (w *cards) run(ctx context.Context, s *stage, stop <-chan struct{}) {
@@ -78,15 +94,15 @@ func (w *cards) check(ctx context.Context, s *stage) Finding {
 	asking.SetLimit(16)
 	for i := range w.All {
 		asking.Go(func() error {
-			w.All[i].Final, _ = s.insistHTTP(due, request{method: http.MethodGet, path: w.All[i].path()}, func(r reply) bool {
-				return r.Code == http.StatusNotFound || finished(r.Status)
+			w.All[i].Final, _ = s.insistHTTP(ctx, request{method: http.MethodGet, path: w.All[i].path()}, func(r reply) bool {
+				return r.Code == http.StatusNotFound || finished(r.Status) || due.Err() != nil
 			})
 			return nil // the judge names what did not finish
 		})
 	}
 	_ = asking.Wait()
 	var err error
-	if w.Ledger, err = s.acquirer.Ledger(ctx); err != nil {
+	if w.Ledger, err = w.acquirer.Ledger(ctx); err != nil {
 		return Finding{Violations: []string{err.Error()}}
 	}
 	return judgeSales(w.All, w.Ledger)

@@ -43,14 +43,6 @@ type Disk struct {
 	CutPower func()
 }
 
-// A workload is one kind of caller, and the judge of what it saw. Its exported fields are its history.
-type workload interface {
-	// run starts calls until stop closes, and returns when all have ended.
-	run(ctx context.Context, s *stage, stop <-chan struct{})
-	// check runs on a healed cluster. It waits for what is still due, and then judges.
-	check(ctx context.Context, s *stage) Finding
-}
-
 // showsNothing begins the violation of a check that had nothing to judge, and so must not pass.
 const showsNothing = "the run shows nothing: "
 
@@ -103,14 +95,10 @@ func Run(ctx context.Context, options Options) (Report, error) {
 	if !cutsPower(rounds) {
 		options.NewDisk = nil
 	}
-	s := &stage{options: options, resumed: map[string][]time.Duration{}}
+	s, workloads := &stage{options: options, resumed: map[string][]time.Duration{}}, newWorkloads()
 	defer s.tearDown()
-	if err := s.setUp(ctx); err != nil {
+	if err := s.setUp(ctx, workloads); err != nil {
 		return Report{}, err
-	}
-	workloads := map[string]workload{
-		"keys": &registers{}, "expiry": &expiries{}, "limits": &limits{}, "queue": &tasks{},
-		"cards": &cards{}, "replicas": &replicas{},
 	}
 
 	calling, hangUp := context.WithCancel(ctx)

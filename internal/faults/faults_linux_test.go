@@ -17,23 +17,29 @@ var (
 	faultCount = flag.Int("faults", 0, "how many faults TestFaults causes; without it the test is skipped")
 	seed       = flag.Uint64("seed", 0, "fixes the schedule; by default a random one")
 	kindList   = flag.String("kinds", "", "the kinds of fault, separated by commas; by default all of "+strings.Join(Kinds(), ","))
+	prebuilt   = flag.String("binary", "", "the paygrid to test, such as a release; by default it is built")
 )
 
 func TestFaults(t *testing.T) {
 	if *faultCount == 0 {
 		t.Skip("run by make faults")
 	}
-	binary, err := localcluster.Build(t.Context(), t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
-	options := Options{Binary: binary, Seed: *seed, Faults: *faultCount, Kinds: strings.Fields(strings.ReplaceAll(*kindList, ",", " "))}
+	options := Options{Binary: binary(t), Seed: *seed, Faults: *faultCount, Kinds: strings.Fields(strings.ReplaceAll(*kindList, ",", " "))}
 	if options.Seed == 0 {
 		options.Seed = 1 + rand.Uint64N(1e9)
 	}
 	if report := run(t, options); report.Failed() {
 		t.Errorf("a promise was broken; to repeat the schedule: make faults FAULTS=%d SEED=%d KINDS=%s", options.Faults, options.Seed, *kindList)
 	}
+}
+
+func binary(t *testing.T) string {
+	if *prebuilt != "" {
+		return *prebuilt
+	}
+	built, err := localcluster.Build(t.Context(), t.TempDir())
+	must(t, err)
+	return built
 }
 
 // run keeps the folder of a test that fails.

@@ -39,6 +39,7 @@ var kinds = map[string]kind{
 	"one-way":     {inject: (*stage).oneWay, weight: 1, longest: 3500 * time.Millisecond},
 	"firewall":    {inject: (*stage).firewall, weight: 1, longest: 3500 * time.Millisecond},
 	"delay":       {inject: (*stage).delay, weight: 1, longest: 3 * time.Second},
+	"fade":        {inject: (*stage).fade, weight: 1, longest: time.Second / 2},
 	"reset":       {inject: (*stage).reset, weight: 1, longest: time.Second / 2},
 	"join":        {inject: (*stage).join, weight: 1, longest: time.Second / 2, changesMembers: true},
 	"remove-node": {inject: (*stage).remove, weight: 1, longest: time.Second / 2, changesMembers: true},
@@ -125,6 +126,17 @@ func eitherWay(m []*member) (from, to []*member) {
 func (s *stage) delay(_ context.Context, m []*member) (string, error) {
 	s.impair(m, m, impairment{delay: 20 * time.Millisecond})
 	s.impair(m[:1], m[1:], impairment{delay: 400 * time.Millisecond})
+	return m[0].Name, nil
+}
+
+// fade leaves a leader that has been replaced and does not know it: it falls silent while old
+// acknowledgements are still on their way to it.
+func (s *stage) fade(ctx context.Context, m []*member) (string, error) {
+	s.putLeaderFirst(ctx, m)
+	s.impair(m[1:], m[:1], impairment{delay: 500 * time.Millisecond})
+	pause(ctx, 200*time.Millisecond)
+	s.impair(m[:1], m[1:], impairment{cut: true})
+	pause(ctx, 2200*time.Millisecond)
 	return m[0].Name, nil
 }
 

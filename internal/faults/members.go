@@ -42,7 +42,7 @@ func (s *stage) enrol(ctx context.Context, node *localcluster.Node) error {
 		if err != nil {
 			return err
 		}
-		s.clients, grids = append(s.clients, c), append(grids, c.Grid())
+		s.stops, grids = append(s.stops, c.Close), append(grids, c.Grid())
 	}
 	s.members = append(s.members, &member{Node: node, pinned: grids[0], roaming: grids[1]})
 	s.publishMembers()
@@ -66,6 +66,8 @@ func keepSecond(members []*member) {
 
 // putLeaderFirst reports whether it found a member that leads a shard.
 func (s *stage) putLeaderFirst(ctx context.Context, members []*member) bool {
+	ctx, cancel := context.WithTimeout(ctx, tryFor)
+	defer cancel()
 	var status api.ClusterStatus
 	if members[1].Get(ctx, "/v1/cluster", &status) != nil {
 		return false

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -23,14 +24,13 @@ const (
 	mostOpenWrites    = 3
 	mostUnknownWrites = 6
 	mostOperations    = 200
-	// readFor outlasts a freeze, so that a leader wakes to reads that came after its successor's writes.
-	readFor = 6 * time.Second
 )
 
 // registers reads and writes a few keys through all nodes at once.
 type registers struct {
 	mu        sync.Mutex
 	live      [liveKeys]register
+	written   int // the key of the latest acknowledged write, where a stale read is likeliest to show
 	Histories map[string][]operation
 }
 
@@ -54,6 +54,9 @@ func (w *registers) run(ctx context.Context, s *stage, stop <-chan struct{}) {
 func (w *registers) call(ctx context.Context, s *stage, op operation) {
 	index, writes := rand.IntN(liveKeys), op.Kind != "get"
 	w.mu.Lock()
+	if !writes && rand.IntN(4) > 0 {
+		index = w.written
+	}
 	r := &w.live[index]
 	if r.unknown >= mostUnknownWrites || r.operations >= mostOperations {
 		*r = register{generation: r.generation + 1}
@@ -77,6 +80,9 @@ func (w *registers) call(ctx context.Context, s *stage, op operation) {
 	if writes {
 		r.open--
 	}
+	if writes && err == nil {
+		w.written = index
+	}
 	if op.Unknown {
 		r.unknown++
 	} else if r.operations++; err == nil && op.Value != 0 {
@@ -84,16 +90,21 @@ func (w *registers) call(ctx context.Context, s *stage, op operation) {
 	}
 }
 
+// mapOf gives some keys a map of their own. It comes into being at their first write, which changes
+// the definitions on every node and shard.
+func mapOf(key string) string {
+	if strings.HasPrefix(key, "key-0-") && len(key) < len("key-0-1000") { // a cluster has room for 1,024 maps
+		return key
+	}
+	return "registers"
+}
+
 // perform leaves a write that was reported as not applied out of the history, so a read that
 // returns its value has no explanation.
 func (w *registers) perform(ctx context.Context, s *stage, key string, op operation) (operation, error) {
-	within := tryFor
-	if op.Kind == "get" {
-		within = readFor
-	}
 	op.Called = time.Now()
-	err := s.try(ctx, within, func(ctx context.Context, g *grid.Grid) (err error) {
-		switch m := grid.NewMap[string, int](g, "registers"); op.Kind {
+	err := s.try(ctx, tryFor, func(ctx context.Context, g *grid.Grid) (err error) {
+		switch m := grid.NewMap[string, int](g, mapOf(key)); op.Kind {
 		case "get":
 			op.Value, _, err = m.Get(ctx, key)
 		case "put":

@@ -26,16 +26,17 @@ var sabotages = map[string]struct {
 	faults   int
 	caughtBy []string
 }{
-	"the log is not synced": {
-		patches: []patch{{"internal/logstore/journal.go", "err := syncData(j.file)", "err := error(nil)"}},
-		kind:    "power-loss", faults: 3, caughtBy: []string{"keys", "expiry", "cards"},
+	"the log is synced only now and then": {
+		patches: []patch{{"internal/logstore/journal.go", "if err := syncData(j.file);",
+			"if version > 100 && version%300 > 0 {\nreturn nil\n} else if err := syncData(j.file);"}},
+		kind: "power-loss", faults: 3, caughtBy: []string{"keys", "expiry", "cards"},
 	},
 	"a leader reads without asking its followers": {
 		patches: []patch{{"internal/raftgroup/confirm.go", "term uint64) error {\n", "term uint64) error {\nif term > 0 {\nreturn nil\n}\n"}},
-		kind:    "freeze", faults: 15, caughtBy: []string{"keys"},
+		kind:    "fade", faults: 12, caughtBy: []string{"keys"},
 	},
 	"a new leader drops the outbox that it inherits": {
-		patches: []patch{{"internal/shard/term.go", "r.state.Outbox().Copy()", "outbox.New()"}},
+		patches: []patch{{"listeners/dispatcher.go", "items.Len(name); waiting > 0", "items.Len(name); waiting < 0"}},
 		kind:    "kill", faults: 8, caughtBy: []string{"expiry", "queue"},
 	},
 	"the state machine is early, lax and impure": {

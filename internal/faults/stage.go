@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/paygrid/paygrid/client"
 	"github.com/paygrid/paygrid/internal/localcluster"
 )
 
@@ -27,26 +26,18 @@ const config = `maps:
 queues:
   ordered: {webhook: "%[1]s", concurrency: 16, retry: {attempts: 0, backoff: 50ms, max_backoff: 500ms}}
 plugins:
-  cardpay:
-    confirm_within: %[3]s
-    reversal_horizon: 5s
-    limits:
-      merchant: {max: 100}
-    acquirers:
-      - {name: main, protocol: iso8583, address: "%[4]s", timeout: 2s}
 `
 
-// A stage is the processes of a run and all that surrounds them. Workloads may use its receiver, its
-// payment hosts and the methods in calls.go. The rest belongs to the goroutine that plays the schedule.
+// A stage is the processes of a run and all that surrounds them. Workloads may use its receiver
+// and the methods in calls.go. The rest belongs to the goroutine that plays the schedule.
 type stage struct {
 	options  Options
 	network  *network
 	receiver *receiver
-	acquirer *localcluster.Acquirer
 	cluster  *localcluster.Cluster
 	disks    map[string]Disk
 	web      *http.Client
-	clients  []*client.Client
+	stops    []func() // of clients and payment hosts
 
 	members  []*member
 	drained  *member
@@ -59,20 +50,23 @@ type stage struct {
 	surprises []string
 }
 
-func (s *stage) setUp(ctx context.Context) (err error) {
+func (s *stage) setUp(ctx context.Context, workloads map[string]workload) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	o := s.options
 	s.network, s.receiver, s.disks = newNetwork(), newReceiver(), map[string]Disk{}
 	s.web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
-	s.acquirer, err = localcluster.StartAcquirer(ctx, o.Binary, o.Dir, "--delay", "30ms", "--decline", "0.05", "--drop", "0.02")
-	if err != nil {
-		return err
+	text := fmt.Sprintf(config, s.receiver.server.URL, limit)
+	for _, w := range workloads {
+		if host, ok := w.(paymentHost); ok {
+			section, stop, err := host.startHost(ctx, o)
+			if err != nil {
+				return err
+			}
+			text, s.stops = text+section, append(s.stops, stop)
+		}
 	}
-	s.cluster, err = localcluster.Start(ctx, localcluster.Options{
-		Binary: o.Binary, Dir: o.Dir, Nodes: fewestMembers, Prepare: s.prepare,
-		Config: fmt.Sprintf(config, s.receiver.server.URL, limit, confirmWithin, s.acquirer.Address),
-	})
+	s.cluster, err = localcluster.Start(ctx, localcluster.Options{Binary: o.Binary, Dir: o.Dir, Nodes: fewestMembers, Config: text, Prepare: s.prepare})
 	if err != nil {
 		return err
 	}
@@ -94,14 +88,11 @@ func (s *stage) prepare(node *localcluster.Node) (err error) {
 }
 
 func (s *stage) tearDown() {
-	for _, c := range s.clients {
-		c.Close()
-	}
 	if s.cluster != nil {
 		s.cluster.Kill()
 	}
-	if s.acquirer != nil {
-		s.acquirer.Kill()
+	for _, stop := range s.stops {
+		stop()
 	}
 	s.web.CloseIdleConnections()
 	s.receiver.server.Close()
