@@ -48,6 +48,9 @@ func (m *Map) validate() error {
 	if m.WhenFull != "" && m.MaxEntries == 0 {
 		return Invalid("when_full", "needs max_entries")
 	}
+	if len(slices.DeleteFunc(slices.Clone(m.Listeners), func(l Listener) bool { return l.Handler != "hazelcast" })) > 1 {
+		return Invalid("listeners", "only one can have the handler hazelcast, since clients acknowledge by key: give it all the events")
+	}
 	return cmp.Or(
 		checkDuration("ttl", m.TTL),
 		checkDuration("max_idle", m.MaxIdle),

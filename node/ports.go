@@ -78,6 +78,7 @@ func (n *Node) serve() {
 			Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
 		}))
 	}
+	n.serveHazelcast(guard)
 }
 
 // finish takes no new request, and waits for the running ones. close ends what is left.
