@@ -50,7 +50,8 @@ func (m *meta) declare(ctx context.Context, name string) error {
 	if c, err := m.definitions.Catalog(); err != nil || c.Maps[name].Owner == Name {
 		return err
 	}
-	return repeatable(m.definitions.Edit(ctx, func(c *catalog.Catalog) error { return c.DeclareMap(Name, name, config.Map{}) }))
+	definition := config.Map{Bookkeeping: name == metaMap}
+	return repeatable(m.definitions.Edit(ctx, func(c *catalog.Catalog) error { return c.DeclareMap(Name, name, definition) }))
 }
 
 func (m *meta) get(ctx context.Context, key string) (*api.Entry, error) {
