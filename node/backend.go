@@ -14,7 +14,8 @@ var errStarting = api.ErrUnavailable.With("this node is starting, and may be wai
 
 // backend is the grid for Go code in this process, with the rights of one plugin or of none.
 type backend struct {
-	*router.Router
+	api.Backend
+	router *router.Router
 	node   *Node
 	plugin string
 	// start bounds Attach while it is live, because Listen takes no context.
@@ -22,33 +23,41 @@ type backend struct {
 }
 
 func (n *Node) backend(start context.Context, plugin string) backend {
-	return backend{Router: n.router, node: n, plugin: plugin, start: start}
+	data := n.requests.Measure("go", inside{n.router, n, plugin})
+	return backend{Backend: data, router: n.router, node: n, plugin: plugin, start: start}
+}
+
+// inside is the data of a backend.
+type inside struct {
+	*router.Router
+	node   *Node
+	plugin string
 }
 
 // open keeps half-restored data from Go code, except while plugins start: a node that restarts in the
 // middle of a restore must come up, so that the restore can be run again.
-func (b backend) open(ctx context.Context) error {
+func (b inside) open(ctx context.Context) error {
 	if !b.node.started.Load() {
 		return nil
 	}
 	return b.Whole(ctx)
 }
 
-func (b backend) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
+func (b inside) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
 	if err := b.open(ctx); err != nil {
 		return nil, err
 	}
 	return b.Router.Get(ctx, mapName, key)
 }
 
-func (b backend) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
+func (b inside) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
 	if err := b.open(ctx); err != nil {
 		return api.QueryResult{}, err
 	}
 	return b.Router.Query(ctx, query)
 }
 
-func (b backend) Write(ctx context.Context, request command.Request) (command.Result, error) {
+func (b inside) Write(ctx context.Context, request command.Request) (command.Result, error) {
 	if err := b.open(ctx); err != nil {
 		return nil, err
 	}
@@ -59,6 +68,10 @@ func (b backend) Handle(name string, handler api.Handler) error {
 	return b.node.engine.Handle(name, handler)
 }
 
+func (b backend) DefinePredicate(name string, predicate api.NamedPredicate) error {
+	return b.router.DefinePredicate(name, predicate)
+}
+
 func (b backend) Attach(_ context.Context, mapName string, listener config.Listener) error {
 	return b.define(b.start, func(c *catalog.Catalog) error { return c.Attach(mapName, listener) })
 }
@@ -66,9 +79,9 @@ func (b backend) Attach(_ context.Context, mapName string, listener config.Liste
 // define edits the definitions. While the node starts, it waits for a quorum as long as ctx lasts.
 func (b backend) define(ctx context.Context, edit func(*catalog.Catalog) error) error {
 	if !b.node.started.Load() {
-		return b.node.patiently(ctx, func(ctx context.Context) error { return b.Edit(ctx, edit) })
+		return b.node.patiently(ctx, func(ctx context.Context) error { return b.router.Edit(ctx, edit) })
 	}
-	return b.Edit(context.WithoutCancel(ctx), edit)
+	return b.router.Edit(context.WithoutCancel(ctx), edit)
 }
 
 // outside is the grid for the client ports. It opens once the plugins have started: before that, an

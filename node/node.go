@@ -21,6 +21,7 @@ import (
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/backup"
 	"github.com/paygrid/paygrid/internal/budget"
+	"github.com/paygrid/paygrid/internal/metric"
 	"github.com/paygrid/paygrid/internal/router"
 	"github.com/paygrid/paygrid/internal/shard"
 	"github.com/paygrid/paygrid/internal/testbed"
@@ -36,10 +37,11 @@ type Options struct {
 
 // A Node is one running member of a cluster.
 type Node struct {
-	config  config.Config
-	bed     testbed.Bed
-	logger  *slog.Logger
-	metrics *prometheus.Registry
+	config   config.Config
+	bed      testbed.Bed
+	logger   *slog.Logger
+	metrics  *prometheus.Registry
+	requests *metric.Requests
 
 	cluster *cluster.Cluster
 	engine  *listeners.Engine
@@ -77,7 +79,7 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 	}
 	n := &Node{
 		config: c, bed: testbed.From(ctx), logger: cmp.Or(options.Logger, slog.Default()),
-		metrics: newRegistry(), failed: make(chan error, 1),
+		metrics: prometheus.NewRegistry(), failed: make(chan error, 1),
 	}
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	ctx, cancel := context.WithCancel(ctx)
@@ -129,6 +131,7 @@ func (n *Node) assemble() error {
 	backups := backup.New(backup.Options{Cluster: n.cluster, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey})
 	n.admin = admin.New(admin.Options{Cluster: n.cluster, Router: n.router, Memory: n.memory, Backups: backups, Ready: n.ready, Digests: n.shards.Digests})
 	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
+	n.registerMetrics()
 	n.serve()
 	if n.bed.Bound != nil {
 		n.bed.Bound(n.probe())

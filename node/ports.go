@@ -10,8 +10,6 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/net/netutil"
 
 	"github.com/paygrid/paygrid/config"
@@ -61,7 +59,7 @@ func (p *ports) addresses() map[string]string {
 func (n *Node) serve() {
 	guard := access.NewGuard(n.config.Security.Tokens)
 	web := httpapi.New(httpapi.Options{
-		Backend: outside{n}, Admin: n.admin, Leases: n.engine, Guard: guard, Metrics: n.metrics, Logger: n.logger,
+		Backend: n.requests.Measure("http", outside{n}), Admin: n.admin, Leases: n.engine, Guard: guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(),
 	})
 	n.ports.http = web
@@ -74,7 +72,7 @@ func (n *Node) serve() {
 	}
 	if listener := n.ports.listeners["resp"]; listener != nil {
 		n.ports.others = append(n.ports.others, resp.Serve(listener, resp.Options{
-			Backend: outside{n}, Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
+			Backend: n.requests.Measure("resp", outside{n}), Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
 			Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
 		}))
 	}
@@ -107,12 +105,6 @@ func (n *Node) probe() testbed.Probe {
 		slot, _ := c.Slot(mapName, key)
 		return n.router.ShardOf(slot)
 	}}
-}
-
-func newRegistry() *prometheus.Registry {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return registry
 }
 
 func version() string {

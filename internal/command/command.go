@@ -74,7 +74,7 @@ func DecodeBatch(data []byte) (Batch, error) {
 
 // Size estimates the encoded size.
 func (c *Command) Size() int {
-	size := 32 + len(c.Data)
+	size := 32 + len(c.Data) + len(c.Request.Trace)
 	for i := range c.Request.Ops {
 		op := &c.Request.Ops[i]
 		size += 28 + len(op.Target) + len(op.Key) + len(op.Value) + len(op.Tag) + len(op.Expected)

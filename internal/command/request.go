@@ -122,7 +122,10 @@ type Request struct {
 	Age time.Duration
 	// Independent ops succeed or fail each on its own. Otherwise it is all or nothing.
 	Independent bool
-	Ops         []Op
+	// Trace names the span that made the request, if that is recorded. The entries and tasks that
+	// the request stores keep it, so that their deliveries continue the trace.
+	Trace string
+	Ops   []Op
 }
 
 // Encode appends the request to w.
@@ -131,6 +134,7 @@ func (r *Request) Encode(w *wire.Writer) {
 	r.Key.Encode(w)
 	w.Int(int64(r.Age))
 	w.Bool(r.Independent)
+	w.Text(r.Trace)
 	w.Count(len(r.Ops))
 	for i := range r.Ops {
 		r.Ops[i].Encode(w)
@@ -144,6 +148,7 @@ func DecodeRequest(r *wire.Reader) Request {
 		Key:         DecodeRequestID(r),
 		Age:         time.Duration(r.Int()),
 		Independent: r.Bool(),
+		Trace:       r.Text(),
 		Ops:         wire.List(r, decodeOp),
 	}
 }

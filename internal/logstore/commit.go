@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"runtime"
+	"time"
 )
 
 const (
@@ -108,6 +109,7 @@ func (s *Store) commit(batch []*Write, bytes int) error {
 	if err := s.CheckSpace(); err != nil {
 		return s.Fail(err)
 	}
+	began := time.Now()
 	err := s.transact(batch)
 	if err == nil && !s.options.skipSync {
 		err = s.journal.sync(s.version, bytes)
@@ -117,6 +119,7 @@ func (s *Store) commit(batch []*Write, bytes int) error {
 	}
 	s.db.SetDiscardTs(s.version) // nothing reads old versions, so compaction may drop them
 	s.commits.Add(1)
+	s.syncs.Observe(time.Since(began).Seconds())
 	return nil
 }
 

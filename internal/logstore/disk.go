@@ -33,6 +33,15 @@ func (s *Store) hasSpace(bytes uint64) bool {
 	return disk.Bavail*uint64(disk.Bsize) >= bytes
 }
 
+// Disk returns the free space and the size of the store's disk, or zeros if it does not answer.
+func (s *Store) Disk() (free, size int64) {
+	var disk syscall.Statfs_t
+	if err := syscall.Statfs(s.options.Dir, &disk); err != nil {
+		return 0, 0
+	}
+	return int64(disk.Bavail * uint64(disk.Bsize)), int64(disk.Blocks * uint64(disk.Bsize))
+}
+
 func lockDir(dir string) (*os.File, error) {
 	file, err := os.Open(dir)
 	if err != nil {

@@ -25,6 +25,7 @@ import (
 	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4"
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 // The errors that callers tell apart.
@@ -79,6 +80,7 @@ type Store struct {
 	digest  uint64
 
 	commits atomic.Uint64
+	syncs   prometheus.Histogram
 }
 
 // Open opens or creates the store, and checks all that it holds.
@@ -91,6 +93,7 @@ func Open(options Options) (*Store, error) {
 		logs:    map[uint16]*Log{},
 		queue:   make(chan *Write, queueLength),
 		stopped: make(chan struct{}),
+		syncs:   prometheus.NewHistogram(syncSeconds),
 	}
 	if err := s.openFiles(); err != nil {
 		return nil, errors.Join(err, s.closeFiles())

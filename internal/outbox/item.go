@@ -96,6 +96,7 @@ func EncodeEntry(w *wire.Writer, entry *table.Entry) {
 		w.Int(entry.Extra.MaxIdle)
 		w.Int(entry.Extra.HardDeadline)
 		w.Text(entry.Extra.Tag)
+		w.Text(entry.Extra.Trace)
 	}
 }
 
@@ -104,7 +105,7 @@ func DecodeEntry(r *wire.Reader) *table.Entry {
 	entry := table.NewEntry(r.Text(), r.Bytes())
 	entry.Version, entry.Deadline = r.Uint(), r.Int()
 	if r.Bool() {
-		entry.Extra = &table.Extra{MaxIdle: r.Int(), HardDeadline: r.Int(), Tag: r.Text()}
+		entry.Extra = &table.Extra{MaxIdle: r.Int(), HardDeadline: r.Int(), Tag: r.Text(), Trace: r.Text()}
 	}
 	return entry
 }

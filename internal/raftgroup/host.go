@@ -92,6 +92,9 @@ func OpenHost(options HostOptions) (*Host, error) {
 	return h, nil
 }
 
+// Store returns the log store, to be measured.
+func (h *Host) Store() *logstore.Store { return h.store }
+
 func (h *Host) failed(err error) {
 	h.stop()
 	if h.options.Fatal != nil {

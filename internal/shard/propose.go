@@ -75,7 +75,7 @@ func (t *term) propose() {
 		next := t.nextDeadline()
 		due := next != 0 && next <= t.Now()
 		version, _ := t.set.options.Catalog()
-		busy := t.ctx.Err() == nil && (t.queue.waiting() || due || version > t.catalogVersion.Load())
+		busy := t.ctx.Err() == nil && (t.queue.length() > 0 || due || version > t.catalogVersion.Load())
 		var err error
 		if busy {
 			err = t.proposeBatch(due)
@@ -131,6 +131,7 @@ func (t *term) commit(commands []command.Command) ([]command.Result, error) {
 	if version, data := t.set.options.Catalog(); version > t.catalogVersion.Load() {
 		batch.Commands = append([]command.Command{{Kind: command.Define, Number: version, Data: data}}, commands...)
 	}
+	began := time.Now()
 	future := t.group.Apply(batch.Encode(), api.Timeout)
 	err := future.Error()
 	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrEnqueueTimeout) || errors.Is(err, raft.ErrLeadershipTransferInProgress) {
@@ -138,6 +139,8 @@ func (t *term) commit(commands []command.Command) ([]command.Result, error) {
 	}
 	if err == nil {
 		if results, ok := future.Response().([]command.Result); ok {
+			t.set.measured.commit.Observe(time.Since(began).Seconds())
+			t.set.measured.batch.Observe(float64(len(commands)))
 			return results[len(results)-len(commands):], nil
 		}
 		err, _ = future.Response().(error)
@@ -171,10 +174,10 @@ func (q *queue) add(p proposal) error {
 	return nil
 }
 
-func (q *queue) waiting() bool {
+func (q *queue) length() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return len(q.proposals) > 0
+	return len(q.proposals)
 }
 
 func (q *queue) take() []proposal {

@@ -39,10 +39,11 @@ type Set struct {
 	options  Options
 	replicas [maxShards]atomic.Pointer[Replica]
 	leaving  atomic.Bool
+	measured histograms
 }
 
 // NewSet returns a set with no replicas.
-func NewSet(options Options) *Set { return &Set{options: options} }
+func NewSet(options Options) *Set { return &Set{options: options, measured: newHistograms()} }
 
 // NewReplica returns an empty replica, which joins the set when it is started.
 func (s *Set) NewReplica(id int) cluster.Replica {

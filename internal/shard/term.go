@@ -79,7 +79,7 @@ func (r *Replica) lead(ctx context.Context, number uint64) {
 	t.dispatcher = r.set.options.Lead(r.id, t, r.state.Outbox().Copy())
 	observed := r.state
 	observed.Outbox().Observe(t.dispatcher)
-	observed.Observe(t.feeds.record)
+	observed.Observe(t.observe)
 	r.term.Store(t)
 	r.mu.Unlock()
 

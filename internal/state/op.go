@@ -82,6 +82,7 @@ func (s *State) put(m *mapState, op *command.Op, old *table.Entry, value []byte,
 	s.version++
 	next.Version = s.version
 	m.lifetimeAfter(op, old, s.now).stamp(next, op.Tag, s.now)
+	next.SetTrace(s.txn.trace)
 	s.stage(step{m: m, old: old, next: next})
 	result.Version, result.Deadline = next.Version, next.Deadline
 }
@@ -109,6 +110,7 @@ func (s *State) retime(m *mapState, old *table.Entry, life lifetime, result *com
 	next := *old
 	next.Version = result.Version
 	life.stamp(&next, tagOf(old), s.now)
+	next.SetTrace(old.Trace())
 	s.stage(step{m: m, old: old, next: &next, silent: true})
 	result.Deadline = next.Deadline
 }
@@ -118,6 +120,7 @@ func (s *State) enqueue(op *command.Op) command.OpResult {
 		return command.OpResult{Status: command.Full, Refusal: refusal}
 	}
 	item := outbox.NewTask(op, s.nextItemID(), s.now)
+	item.Entry.SetTrace(s.txn.trace)
 	s.txn.tasks = append(s.txn.tasks, task{op.Target, item})
 	return command.OpResult{Version: item.ID}
 }

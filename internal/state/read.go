@@ -87,3 +87,27 @@ func (s *State) Limits(mapName string, most int) []api.LimitStats {
 	}
 	return all
 }
+
+// A LimitLoad is how hard one limit is pressed.
+type LimitLoad struct {
+	Map, Name string
+	Fullness  float64 // use over maximum, for the value that is nearest to its maximum
+	Refused   uint64
+}
+
+// LimitLoads sums up every limit, without the sorting that Limits does.
+func (s *State) LimitLoads() (loads []LimitLoad) {
+	for _, m := range s.ordered {
+		for _, l := range m.limits {
+			load := LimitLoad{Map: m.name, Name: l.Label(), Refused: m.refused[l.Label()]}
+			for value, used := range l.counts {
+				load.Fullness = max(load.Fullness, float64(*used)/float64(max(l.maximum(value), 1)))
+			}
+			loads = append(loads, load)
+		}
+		if most := m.definition.MaxEntries; most > 0 && m.ages == nil {
+			loads = append(loads, LimitLoad{m.name, "max_entries", float64(m.entries.Len()) / float64(most), m.refused["max_entries"]})
+		}
+	}
+	return loads
+}

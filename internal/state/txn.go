@@ -17,7 +17,8 @@ type txn struct {
 	// finishing says that the transaction changes or removes a live entry. It then passes the
 	// bounds on memory and on the outbox: what was admitted can always finish.
 	finishing bool
-	returned  int // bytes of values in the request's result
+	returned  int    // bytes of values in the request's result
+	trace     string // of the request
 }
 
 type step struct {
@@ -33,7 +34,7 @@ type task struct {
 
 func (s *State) write(request *command.Request) command.Result {
 	result := make(command.Result, len(request.Ops))
-	s.txn.returned = 0
+	s.txn.returned, s.txn.trace = 0, request.Trace
 	if !request.Independent {
 		return s.transact(request.Ops, result)
 	}

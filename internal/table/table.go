@@ -26,6 +26,26 @@ type Entry struct {
 type Extra struct {
 	MaxIdle, HardDeadline int64
 	Tag                   string
+	Trace                 string // of the request that stored the value
+}
+
+// Trace returns the span that stored the entry's value, or "".
+func (e *Entry) Trace() string {
+	if e.Extra == nil {
+		return ""
+	}
+	return e.Extra.Trace
+}
+
+// SetTrace gives an entry that is not yet stored its span, if there is one.
+func (e *Entry) SetTrace(trace string) {
+	if trace == "" {
+		return
+	}
+	if e.Extra == nil {
+		e.Extra = new(Extra)
+	}
+	e.Extra.Trace = trace
 }
 
 // NewEntry copies a key and a value. A copy of the Entry struct shares them.

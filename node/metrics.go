@@ -1,0 +1,36 @@
+package node
+
+import (
+	"runtime"
+
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/paygrid/paygrid/internal/metric"
+)
+
+var (
+	buildInfo    = metric.Gauge("paygrid_build_info", "Always 1; the labels name this node and its release.", "node", "version", "go")
+	startedFlag  = metric.Gauge("paygrid_started", "1 once this node has joined and its plugins have started, until it begins to stop.")
+	heldFlag     = metric.Gauge("paygrid_held", "1 while expiry and delivery are held.")
+	memoryUsed   = metric.Gauge("paygrid_memory_used_bytes", "Memory taken by this node's replicas, as the budget counts it.")
+	memoryBudget = metric.Gauge("paygrid_memory_budget_bytes", "This node's memory budget; 0 for none.")
+)
+
+// registerMetrics adds what is read from the node's parts at each scrape.
+func (n *Node) registerMetrics() {
+	n.requests = metric.NewRequests(n.metrics)
+	n.metrics.MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		metric.Reader(n.cluster.Report), metric.Reader(n.shards.Report), metric.Reader(n.report),
+	)
+}
+
+func (n *Node) report(to metric.Scrape) {
+	buildInfo.Report(to, 1, n.cluster.Name(), version(), runtime.Version())
+	startedFlag.Report(to, metric.Flag(n.started.Load() && !n.stopping.Load()))
+	memoryUsed.Report(to, float64(n.shards.Bytes()))
+	memoryBudget.Report(to, float64(n.config.Node.MemoryBudget))
+	if c, err := n.router.Catalog(); err == nil {
+		heldFlag.Report(to, metric.Flag(c.Held))
+	}
+}
