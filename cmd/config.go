@@ -51,7 +51,7 @@ func (c *cli) configCommand() *cobra.Command {
 		return c.reportFile(path, "applied", loaded)
 	})
 	apply.Flags().BoolVar(&force, "force", false, "also remove a listener or queue that has work waiting, which is then lost")
-	return group("config", "Check a grid.yaml, and show or change the cluster's definitions", check, show, apply)
+	return group("config", "Check or import a grid.yaml, and show or change the cluster's definitions", check, show, apply, c.importConfigCommand())
 }
 
 // fileCommand returns a command that takes a configuration file, found as serve finds it.
