@@ -71,8 +71,8 @@ func (s *service) repeatOr(ctx context.Context, q *request, refusal error) (reco
 	if err != nil {
 		return r, err
 	}
-	if r.KeyID == "" {
-		return r, errDiffers // the old system's, so its content is not known
+	if r.ofOldSystem() {
+		return r, errOldSystem // its content is not known here
 	}
 	key, err := s.keys.Key(r.KeyID)
 	switch {

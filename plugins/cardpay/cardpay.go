@@ -29,6 +29,8 @@ import (
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/traces"
 )
 
+const mapPrefix = "cardpay."
+
 // An Option adjusts the plugin.
 type Option func(*cardPlugin)
 
@@ -97,7 +99,8 @@ type service struct {
 	routes    map[string]*route // by acquirer
 	keys      *keyring.Ring
 	traces    *traces.Source
-	migration *migration // nil unless configured
+	clearing  *grid.Queue[clearingEntry] // nil unless configured
+	migration *migration                 // likewise
 
 	late           chan acquirer.Payment
 	background     context.Context
@@ -123,7 +126,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.late = make(chan acquirer.Payment, maxLateApprovals)
 
 	// Handlers run from the moment that they are attached, so what they use comes first.
-	for _, step := range []func(context.Context) error{s.startKeys, s.startMigration, s.startRoutes} {
+	for _, step := range []func(context.Context) error{s.startKeys, s.startClearing, s.startMigration, s.startRoutes} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -161,7 +164,7 @@ func (s *service) stop() {
 func (s *service) now() time.Time { return s.host.Now().UTC().Truncate(time.Millisecond) }
 
 func declare[V any](ctx context.Context, host plugin.Host, name string, definition config.Map) (*grid.Map[string, V], error) {
-	name = "cardpay." + name
+	name = mapPrefix + name
 	if err := host.DeclareMap(ctx, name, definition); err != nil {
 		return nil, fmt.Errorf("declare map %s: %w", name, err)
 	}

@@ -17,7 +17,7 @@ import (
 
 func (*cardPlugin) Commands(cli plugin.CLI) {
 	payments := &cobra.Command{Use: "payment COMMAND", Short: "Look at card payments, and reconcile them"}
-	payments.AddCommand(showCommand(cli), listCommand(cli))
+	payments.AddCommand(showCommand(cli), listCommand(cli), reconcileCommand(cli), migrationCommand(cli))
 	cli.Add(payments)
 	cli.AddSimulator(simulateCommand())
 }

@@ -3,11 +3,13 @@ package cardpay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
+	"github.com/spf13/cobra"
+
 	"github.com/paygrid/paygrid/config"
-	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/oldtable"
 )
@@ -19,10 +21,7 @@ const (
 	phaseGridOnly = "grid-only" // new payments get no row
 )
 
-const (
-	maxListedRows  = 2_000_000
-	maxDifferences = 10_000
-)
+var phases = []string{phaseBoth, phaseDraining, phaseGridOnly}
 
 type migrationSettings struct {
 	Database   string              `yaml:"database" config:"required"`
@@ -44,7 +43,7 @@ func (s *service) startMigration(ctx context.Context) error {
 	if settings == nil {
 		return nil
 	}
-	phases, err := declare[string](ctx, s.host, "migration", config.Map{})
+	stored, err := declare[string](ctx, s.host, "migration", config.Map{})
 	if err != nil {
 		return err
 	}
@@ -52,7 +51,7 @@ func (s *service) startMigration(ctx context.Context) error {
 	if err != nil {
 		return s.host.Config().Errorf("migration.database %v", err)
 	}
-	s.migration = &migration{table: table, phases: phases}
+	s.migration = &migration{table: table, phases: stored}
 	return nil
 }
 
@@ -84,7 +83,7 @@ func (s *service) switchPhase(r *http.Request) (body phaseBody, err error) {
 	if err := plugin.ReadJSON(r, &body); err != nil {
 		return body, err
 	}
-	if !slices.Contains([]string{phaseBoth, phaseDraining, phaseGridOnly}, body.Phase) {
+	if !slices.Contains(phases, body.Phase) {
 		return body, invalid("phase", "must be %s, %s or %s", phaseBoth, phaseDraining, phaseGridOnly)
 	}
 	if err := s.migration.phases.Put(r.Context(), "phase", body.Phase); err != nil {
@@ -94,59 +93,31 @@ func (s *service) switchPhase(r *http.Request) (body phaseBody, err error) {
 	return body, nil
 }
 
-// A comparison says where the grid and the table disagree. The two are read one after the other,
-// so a payment that moves meanwhile shows once and is gone the next time.
-type comparison struct {
-	Compared    int            `json:"compared"`
-	OpenInGrid  int            `json:"open_in_grid"`       // payments with a row that have not finished
-	OpenInOld   int            `json:"open_only_in_table"` // the old system's own, which only it can reverse
-	Differences []disagreement `json:"differences"`        // at most maxDifferences
+func migrationCommand(cli plugin.CLI) *cobra.Command {
+	group := &cobra.Command{Use: "migration COMMAND", Short: "Steer the move from an old system's table"}
+	group.AddCommand(differencesCommand(cli), &cobra.Command{
+		Use: "phase [both|draining|grid-only]", Short: "Show the phase, or switch it for the whole cluster",
+		ValidArgs: phases, Args: cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			var now phaseBody
+			if len(args) == 0 {
+				err = callMigration(command, cli, http.MethodGet, "", nil, &now)
+			} else {
+				err = callMigration(command, cli, http.MethodPut, "", phaseBody{args[0]}, &now)
+			}
+			if err != nil {
+				return err
+			}
+			return cli.Print(now, [][]string{{now.Phase}})
+		},
+	})
+	return group
 }
 
-type disagreement struct {
-	ID    string `json:"id"`
-	Grid  string `json:"grid"`
-	Table string `json:"table"`
-}
-
-func (s *service) compareWithTable(r *http.Request) (comparison, error) {
-	result := comparison{Differences: []disagreement{}}
-	rows, err := s.migration.table.List(r.Context(), maxListedRows)
-	if err != nil {
-		return result, unavailable("%v", err)
+func callMigration(command *cobra.Command, cli plugin.CLI, method, path string, body, answer any) error {
+	err := cli.Call(command.Context(), method, migrationPath+path, body, answer)
+	if refusal, ok := errors.AsType[*plugin.Problem](err); ok && refusal.Status == http.StatusNotFound {
+		return errors.New("this node runs no migration; add plugins.cardpay.migration to its grid.yaml")
 	}
-	for entry, err := range s.payments.Entries(r.Context(), grid.Where("in_table = true")) {
-		if err != nil {
-			return result, err
-		}
-		state, p := rows[entry.Key], &entry.Value.payment
-		delete(rows, entry.Key)
-		result.Compared++
-		if p.undecided() || p.Status == reversing {
-			result.OpenInGrid++
-		}
-		if !agree(p.Status, state) && len(result.Differences) < maxDifferences {
-			result.Differences = append(result.Differences, disagreement{p.ID, p.Status, cmp.Or(string(state), "absent")})
-		}
-	}
-	for _, state := range rows {
-		if state != oldtable.Confirmed && state != oldtable.Reversed {
-			result.OpenInOld++
-		}
-	}
-	slices.SortFunc(result.Differences, func(a, b disagreement) int { return cmp.Compare(a.ID, b.ID) })
-	return result, nil
-}
-
-func agree(status string, state oldtable.State) bool {
-	switch status {
-	case authorizing, authorized:
-		return state == oldtable.Pending
-	case reversing:
-		return state == oldtable.Pending || state == oldtable.Claimed || state == oldtable.Reversing
-	case confirmed:
-		return state == oldtable.Confirmed || state == oldtable.Absent
-	default:
-		return state == oldtable.Reversed || state == oldtable.Absent
-	}
+	return err
 }

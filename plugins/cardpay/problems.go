@@ -11,6 +11,7 @@ var (
 	errNoPayment = problem(http.StatusNotFound, "not_found", "there is no such payment")
 	errInFlight  = problem(http.StatusConflict, "in_flight", "a request with this id is in flight; repeat this one later")
 	errDiffers   = problem(http.StatusUnprocessableEntity, "id_reused", "this id was first used with other content")
+	errOldSystem = problem(http.StatusConflict, "old_system_payment", "the old system has a payment with this id")
 )
 
 func problem(status int, code, format string, args ...any) error {

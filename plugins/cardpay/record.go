@@ -125,6 +125,10 @@ func (p *payment) finished() bool {
 		!slices.ContainsFunc(p.Refunds, func(r refund) bool { return r.Status == refunding })
 }
 
+// ofOldSystem reports whether the record only notes the confirm of a payment that the old system
+// authorized.
+func (p *payment) ofOldSystem() bool { return p.Reference == "" }
+
 // view returns the payment with the time spent in each stage.
 func (r *record) view() payment {
 	view := r.payment

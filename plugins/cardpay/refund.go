@@ -51,6 +51,11 @@ func (s *service) refund(ctx context.Context, id string, q refundRequest) (recor
 	if err := checkIDAndAmount(q.ID, q.Amount); err != nil {
 		return record{}, err
 	}
+	if s.migration != nil { // the old system may have confirmed the payment, which the record learns here
+		if r, err := s.lookUp(ctx, id); err != nil {
+			return r, err
+		}
+	}
 	message, err := s.traces.Next(ctx, s.now())
 	if err != nil {
 		return record{}, unavailable("%v", err)
@@ -63,6 +68,8 @@ func (s *service) refund(ctx context.Context, id string, q refundRequest) (recor
 			return errDiffers
 		case r.Status != confirmed:
 			return wrongStatus(r, refunded)
+		case r.ofOldSystem():
+			return problem(http.StatusConflict, "old_system_payment", "the old system authorized this payment and has its card; refund it there")
 		case q.Amount > r.refundable():
 			return problem(http.StatusConflict, "refund_too_large", "amount: only %d is left to refund", r.refundable())
 		case len(r.Refunds) == maxRefunds:

@@ -15,6 +15,8 @@ const (
 	digits        = "0123456789"
 	maxAmount     = 999_999_999_999
 	maxIdentifier = 128
+
+	inClear = "must not hold the card number, since it is stored in clear"
 )
 
 var (
@@ -58,6 +60,12 @@ func (q *request) validate() error {
 		return invalid("card.expiry", "must be the year and month as YYMM")
 	case q.Card.CVV != "" && !isDigits(q.Card.CVV, 3, 4):
 		return invalid("card.cvv", "must be 3 or 4 digits")
+	case strings.Contains(q.ID, q.Card.Number):
+		return invalid("id", inClear)
+	case strings.Contains(q.System, q.Card.Number):
+		return invalid("system", inClear)
+	case strings.Contains(q.Merchant, q.Card.Number):
+		return invalid("merchant", inClear)
 	case q.ThreeDS == nil:
 		return nil
 	case !isDigits(q.ThreeDS.ECI, 2, 2):

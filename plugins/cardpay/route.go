@@ -11,6 +11,8 @@ import (
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/singlelink"
 )
 
+const deadlinesPrefix = "pending."
+
 // A route is one acquirer. Each has its own map of deadlines, and so its own listener with its own
 // concurrency and bound: a stuck acquirer holds up no other, and its backlog refuses only its own
 // new payments.
@@ -45,7 +47,7 @@ func (s *service) startRoutes(ctx context.Context) error {
 
 func (s *service) newRoute(ctx context.Context, settings acquirerSettings) (r *route, err error) {
 	r = &route{acquirerSettings: settings}
-	if r.deadlines, err = declare[deadline](ctx, s.host, "pending."+r.Name, config.Map{}); err != nil {
+	if r.deadlines, err = declare[deadline](ctx, s.host, deadlinesPrefix+r.Name, config.Map{}); err != nil {
 		return nil, err
 	}
 	r.adapter, err = s.settings.newAdapter(settings, acquirer.Environment{
@@ -78,6 +80,11 @@ func (s *service) routeFor(cardNumber string) (best *route) {
 		}
 	}
 	return best
+}
+
+// deadlinesOf needs no route, so a node confirms and cancels even for an acquirer that it lacks.
+func (s *service) deadlinesOf(r *record) *grid.Map[string, deadline] {
+	return grid.NewMap[string, deadline](s.host.Grid(), mapPrefix+deadlinesPrefix+r.Acquirer)
 }
 
 // routeOf returns the acquirer that a payment went to.

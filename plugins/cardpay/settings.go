@@ -22,7 +22,7 @@ type settings struct {
 	OtherCardKeys   []string           `yaml:"other_card_keys"`
 	Limits          limits             `yaml:"limits"`
 	Acquirers       []acquirerSettings `yaml:"acquirers"`
-	ClearingQueue   string             `yaml:"clearing_queue"`
+	Clearing        *config.Queue      `yaml:"clearing"`
 	Migration       *migrationSettings `yaml:"migration"`
 
 	protocols map[string]acquirer.Factory
@@ -72,10 +72,7 @@ func (s *settings) Validate() error {
 			return config.Invalid(fmt.Sprint("other_card_keys.", i), "%v", err)
 		}
 	}
-	if err := config.CheckName(s.ClearingQueue); s.ClearingQueue != "" && err != nil {
-		return config.Invalid("clearing_queue", "%v", err)
-	}
-	return cmp.Or(s.Limits.validate(), s.validateAcquirers(), s.Migration.validate())
+	return cmp.Or(s.Limits.validate(), s.validateAcquirers(), validateClearing(s.Clearing), s.Migration.validate())
 }
 
 func (s *settings) validateAcquirers() error {

@@ -3,6 +3,7 @@ package cardpay
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
@@ -38,14 +39,13 @@ func (s *service) load(ctx context.Context, id string) (record, uint64, error) {
 // whose deadline is gone is shown as what it has become.
 func (s *service) lookUp(ctx context.Context, id string) (record, error) {
 	r, _, err := s.load(ctx, id)
-	if err != nil || !r.undecided() || r.InTable {
+	if err != nil || !r.undecided() {
 		return r, err
 	}
-	route, err := s.routeOf(&r)
-	if err != nil {
-		return r, err
+	if r.InTable {
+		return s.lookAtRow(ctx, r), nil
 	}
-	if _, waiting, err := route.deadlines.Get(ctx, id); err != nil || waiting {
+	if _, waiting, err := s.deadlinesOf(&r).Get(ctx, id); err != nil || waiting {
 		return r, err
 	}
 	// A confirm also removes the deadline, so only a second look at the record tells the two apart.
@@ -62,13 +62,10 @@ type edit func(r *record, deadlines grid.MapTxn[string, deadline]) error
 // commit applies an edit to a record that was read at version. It fails with grid.ErrCondition if
 // the record has changed since, or if a condition of the edit's own does not hold.
 func (s *service) commit(ctx context.Context, r record, version uint64, edit edit) (record, error) {
-	route, err := s.routeOf(&r)
-	if err != nil {
-		return r, err
-	}
 	edited, txn := r, s.host.Grid().Txn()
+	edited.Refunds = slices.Clone(r.Refunds)
 	s.payments.In(txn).Check(r.ID, grid.IfVersion(version))
-	if err := edit(&edited, route.deadlines.In(txn)); err != nil {
+	if err := edit(&edited, s.deadlinesOf(&r).In(txn)); err != nil {
 		return r, err
 	}
 	var retention time.Duration // none: an open payment must outlive any outage
@@ -76,6 +73,7 @@ func (s *service) commit(ctx context.Context, r record, version uint64, edit edi
 		retention = s.settings.Retention
 	}
 	s.payments.In(txn).Put(r.ID, edited, grid.TTL(retention))
+	s.feed(txn, &r, &edited)
 	if err := txn.Commit(ctx); err != nil {
 		return r, err
 	}

@@ -118,6 +118,9 @@ func (r *Ring) Run(ctx context.Context) {
 // Sealing give the result.
 func (r *Ring) Refresh(ctx context.Context) bool {
 	next, err := r.compare(ctx)
+	if errors.Is(err, grid.ErrCondition) { // nodes that start together race to list the same key
+		next, err = r.compare(ctx)
+	}
 	if err == nil {
 		r.state.Store(next)
 	}

@@ -55,11 +55,17 @@ func (a *Acquirer) answerJSON(rule func(httpjson.Request) verdict) http.HandlerF
 // writeCSV leaves out the merchant: it is the caller's text, and this file is for spreadsheets.
 func (a *Acquirer) writeCSV(w http.ResponseWriter, _ *http.Request) {
 	rows := [][]string{{"reference", "amount", "status", "time"}}
-	for _, entry := range a.Ledger() {
-		if _, err := strconv.ParseUint(entry.Reference, 10, 64); err != nil {
-			entry.Reference = "'" + entry.Reference
+	add := func(reference string, amount int64, status string, at time.Time) {
+		if _, err := strconv.ParseUint(reference, 10, 64); err != nil {
+			reference = "'" + reference
 		}
-		rows = append(rows, []string{entry.Reference, strconv.FormatInt(entry.Amount, 10), entry.Status, entry.Time.Format(time.RFC3339)})
+		rows = append(rows, []string{reference, strconv.FormatInt(amount, 10), status, at.Format(time.RFC3339)})
+	}
+	for _, entry := range a.Ledger() {
+		add(entry.Reference, entry.Amount, entry.Status, entry.Time)
+		for _, refund := range entry.Refunds {
+			add(refund.Reference, refund.Amount, "refunded", refund.Time)
+		}
 	}
 	w.Header().Set("Content-Type", "text/csv")
 	_ = csv.NewWriter(w).WriteAll(rows) // the reader has gone

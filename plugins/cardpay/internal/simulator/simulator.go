@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 )
@@ -40,8 +41,14 @@ type Entry struct {
 	Requests     int       `json:"requests"` // more than one means that it was sent twice
 	Time         time.Time `json:"time"`
 	ReversedAt   time.Time `json:"reversed_at,omitzero"`
+	Refunds      []Refund  `json:"refunds,omitempty"` // only ever appended to
+}
 
-	refunds map[string]bool
+// A Refund is money that went back for an Entry.
+type Refund struct {
+	Reference string    `json:"reference"`
+	Amount    int64     `json:"amount"`
+	Time      time.Time `json:"time"`
 }
 
 // An Acquirer is the ledger and its rules, whatever protocol reaches it.
@@ -131,14 +138,12 @@ func (a *Acquirer) refund(key, reference string, amount int64) verdict {
 	switch {
 	case entry == nil:
 		return a.unknown()
-	case entry.refunds[reference]:
+	case slices.ContainsFunc(entry.Refunds, func(r Refund) bool { return r.Reference == reference }):
 		return verdict{code: "94"}
 	case entry.Status != "approved" || entry.Refunded+amount > entry.Amount:
 		return verdict{code: "05"}
-	case entry.refunds == nil:
-		entry.refunds = map[string]bool{}
 	}
-	entry.refunds[reference] = true
+	entry.Refunds = append(entry.Refunds, Refund{Reference: reference, Amount: amount, Time: time.Now().UTC()})
 	entry.Refunded += amount
 	return verdict{code: "00"}
 }

@@ -15,7 +15,7 @@ const (
 	// A block is dropped after its lifetime. Otherwise an idle node would still hold its numbers
 	// when the busy ones had gone round the six digits and reached them again.
 	lifetime     = 5 * time.Second
-	largestBlock = 512
+	largestBlock = 4096
 	lastTrace    = 999_999
 )
 

@@ -1,0 +1,119 @@
+package cardpay
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/oldtable"
+)
+
+const (
+	maxListedRows  = 2_000_000
+	maxDifferences = 10_000
+)
+
+// A comparison says where the grid and the old system's table disagree.
+type comparison struct {
+	Compared   int `json:"compared"`
+	OpenInGrid int `json:"open_in_grid"`       // payments with a row that have not finished
+	OpenInOld  int `json:"open_only_in_table"` // the old system's own, which only it can reverse
+	// Behind counts the records that have yet to follow their rows, as each does by its deadline.
+	Behind      int            `json:"behind"`
+	Differences []disagreement `json:"differences"` // at most maxDifferences
+}
+
+type disagreement struct {
+	ID    string `json:"id"`
+	Grid  string `json:"grid"`
+	Table string `json:"table"`
+}
+
+func (s *service) compareWithTable(r *http.Request) (comparison, error) {
+	ctx, result := r.Context(), comparison{Differences: []disagreement{}}
+	rows, err := s.migration.table.List(ctx, maxListedRows)
+	if err != nil {
+		return result, unavailable("%v", err)
+	}
+	for entry, err := range s.payments.Entries(ctx, grid.Where("in_table = true")) {
+		if err != nil {
+			return result, err
+		}
+		state, p := rows[entry.Key], &entry.Value.payment
+		delete(rows, entry.Key)
+		result.Compared++
+		if !agree(p, state) && len(result.Differences) < maxDifferences {
+			// The list is older than the record, and the row may have moved in between.
+			if state, err = s.migration.table.State(ctx, p.ID); err != nil {
+				return result, unavailable("%v", err)
+			}
+		}
+		open := p.undecided() || p.Status == reversing
+		if open {
+			result.OpenInGrid++
+		}
+		switch {
+		case agree(p, state):
+		case p.undecided(), open && state == oldtable.Reversed:
+			result.Behind++
+		case len(result.Differences) < maxDifferences:
+			result.Differences = append(result.Differences, disagreement{p.ID, p.Status, cmp.Or(string(state), "absent")})
+		}
+	}
+	for _, state := range rows {
+		if state != oldtable.Confirmed && state != oldtable.Reversed {
+			result.OpenInOld++
+		}
+	}
+	slices.SortFunc(result.Differences, func(a, b disagreement) int { return cmp.Compare(a.ID, b.ID) })
+	return result, nil
+}
+
+func agree(p *payment, state oldtable.State) bool {
+	switch {
+	case p.Attention == rowAbsent:
+		return false // nobody knows whether it holds money
+	case p.undecided():
+		return state == oldtable.Pending
+	case p.Status == reversing:
+		return state == oldtable.Pending || state == oldtable.Claimed || state == oldtable.Reversing
+	case p.Status == confirmed:
+		return state == oldtable.Confirmed || state == oldtable.Absent
+	default:
+		return state == oldtable.Reversed || state == oldtable.Absent
+	}
+}
+
+func differencesCommand(cli plugin.CLI) *cobra.Command {
+	return &cobra.Command{
+		Use: "differences", Short: "List where the grid and the old system's table disagree", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			var c comparison
+			if err := callMigration(command, cli, http.MethodGet, "/differences", nil, &c); err != nil {
+				return err
+			}
+			table := [][]string{
+				{"compared", fmt.Sprint(c.Compared)},
+				{"open in the grid", fmt.Sprint(c.OpenInGrid)},
+				{"open only in the table", fmt.Sprint(c.OpenInOld)},
+				{"about to follow their rows", fmt.Sprint(c.Behind)},
+				{"differences", fmt.Sprint(len(c.Differences))},
+			}
+			if len(c.Differences) > 0 {
+				table = append(table, nil, []string{"ID", "GRID", "TABLE"})
+			}
+			for _, d := range c.Differences {
+				table = append(table, []string{d.ID, d.Grid, d.Table})
+			}
+			if err := cli.Print(c, table); err != nil || len(c.Differences) == 0 {
+				return err
+			}
+			return fmt.Errorf("the two sides disagree; look at a payment with 'paygrid payment show %s', and in the acquirer's statement", c.Differences[0].ID)
+		},
+	}
+}

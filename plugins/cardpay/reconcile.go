@@ -1,0 +1,136 @@
+package cardpay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/statement"
+)
+
+// A reconciliation is one run of `paygrid payment reconcile`.
+type reconciliation struct {
+	day, zone, acquirer string
+	options             statement.Options
+	start               time.Time // of the day
+}
+
+func reconcileCommand(cli plugin.CLI) *cobra.Command {
+	var r reconciliation
+	command := &cobra.Command{
+		Use: "reconcile FILE", Short: "Compare a day's payments with an acquirer's CSV, and list the differences",
+		Long: "Compare a day's payments and refunds with an acquirer's CSV, and list the differences.\n\n" +
+			"The file needs a column of retrieval references and one of amounts, and may have one of statuses.\n" +
+			"The exit status is 1 if there is a difference.",
+		Example: "  paygrid payment reconcile statement.csv --day 2026-12-25 --time-zone Asia/Tokyo",
+		Args:    cobra.ExactArgs(1),
+		PreRunE: func(*cobra.Command, []string) error { return r.check() },
+		RunE:    func(command *cobra.Command, args []string) error { return r.run(command, cli, args[0]) },
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&r.day, "day", "", "the statement's `day`, such as 2026-12-25 (default today)")
+	flags.StringVar(&r.zone, "time-zone", "UTC", "the `zone` in which the acquirer's day begins")
+	flags.StringVar(&r.acquirer, "acquirer", "", "the acquirer's `name`, if there are several")
+	flags.BoolVar(&r.options.MajorUnits, "major-units", false, "amounts are written as 12.50, not as 1250")
+	flags.StringVar(&r.options.DecimalMark, "decimal-mark", "", "the `mark`, . or , where an amount leaves it open")
+	flags.StringVar(&r.options.ReferenceColumn, "reference-column", "", "the `header` of the retrieval references")
+	flags.StringVar(&r.options.AmountColumn, "amount-column", "", "the `header` of the amounts")
+	flags.StringVar(&r.options.StatusColumn, "status-column", "", "the `header` of the statuses")
+	return command
+}
+
+func (r *reconciliation) check() error {
+	zone, err := time.LoadLocation(r.zone)
+	if err != nil {
+		return fmt.Errorf("--time-zone: %w", err)
+	}
+	r.day = cmp.Or(r.day, time.Now().In(zone).Format(time.DateOnly))
+	if r.start, err = time.ParseInLocation(time.DateOnly, r.day, zone); err != nil {
+		return fmt.Errorf("--day is %q; write it as 2026-12-25", r.day)
+	}
+	if !slices.Contains([]string{"", ".", ","}, r.options.DecimalMark) {
+		return errors.New("--decimal-mark must be . or ,")
+	}
+	return nil
+}
+
+func (r *reconciliation) run(command *cobra.Command, cli plugin.CLI, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	lines, err := statement.Read(file, r.options)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	items, err := r.items(command, cli)
+	if err != nil {
+		return err
+	}
+	report, err := statement.Compare(lines, items, r.options)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	table := [][]string{
+		{"day", r.day}, {"lines", fmt.Sprint(report.Lines)}, {"agreed", fmt.Sprint(report.Agreed)},
+		{"of other days", fmt.Sprint(report.OtherDays)}, {"differences", fmt.Sprint(len(report.Differences))},
+	}
+	if len(report.Differences) > 0 {
+		table = append(table, nil, []string{"REFERENCE", "DIFFERENCE", "PAYMENT", "GRID", "STATEMENT", "LINE"})
+	}
+	for _, d := range report.Differences {
+		line := "-"
+		if d.Line > 0 {
+			line = fmt.Sprint(d.Line)
+		}
+		table = append(table, []string{d.Reference, d.Kind, cmp.Or(d.ID, "-"), cmp.Or(d.Grid, "-"), cmp.Or(d.Statement, "-"), line})
+	}
+	if err := cli.Print(report, table); err != nil || len(report.Differences) == 0 {
+		return err
+	}
+	if !slices.ContainsFunc(items, func(item statement.Item) bool { return item.InDay }) {
+		return fmt.Errorf("the grid holds no payment of %s; check --day and --acquirer, and that the day is within the retention", r.day)
+	}
+	return errors.New("the statement and the grid differ")
+}
+
+// items reads all of the acquirer's payments, since a refund of the day may belong to any of them.
+func (r *reconciliation) items(command *cobra.Command, cli plugin.CLI) (items []statement.Item, err error) {
+	end := r.start.AddDate(0, 0, 1)
+	inDay := func(t time.Time) bool { return !t.Before(r.start) && t.Before(end) }
+	query, acquirers := url.Values{}, map[string]bool{}
+	if r.acquirer != "" {
+		query.Set("acquirer", r.acquirer)
+	}
+	_, err = eachPayment(command, cli, query, 0, func(p payment) {
+		if p.ofOldSystem() {
+			return
+		}
+		acquirers[p.Acquirer] = true
+		items = append(items, statement.Item{
+			ID: p.ID, Reference: p.Reference, Status: p.Status, Amount: p.Amount, Currency: p.Currency,
+			Moved: p.Status == confirmed, Open: p.undecided() || p.Status == reversing, InDay: inDay(p.CreatedAt),
+		})
+		for _, refund := range p.Refunds {
+			items = append(items, statement.Item{
+				ID: p.ID, Reference: refund.Reference, Status: refund.Status, Amount: refund.Amount, Currency: p.Currency,
+				Refund: true, Moved: refund.Status == refunded, Open: refund.Status == refunding, InDay: inDay(refund.CreatedAt),
+			})
+		}
+	})
+	if err == nil && len(acquirers) > 1 {
+		err = fmt.Errorf("payments went to %s; say whose statement this is with --acquirer", strings.Join(slices.Sorted(maps.Keys(acquirers)), " and "))
+	}
+	return items, err
+}
