@@ -2,19 +2,17 @@ package cardpay
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"net/http"
-	"net/url"
-	"strconv"
-	"time"
 
-	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/idempotency"
 	"github.com/paygrid/paygrid/plugin"
 )
 
 const (
 	paymentsPath  = "/v1/card/payments"
 	migrationPath = "/v1/card/migration"
-	maxPage       = 1000
 )
 
 func (s *service) serveHTTP() error {
@@ -43,7 +41,11 @@ func (s *service) serveHTTP() error {
 
 func (s *service) serveAuthorize(w http.ResponseWriter, r *http.Request) {
 	var q request
-	if err := plugin.ReadJSON(r, &q); err != nil {
+	err := plugin.ReadJSON(r, &q)
+	if err == nil && q.ID == "" {
+		q.ID, err = idFromKey(r, q.System)
+	}
+	if err != nil {
 		plugin.WriteError(w, err)
 		return
 	}
@@ -66,11 +68,26 @@ func (s *service) serveAuthorize(w http.ResponseWriter, r *http.Request) {
 
 func (s *service) serveRefund(w http.ResponseWriter, r *http.Request) {
 	var q refundRequest
-	if err := plugin.ReadJSON(r, &q); err != nil {
+	err := plugin.ReadJSON(r, &q)
+	if err == nil && q.ID == "" {
+		q.ID, err = idFromKey(r, r.PathValue("id"))
+	}
+	if err != nil {
 		plugin.WriteError(w, err)
 		return
 	}
 	onPayment(http.StatusAccepted, func(ctx context.Context, id string) (record, error) { return s.refund(ctx, id, q) })(w, r)
+}
+
+// idFromKey lets an Idempotency-Key stand in for an ID, which already makes a request safe to
+// repeat. It returns "" without the header. The same key in another scope gives another ID.
+func idFromKey(r *http.Request, scope string) (string, error) {
+	if r.Header.Get("Idempotency-Key") == "" {
+		return "", nil
+	}
+	key, err := idempotency.Key(r)
+	sum := sha256.Sum256([]byte(key + "\n" + scope)) // a key holds no line break
+	return "key-" + hex.EncodeToString(sum[:16]), err
 }
 
 func onPayment(status int, action func(ctx context.Context, id string) (record, error)) http.HandlerFunc {
@@ -93,59 +110,4 @@ func answering[T any](action func(*http.Request) (T, error)) http.HandlerFunc {
 			plugin.WriteJSON(w, http.StatusOK, answer)
 		}
 	}
-}
-
-type page struct {
-	Payments []payment `json:"payments"`
-	Next     string    `json:"next,omitempty"`
-}
-
-func (s *service) list(r *http.Request) (page, error) {
-	query, limit := r.URL.Query(), 100
-	if query.Has("limit") {
-		var err error
-		if limit, err = strconv.Atoi(query.Get("limit")); err != nil || limit < 1 || limit > maxPage {
-			return page{}, invalid("limit", "must be from 1 to %d", maxPage)
-		}
-	}
-	filters, err := filtersOf(query)
-	if err != nil {
-		return page{}, err
-	}
-	entries, next, err := s.payments.Page(r.Context(), query.Get("cursor"), limit, filters...)
-	answer := page{Payments: make([]payment, len(entries)), Next: next}
-	for i, entry := range entries {
-		answer.Payments[i] = entry.Value.view()
-	}
-	return answer, err
-}
-
-func filtersOf(query url.Values) (filters []grid.Predicate, err error) {
-	for name := range query {
-		switch value := query.Get(name); name {
-		case "limit", "cursor":
-		case "status", "system", "merchant", "acquirer", "reference":
-			filters = append(filters, grid.Field(name).Eq(value))
-		case "attention":
-			if value != "true" {
-				return nil, invalid(name, "can only be true")
-			}
-			filters = append(filters, grid.Not(grid.Field(name).IsNull()))
-		case "from", "until":
-			at, err := time.Parse(time.RFC3339, value)
-			if err != nil {
-				return nil, invalid(name, "must be a time such as 2026-12-25T00:00:00Z")
-			}
-			// Times are stored as text in UTC. Without its zone, a second sorts before all of its fractions.
-			second, created := at.UTC().Format("2006-01-02T15:04:05"), grid.Field("created_at")
-			if name == "from" {
-				filters = append(filters, created.Ge(second))
-			} else {
-				filters = append(filters, created.Lt(second))
-			}
-		default:
-			return nil, invalid("query", "%.40q is no filter", name)
-		}
-	}
-	return filters, nil
 }

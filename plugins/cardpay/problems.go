@@ -4,12 +4,13 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/paygrid/paygrid/idempotency"
 	"github.com/paygrid/paygrid/plugin"
 )
 
 var (
 	errNoPayment = problem(http.StatusNotFound, "not_found", "there is no such payment")
-	errInFlight  = problem(http.StatusConflict, "in_flight", "a request with this id is in flight; repeat this one later")
+	errInFlight  = idempotency.ErrInFlight
 	errDiffers   = problem(http.StatusUnprocessableEntity, "id_reused", "this id was first used with other content")
 	errOldSystem = problem(http.StatusConflict, "old_system_payment", "the old system has a payment with this id")
 )

@@ -1,3 +1,5 @@
+//go:build integration
+
 package iso
 
 import (
@@ -12,21 +14,22 @@ import (
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
 )
 
-func TestAHostBuiltOnJ8583TakesEveryMessageInEveryEncoding(t *testing.T) {
-	if testing.Short() {
-		t.Skip("starts Java")
-	}
-	const jars = "testdata/j8583/target/dependency/*"
-	found, _ := filepath.Glob(jars)
-	if _, err := exec.LookPath("java"); err != nil || len(found) == 0 {
-		const missing = "needs a JDK, and `mvn dependency:copy-dependencies` run in testdata/j8583"
+func TestIntegrationAHostBuiltOnJ8583TakesEveryMessageInEveryEncoding(t *testing.T) {
+	if _, err := exec.LookPath("mvn"); err != nil {
+		const missing = "needs the packages maven and default-jdk-headless"
 		if os.Getenv("CI") == "true" {
 			t.Fatal(missing)
 		}
 		t.Skip(missing)
 	}
+	jars := t.TempDir()
+	fetch := exec.CommandContext(t.Context(), "mvn", "--batch-mode", "--quiet", "--file", "testdata/j8583/pom.xml",
+		"dependency:copy-dependencies", "-DoutputDirectory="+jars)
+	if output, err := fetch.CombinedOutput(); err != nil {
+		t.Fatalf("fetching j8583: %v\n%s", err, output)
+	}
 	encodings := []string{"ascii", "bcd", "ebcdic"}
-	java := exec.CommandContext(t.Context(), "java", append([]string{"-cp", jars, "testdata/j8583/Host.java"}, encodings...)...)
+	java := exec.CommandContext(t.Context(), "java", append([]string{"-cp", filepath.Join(jars, "*"), "testdata/j8583/Host.java"}, encodings...)...)
 	java.Stderr = t.Output()
 	ports, err := java.StdoutPipe()
 	if err != nil {
