@@ -118,7 +118,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.inFlight, err = declare[flight](ctx, s.host, "inflight", s.settings.Limits.definition()); err != nil {
 		return err
 	}
-	counters, err := declare[int64](ctx, s.host, "traces", config.Map{})
+	counters, err := declare[traces.Counters](ctx, s.host, "traces", config.Map{Bookkeeping: true})
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (s *service) start(ctx context.Context) (err error) {
 }
 
 func (s *service) startKeys(ctx context.Context) error {
-	entries, err := declare[keyring.Entry](ctx, s.host, "keys", config.Map{})
+	entries, err := declare[keyring.Entry](ctx, s.host, "keys", config.Map{Bookkeeping: true})
 	if err != nil {
 		return err
 	}

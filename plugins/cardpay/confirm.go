@@ -38,6 +38,24 @@ func (s *service) confirm(ctx context.Context, id string) (record, error) {
 	return r, err
 }
 
+// replayConfirm is for a restored cluster. A payment that was still authorizing in the backup may
+// have been approved and confirmed afterwards, which only its caller's own records can tell.
+func (s *service) replayConfirm(ctx context.Context, id string) (record, error) {
+	_, err := s.change(ctx, id, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+		if r.Status != authorizing || r.InTable {
+			return errUnchanged
+		}
+		r.Attention = approvalLost
+		r.enter(confirmed, s.now(), "replayed after a restore")
+		deadlines.Remove(r.ID, grid.IfPresent())
+		return nil
+	})
+	if err != nil && !errors.Is(err, grid.ErrCondition) && !errors.Is(err, errNoPayment) {
+		return record{}, err
+	}
+	return s.confirm(ctx, id)
+}
+
 func (s *service) cancel(ctx context.Context, id string) (record, error) {
 	claimed := false
 	edit := func(r *record, deadlines grid.MapTxn[string, deadline]) error {

@@ -249,11 +249,11 @@ func (s *site) drain(t *testing.T) {
 	t.Helper()
 	gridtest.Eventually(t, "the listeners to drain", func() bool {
 		var answer struct {
-			Listeners []struct{ Waiting, Running int }
+			Listeners []struct{ Pending int }
 		}
 		r := s.call("GET", s.url(0)+"/v1/listeners", nil)
 		return r.code == 200 && json.Unmarshal([]byte(r.body), &answer) == nil && len(answer.Listeners) > 0 &&
-			!slices.ContainsFunc(answer.Listeners, func(l struct{ Waiting, Running int }) bool { return l.Waiting+l.Running > 0 })
+			!slices.ContainsFunc(answer.Listeners, func(l struct{ Pending int }) bool { return l.Pending > 0 })
 	})
 }
 
@@ -281,4 +281,10 @@ func stages(p payment) string {
 		names = append(names, stage.Status)
 	}
 	return strings.Join(names, " ")
+}
+
+// decode gets a path of any node.
+func (s *site) decode(t *testing.T, path string, answer any) {
+	t.Helper()
+	equal(t, "error", json.Unmarshal([]byte(s.call("GET", s.url(0)+path, nil).is(t, 200, "").body), answer), nil)
 }

@@ -3,6 +3,8 @@ package cardpay
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"net"
 	"net/url"
 	"strings"
 	"testing"
@@ -93,6 +95,20 @@ func TestTheAPI(t *testing.T) {
 			o.do("POST", "", other).is(t, 422, "id_reused")
 		}
 		o.hasSent("0", 1)
+	})
+
+	t.Run("a caller that hangs up finds the approval when it repeats", func(t *testing.T) {
+		o := s.order(t, visa).on("010", testhost.Silent)
+		body, _ := json.Marshal(o.request)
+		conn, err := net.Dial("tcp", s.Node(0).Addr("http"))
+		equal(t, "error", err, nil)
+		fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", paymentsPath, len(body), body)
+		held := o.await("010", 1)[0]
+		conn.Close()
+		o.authorize().is(t, 409, "in_flight")
+		held.Answer("00")
+		o.becomes(authorized)
+		o.authorize().is(t, 201, authorized)
 	})
 
 	t.Run("an Idempotency-Key stands in for the id, for each system", func(t *testing.T) {

@@ -26,6 +26,7 @@ const (
 	reversalUnmatched = "reversal_unmatched"
 	refundDeclined    = "refund_declined"
 	lateApproval      = "late_approval"
+	approvalLost      = "approval_lost"
 	rowAbsent         = "row_absent"
 )
 

@@ -99,6 +99,20 @@ func TestThePromise(t *testing.T) {
 		o.hasSent("042", 0)
 	})
 
+	t.Run("a replayed confirm also takes a payment whose approval a restore has lost", func(t *testing.T) {
+		lost, usual, over := s.order(t, visa), s.order(t, visa).authorized(), s.order(t, visa).authorized()
+		replay := func(o *order) reply { return o.do("POST", "/"+o.ID+"/confirm-replay", nil) }
+		answer, held := lost.hold(s.Node(0))
+		equal(t, "attention", replay(lost).is(t, 200, confirmed).Attention, approvalLost)
+		equal(t, "attention", replay(usual).is(t, 200, confirmed).Attention, "")
+		held.Answer("00")
+		answer().is(t, 200, confirmed)
+		s.Advance(confirmWithin)
+		replay(over).is(t, 409, "payment_revers")
+		s.drain(t)
+		lost.hasSent("042", 0)
+	})
+
 	t.Run("a reversal is repeated as 0421 until it is done", func(t *testing.T) {
 		o := s.order(t, visa).on("042", inTurn("68", "96", "91", "94")).authorized()
 		o.cancel()
@@ -123,10 +137,10 @@ func TestThePromise(t *testing.T) {
 		o := s.order(t, visa).on("042", inTurn("05", "00")).authorized()
 		o.cancel()
 		o.until("flagged", func(p payment) bool { return p.Status == reversing && p.Attention == reversalDeclined })
-		dead := s.url(0) + "/v1/listeners/cardpay.pending.main/reverse/dead"
-		gridtest.Eventually(t, "the dead letter", func() bool { return strings.Contains(s.call("GET", dead, nil).body, o.ID) })
+		listener := s.url(0) + "/v1/listeners/cardpay.pending.main/reverse"
+		gridtest.Eventually(t, "the dead letter", func() bool { return strings.Contains(s.call("GET", listener+"/dead", nil).body, o.ID) })
 		o.hasSent("042", 1)
-		s.call("POST", dead+"/retry", nil).is(t, 200, "")
+		s.call("POST", listener+"/retry?all=true", nil).is(t, 200, "")
 		equal(t, "attention", o.becomes(reversed).Attention, "")
 	})
 

@@ -61,7 +61,7 @@ func (s *service) newRoute(ctx context.Context, settings acquirerSettings) (r *r
 	if err != nil || !r.SingleLink {
 		return r, err
 	}
-	holders, err := declare[string](ctx, s.host, "links", config.Map{})
+	holders, err := declare[string](ctx, s.host, "links", config.Map{Bookkeeping: true})
 	if err != nil {
 		return nil, err
 	}

@@ -71,6 +71,9 @@ func Read(file io.Reader, options Options) ([]Line, error) {
 	if len(text) > maxSize {
 		return nil, errors.New("the file is larger than the limit of 1 GiB; split it")
 	}
+	if !bytes.Contains(text, []byte("\n")) { // "CSV (Macintosh)"
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
+	}
 	layout, err := findHeader(text[:min(len(text), headerWithin)], options)
 	if err != nil {
 		return nil, err

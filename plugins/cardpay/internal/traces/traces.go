@@ -19,20 +19,28 @@ const (
 	lastTrace    = 999_999
 )
 
-// A Source hands out numbers from blocks that it takes from one counter in the grid. Blocks follow
+// Counters are the first numbers that no node has taken.
+type Counters struct {
+	Trace int64 `json:"trace"`
+	// Reference never lags behind the time in milliseconds, so that a cluster which is restored from
+	// a backup does not give out the day's references again. A day's milliseconds fit its eight digits.
+	Reference int64 `json:"reference"`
+}
+
+// A Source hands out numbers from blocks that it takes from one entry in the grid. Blocks follow
 // the node's traffic, so that a busy node rarely writes and a quiet one wastes few numbers.
 type Source struct {
-	counter *grid.Map[string, int64]
+	counters *grid.Map[string, Counters]
 
-	turn      chan struct{} // a lock that can be given up on
-	next, end int64
-	size      int64
-	taken     time.Time
+	turn       chan struct{} // a lock that can be given up on
+	next       Counters
+	left, size int64
+	taken      time.Time
 }
 
 // New returns a source with no block yet.
-func New(counter *grid.Map[string, int64]) *Source {
-	return &Source{counter: counter, turn: make(chan struct{}, 1), size: 1}
+func New(counters *grid.Map[string, Counters]) *Source {
+	return &Source{counters: counters, turn: make(chan struct{}, 1), size: 1}
 }
 
 // Next returns the identity of a request that is made now.
@@ -40,37 +48,42 @@ func (s *Source) Next(ctx context.Context, now time.Time) (acquirer.Message, err
 	// Without a quorum, callers would otherwise queue here, each for a timeout of its own.
 	ctx, cancel := context.WithTimeout(ctx, lifetime)
 	defer cancel()
-	number, err := s.take(ctx)
+	numbers, err := s.take(ctx, now)
 	if err != nil {
 		// Not wrapped: that a block's fate is unknown says nothing about the caller's own request.
 		return acquirer.Message{}, fmt.Errorf("no trace number is to be had: %s", err.Error())
 	}
 	return acquirer.Message{
-		Trace:     int(number%lastTrace) + 1,
-		Reference: fmt.Sprintf("%d%03d%08d", now.Year()%10, now.YearDay(), number%100_000_000),
+		Trace:     int(numbers.Trace%lastTrace) + 1,
+		Reference: fmt.Sprintf("%d%03d%08d", now.Year()%10, now.YearDay(), numbers.Reference%100_000_000),
 		Time:      now,
 	}, nil
 }
 
-func (s *Source) take(ctx context.Context) (int64, error) {
+func (s *Source) take(ctx context.Context, now time.Time) (Counters, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
-		return 0, ctx.Err()
+		return Counters{}, ctx.Err()
 	}
-	if stale := time.Since(s.taken) > lifetime; stale || s.next == s.end {
+	if stale := time.Since(s.taken) > lifetime; stale || s.left == 0 {
 		size := min(2*s.size, largestBlock)
 		if stale {
-			size = max((s.size-(s.end-s.next))/2, 1)
+			size = max((s.size-s.left)/2, 1)
 		}
 		asked := time.Now()
-		end, err := s.counter.Increment(ctx, "next", size)
+		end, err := s.counters.Update(ctx, "counters", func(c Counters, _ bool) (Counters, error) {
+			return Counters{c.Trace, max(c.Reference, now.UnixMilli())}.plus(size), nil
+		})
 		if err != nil {
-			return 0, err
+			return Counters{}, err
 		}
-		s.next, s.end, s.size, s.taken = end-size, end, size, asked
+		s.next, s.left, s.size, s.taken = end.plus(-size), size, size, asked
 	}
-	s.next++
-	return s.next - 1, nil
+	numbers := s.next
+	s.next, s.left = numbers.plus(1), s.left-1
+	return numbers, nil
 }
+
+func (c Counters) plus(count int64) Counters { return Counters{c.Trace + count, c.Reference + count} }

@@ -1,0 +1,46 @@
+package cardpay
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/paygrid/paygrid/config"
+)
+
+func TestABadSettingStopsTheStartWithItsLineAndCause(t *testing.T) {
+	const one = "acquirers: [{name: a, protocol: simulated}], "
+	for settings, want := range map[string]string{
+		"":                                    "acquirers: needs at least one",
+		one + "confirm_within: 0s":            "confirm_within: must be positive",
+		one + "card_key: short":               "card_key: a card key needs at least 32",
+		one + "limits: {merchant: {max: -1}}": "limits.merchant.max: must not be negative",
+		one + "limits: {shop: {max: 1}}":      `unknown key "shop"`,
+		one + "clearing: {webhook: nowhere}":  "webhook",
+		one + "clearing: {merge: true}":       "clearing: takes neither merge",
+		one + "migration: {database: x}":      "statements is missing",
+
+		"acquirers: [{name: a}]":                                                      "give the host and port",
+		"acquirers: [{name: a, protocol: soap}]":                                      "use iso8583, http or simulated",
+		"acquirers: [{name: a, protocol: http, address: 'bank:80'}]":                  "must be a URL",
+		"acquirers: [{name: a, protocol: simulated, encoding: utf8}]":                 "use ascii, bcd or ebcdic",
+		"acquirers: [{name: a, protocol: simulated, prefixes: ['4*']}]":               "not the first digits",
+		"acquirers: [{name: a, protocol: simulated, simulate: {drop: 2}}]":            "shares from 0 to 1",
+		"acquirers: [{name: a, protocol: simulated}, {name: a}]":                      "given twice",
+		"acquirers: [{name: a, protocol: simulated}, {name: b, protocol: simulated}]": "needs prefixes",
+	} {
+		parsed, err := config.Parse("grid.yaml", []byte("\n"+section(settings)))
+		equal(t, "error", err, nil)
+		err = New().(*cardPlugin).Configure(parsed.Plugins["cardpay"])
+		if err == nil || !strings.HasPrefix(err.Error(), "grid.yaml:2: ") || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v; want %s", settings, err, want)
+		}
+	}
+}
+
+func TestTheShippedFileIsValid(t *testing.T) {
+	shipped, err := config.Load("../../grid.yaml")
+	equal(t, "error", err, nil)
+	p := New().(*cardPlugin)
+	equal(t, "error", p.Configure(shipped.Plugins["cardpay"]), nil)
+	equal(t, "protocol", p.settings.Acquirers[0].Protocol, "simulated")
+}
