@@ -101,7 +101,7 @@ func TestThePromise(t *testing.T) {
 
 	t.Run("a replayed confirm also takes a payment whose approval a restore has lost", func(t *testing.T) {
 		lost, usual, over := s.order(t, visa), s.order(t, visa).authorized(), s.order(t, visa).authorized()
-		replay := func(o *order) reply { return o.do("POST", "/"+o.ID+"/confirm-replay", nil) }
+		replay := func(o *order) reply { return o.do("POST", "/"+o.ID+"/replay-confirm", nil) }
 		answer, held := lost.hold(s.Node(0))
 		equal(t, "attention", replay(lost).is(t, 200, confirmed).Attention, approvalLost)
 		equal(t, "attention", replay(usual).is(t, 200, confirmed).Attention, "")
