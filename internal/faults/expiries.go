@@ -58,6 +58,7 @@ func (w *expiries) check(ctx context.Context, s *stage) Finding {
 
 func judgeExpiries(entries []entry, deliveries []delivery) (f Finding) {
 	events, removed, repeated := byValue(deliveries, "expired"), 0, 0
+	var late []time.Duration
 	for _, e := range entries {
 		fired := events[e.Key]
 		_, handled := firstHandled(fired)
@@ -69,6 +70,9 @@ func judgeExpiries(entries []entry, deliveries []delivery) (f Finding) {
 			f.violated("entry %d was removed, and fired too", e.Key)
 		} else if !e.Removed && handled == 0 {
 			f.violated("entry %d was not removed, and its event was never handled", e.Key)
+		}
+		if len(fired) > 0 {
+			late = append(late, fired[0].Arrived.Sub(e.Earliest))
 		}
 		for _, d := range fired {
 			if d.Arrived.Before(e.Earliest) {
@@ -82,6 +86,7 @@ func judgeExpiries(entries []entry, deliveries []delivery) (f Finding) {
 	if removed == 0 || removed == len(entries) {
 		f.violated(showsNothing+"%d of %d entries were removed", removed, len(entries))
 	}
-	f.Summary = fmt.Sprintf("%d entries: %d removed, %d fired, with %d repeats", len(entries), removed, len(entries)-removed, repeated)
+	f.Summary = fmt.Sprintf("%d entries: %d removed, %d fired, with %d repeats; the median event came %v after its deadline",
+		len(entries), removed, len(entries)-removed, repeated, median(late).Round(time.Millisecond))
 	return f
 }

@@ -58,6 +58,8 @@ func (f *Finding) violated(format string, args ...any) {
 
 // A Report is the outcome of a run.
 type Report struct {
+	Seed     uint64
+	Took     time.Duration
 	Findings map[string]Finding
 	// Resumed holds, by kind of fault, how long it took from the loss of a leader until every shard
 	// had taken a write.
@@ -71,6 +73,7 @@ func (r Report) Failed() bool {
 
 func (r Report) String() string {
 	var text strings.Builder
+	fmt.Fprintf(&text, "seed %d, %v\n", r.Seed, r.Took.Round(time.Second))
 	for _, name := range slices.Sorted(maps.Keys(r.Findings)) {
 		finding := r.Findings[name]
 		fmt.Fprintf(&text, "%-10s %d violations; %s\n", name, len(finding.Violations), finding.Summary)
@@ -79,11 +82,18 @@ func (r Report) String() string {
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(r.Resumed)) {
-		times := slices.Sorted(slices.Values(r.Resumed[kind]))
+		times := r.Resumed[kind]
 		fmt.Fprintf(&text, "writes resumed after %s of a leader: median %.2f s, at most %.2f s, of %d\n",
-			kind, times[len(times)/2].Seconds(), times[len(times)-1].Seconds(), len(times))
+			kind, median(times).Seconds(), slices.Max(times).Seconds(), len(times))
 	}
 	return text.String()
+}
+
+func median(times []time.Duration) time.Duration {
+	if len(times) == 0 {
+		return 0
+	}
+	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
 // Run returns an error if it could not set the cluster up. A broken promise is in the report.
@@ -101,6 +111,7 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		return Report{}, err
 	}
 
+	began := time.Now()
 	calling, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	stop := make(chan struct{})
@@ -114,12 +125,12 @@ func Run(ctx context.Context, options Options) (Report, error) {
 	}
 	running.Wait()
 
-	report := Report{Findings: map[string]Finding{}, Resumed: s.resumed}
+	report := Report{Seed: options.Seed, Findings: map[string]Finding{}, Resumed: s.resumed}
 	if err == nil {
 		report.Findings = checkAll(ctx, s, workloads)
 		err = s.checkAlive()
 	}
-	report.Findings["service"] = s.finding(err)
+	report.Findings["service"], report.Took = s.finding(err), time.Since(began)
 	if !report.Failed() {
 		return report, nil
 	}

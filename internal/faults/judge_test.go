@@ -54,6 +54,10 @@ func TestKeyHistoriesAreJudged(t *testing.T) {
 		return operation{Kind: "swap", Old: 1, Value: value, Done: true, Called: at(2), Returned: at(3)}
 	}
 	remove := operation{Kind: "remove", Done: true, Called: at(2), Returned: at(3)}
+	election := []operation{put, unknown}
+	for i := range 60 {
+		election = append(election, operation{Kind: "get", Value: 1 + i%2, Called: at(4 + i), Returned: at(100 + i)})
+	}
 	for name, c := range map[string]struct {
 		history []operation
 		want    porcupine.CheckResult
@@ -61,6 +65,8 @@ func TestKeyHistoriesAreJudged(t *testing.T) {
 		"an unknown write that never lands": {[]operation{put, unknown, get(1, 4)}, porcupine.Ok},
 		"an unknown write that lands late":  {[]operation{put, unknown, get(1, 4), get(2, 6)}, porcupine.Ok},
 		"an unknown write that is undone":   {[]operation{put, unknown, get(2, 4), get(1, 6)}, porcupine.Illegal},
+		"reads that wait for a leader":      {election, porcupine.Ok},
+		"a stale read after those":          {slices.Concat(election, []operation{get(1, 200)}), porcupine.Illegal},
 		"a stale read":                      {[]operation{put, get(0, 2)}, porcupine.Illegal},
 		"a refused write that is read":      {[]operation{put, get(9, 2)}, porcupine.Illegal},
 		"two winners of a swap":             {[]operation{put, swap(2), swap(3)}, porcupine.Illegal},

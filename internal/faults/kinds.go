@@ -35,6 +35,7 @@ var kinds = map[string]kind{
 	"kill-two":    {inject: (*stage).killTwo, weight: 1, longest: 2 * time.Second},
 	"kill-all":    {inject: (*stage).killAll, weight: 1, longest: time.Second},
 	"power-loss":  {inject: (*stage).losePower, weight: 1, longest: time.Second / 2, needsDisks: true},
+	"unplug":      {inject: (*stage).unplug, weight: 1, longest: time.Second, losesNode: true, needsDisks: true},
 	"split":       {inject: (*stage).split, weight: 1, longest: 3500 * time.Millisecond},
 	"one-way":     {inject: (*stage).oneWay, weight: 1, longest: 3500 * time.Millisecond},
 	"firewall":    {inject: (*stage).firewall, weight: 1, longest: 3500 * time.Millisecond},
@@ -75,6 +76,10 @@ func (s *stage) losePower(_ context.Context, members []*member) (string, error) 
 		s.disks[m.Name].CutPower()
 	}
 	return hit, err
+}
+
+func (s *stage) unplug(ctx context.Context, m []*member) (string, error) {
+	return s.losePower(ctx, m[:1])
 }
 
 func (s *stage) freeze(_ context.Context, m []*member) (string, error) {
@@ -157,24 +162,30 @@ func staying(members []*member) []*member {
 	return slices.DeleteFunc(slices.Clone(members), func(m *member) bool { return m.removed })
 }
 
-func (s *stage) join(ctx context.Context, members []*member) (string, error) {
-	if len(staying(members)) >= mostMembers {
-		return s.remove(ctx, members)
+// withinSize turns a join into a removal, or the reverse, where the cluster is as large or as small as it may be.
+func (s *stage) withinSize(kind string) string {
+	switch size := len(staying(s.members)); {
+	case kind == "join" && size >= mostMembers:
+		return "remove-node"
+	case kind == "remove-node" && size <= fewestMembers:
+		return "join"
 	}
+	return kind
+}
+
+func (s *stage) join(ctx context.Context, _ []*member) (string, error) {
 	node, err := s.cluster.Add(ctx)
 	if err != nil {
 		return "", err
 	}
-	return "adds " + node.Name, s.enrol(ctx, node)
+	return node.Name, s.enrol(ctx, node)
 }
 
 func (s *stage) remove(ctx context.Context, members []*member) (string, error) {
-	if members = staying(members); len(members) <= fewestMembers {
-		return s.join(ctx, members)
-	}
+	members = staying(members)
 	members[0].removed = true
 	s.publishMembers()
-	return "removes " + members[0].Name, s.command(ctx, http.MethodDelete, "/v1/nodes/"+members[0].Name)
+	return members[0].Name, s.command(ctx, http.MethodDelete, "/v1/nodes/"+members[0].Name)
 }
 
 // drain also lets the node that was drained last take its share again.

@@ -41,6 +41,10 @@ func schedule(seed uint64, count int, names []string) ([]round, error) {
 				deck = append(deck, slices.Repeat([]string{name}, kinds[name].weight)...)
 			}
 			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+			// A cluster starts at its smallest, so the first deck can remove only what has joined.
+			if join, remove := slices.Index(deck, "join"), slices.Index(deck, "remove-node"); rounds == nil && remove >= 0 && remove < join {
+				deck[join], deck[remove] = deck[remove], deck[join]
+			}
 		}
 		k := kinds[deck[0]]
 		next := fault{kind: deck[0], choice: random.IntN(1 << 20), hold: time.Duration(random.Int64N(int64(k.longest)))}
@@ -86,6 +90,7 @@ func (s *stage) play(ctx context.Context, rounds []round) error {
 func (s *stage) inject(ctx context.Context, f fault, whole bool) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	f.kind = s.withinSize(f.kind)
 	k, victims := kinds[f.kind], s.lineUp(f.choice)
 	measured := k.losesNode && whole && s.putLeaderFirst(ctx, victims)
 	began := time.Now()
