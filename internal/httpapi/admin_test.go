@@ -52,7 +52,9 @@ queues: {mail: {}}`})
 	s.run("the OpenAPI document", func(s *site) {
 		var document struct {
 			Paths      map[string]map[string]struct{ Summary string }
-			Components struct{ Schemas map[string]any }
+			Components struct {
+				Schemas map[string]*struct{ Properties map[string]any }
+			}
 		}
 		served := s.do("GET /openapi.json", "").is(200, `"openapi":"3.1.0"`, `"name":"Idempotency-Key"`, `"max_idle":{`)
 		served.into(&document)
@@ -63,7 +65,13 @@ queues: {mail: {}}`})
 		}
 		for _, reference := range regexp.MustCompile(`"#/components/schemas/(\w+)"`).FindAllStringSubmatch(served.body, -1) {
 			if document.Components.Schemas[reference[1]] == nil {
-				s.t.Errorf("%s is not defined", reference[0])
+				s.t.Fatalf("%s is not defined", reference[0])
+			}
+		}
+		// The generator leaves out the fields of an embedded type that is not exported.
+		for _, name := range []string{"Leased", "Extension", "Postponement", "TaskFailure"} {
+			if schema := document.Components.Schemas[name]; schema == nil || schema.Properties["receipts"] == nil {
+				s.t.Errorf("%s lacks its receipts", name)
 			}
 		}
 	})

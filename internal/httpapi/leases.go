@@ -37,22 +37,24 @@ type Settled struct {
 	Lost    []string `json:"lost" doc:"The receipts that are no longer good"`
 }
 
-type receipts struct {
+// Leased names the tasks that a worker reports on.
+type Leased struct {
 	Receipts list[string] `json:"receipts"`
 }
 
 type extension struct {
-	receipts
+	Leased
 	Lease string `json:"lease,omitempty" doc:"From now; 30s by default"`
 }
 
-type postponement struct {
-	receipts
+// A Postponement gives leased tasks back.
+type Postponement struct {
+	Leased
 	Delay string `json:"delay,omitempty" doc:"The least time until the next try"`
 }
 
 type taskFailure struct {
-	postponement
+	Postponement
 	Error  string `json:"error,omitempty"`
 	GiveUp bool   `json:"give_up,omitempty" doc:"Send the tasks to the dead letters at once"`
 }
@@ -63,22 +65,22 @@ type workerReport interface {
 	report() (api.Report, error)
 }
 
-func (r *receipts) named() []string { return r.Receipts }
+func (r *Leased) named() []string { return r.Receipts }
 
-func (*receipts) report() (api.Report, error) { return api.Report{Outcome: api.Acknowledged}, nil }
+func (*Leased) report() (api.Report, error) { return api.Report{Outcome: api.Acknowledged}, nil }
 
 func (e *extension) report() (api.Report, error) {
 	lease, err := parseLease(e.Lease)
 	return api.Report{Outcome: api.Extended, After: lease}, err
 }
 
-func (p *postponement) report() (api.Report, error) {
+func (p *Postponement) report() (api.Report, error) {
 	delay, err := parseDuration("delay", cmp.Or(p.Delay, "0"))
 	return api.Report{Outcome: api.Released, After: delay}, err
 }
 
 func (f *taskFailure) report() (api.Report, error) {
-	report, err := f.postponement.report()
+	report, err := f.Postponement.report()
 	if report.Outcome, report.Error = api.Failed, f.Error; f.GiveUp {
 		report.Outcome = api.GivenUp
 	}
@@ -110,9 +112,9 @@ func (s *Server) leaseRoutes() []route {
 			},
 			answer: Claimed{}, handle: s.claimTasks,
 		},
-		settling("/ack", "Finish leased tasks", receipts{}, func() workerReport { return new(receipts) }),
+		settling("/ack", "Finish leased tasks", Leased{}, func() workerReport { return new(Leased) }),
 		settling("/extend", "Keep leased tasks for longer", extension{}, func() workerReport { return new(extension) }),
-		settling("/release", "Give leased tasks back, counting no attempt", postponement{}, func() workerReport { return new(postponement) }),
+		settling("/release", "Give leased tasks back, counting no attempt", Postponement{}, func() workerReport { return new(Postponement) }),
 		settling("/fail", "Count a failed attempt of leased tasks", taskFailure{}, func() workerReport { return new(taskFailure) }),
 	}
 }
