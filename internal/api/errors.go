@@ -122,7 +122,7 @@ func OpError(op *command.Op, result *command.OpResult) error {
 		if result.Refusal.Name == "" {
 			return ErrFull.With("a node is past its memory budget: remove data, add nodes or raise node.memory_budget")
 		}
-		return ErrFull.With("%s has %d items waiting or dead, which is its bound: let it drain, clear its dead letters or raise max_pending",
+		return ErrFull.With("%s is at its bound of %d items waiting or dead, of which each shard has an equal part: let it drain, clear its dead letters or raise max_pending",
 			result.Refusal.Name, result.Refusal.Max)
 	case command.NotInteger:
 		return ErrInvalid.With("key %q of map %s does not hold an integer, or the sum passes 64 bits", op.Key, op.Target)
