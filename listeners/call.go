@@ -39,8 +39,16 @@ type call struct {
 	freed    bool
 }
 
+// work runs the call, and then whichever takes its worker. Growing a new goroutine's stack for each
+// would cost a quarter of a short call's time.
+func (c *call) work() {
+	for c != nil {
+		c = c.run()
+	}
+}
+
 // run holds one of the pool's workers until the handler returns.
-func (c *call) run() {
+func (c *call) run() (next *call) {
 	var verdicts []command.Settlement
 	failure := errExited
 	defer func() {
@@ -52,13 +60,14 @@ func (c *call) run() {
 		if failure != nil {
 			verdicts = c.judge(failure)
 		}
-		c.finish(verdicts)
+		next = c.finish(verdicts, !errors.Is(failure, errExited))
 	}()
 	if !c.suspect || c.noteStart() {
 		// Judging calls the methods of the handler's error, which can panic too.
 		verdicts = c.judge(c.invoke())
 	}
 	failure = nil
+	return nil // the deferred function has the last word
 }
 
 // noteStart commits that a try begins, and reports whether the handler should run. If not, some
@@ -151,12 +160,16 @@ func (c *call) judge(err error) []command.Settlement {
 	return verdicts
 }
 
-// finish frees the worker at once, and the call's keys when its verdicts are committed.
-func (c *call) finish(verdicts []command.Settlement) {
+// finish frees the worker at once, and the call's keys when its verdicts are committed. If this
+// goroutine goes on, it returns a call for it to run.
+func (c *call) finish(verdicts []command.Settlement, goesOn bool) (next *call) {
 	s, p := c.schedule, c.schedule.pool
 	p.mu.Lock()
 	p.running[c.rank]--
 	s.unsettled += len(verdicts)
+	if goesOn {
+		next, _ = p.next()
+	}
 	if gathering := p.fill(); gathering {
 		p.wake()
 	}
@@ -171,6 +184,7 @@ func (c *call) finish(verdicts []command.Settlement) {
 		p.record(verdicts)
 		s.dispatcher.submit(verdicts, c.release)
 	}
+	return next
 }
 
 func (c *call) release(settled command.Result) {

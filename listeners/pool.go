@@ -145,18 +145,25 @@ func (p *pool) warnIfUnserved() time.Duration {
 // fill starts as many calls as there are items and room for. It reports whether it left a short
 // batch to gather.
 func (p *pool) fill() (gathering bool) {
-	batch := p.batch()
-	for p.handler != nil && p.room() > 0 {
-		if batch > 1 && p.gather(batch) {
-			return true
-		}
-		c := p.take(batch, ranks-1)
+	for {
+		c, gathering := p.next()
 		if c == nil {
-			break
+			return gathering
 		}
-		p.engine.group.Go(c.run) // the caller is in the group, so Close has not yet returned
+		p.engine.group.Go(c.work) // the caller is in the group, so Close has not yet returned
 	}
-	return false
+}
+
+// next returns a call that may start now, or nil.
+func (p *pool) next() (c *call, gathering bool) {
+	switch batch := p.batch(); {
+	case p.handler == nil || p.room() <= 0:
+		return nil, false
+	case batch > 1 && p.gather(batch):
+		return nil, true
+	default:
+		return p.take(batch, ranks-1), false
+	}
 }
 
 // room returns how many more calls may start.
