@@ -39,11 +39,12 @@ queues:
   ranked: {concurrency: 1}
   paced: {rate: 100}
   scaled: {min_concurrency: 2, concurrency: 8}
-  live: {concurrency: %d}`
+  live: {concurrency: %d}
+  throttled: {rate: %v}`
 
 func TestTheLimitsOfAQueueHoldForTheCluster(t *testing.T) {
 	t.Parallel()
-	c := startWith(t, gridtest.Options{Config: "cluster: {shards: 6}" + fmt.Sprintf(limitedQueues, 5)}, nil)
+	c := startWith(t, gridtest.Options{Config: "cluster: {shards: 6}" + fmt.Sprintf(limitedQueues, 5, 0.001)}, nil)
 
 	t.Run("one worker serves six shards", func(t *testing.T) {
 		var running gauge
@@ -70,7 +71,7 @@ func TestTheLimitsOfAQueueHoldForTheCluster(t *testing.T) {
 		}
 		running.await(t, 5)
 		c.Advance(30 * time.Minute) // a long task is no reason for a second delivery
-		expect[any](t, c, 204, "PUT /v1/config", fmt.Sprintf(limitedQueues, 11))
+		expect[any](t, c, 204, "PUT /v1/config", fmt.Sprintf(limitedQueues, 11, 0.001))
 		running.await(t, 11)
 		for range 30 {
 			release <- struct{}{}
@@ -121,6 +122,18 @@ func TestTheLimitsOfAQueueHoldForTheCluster(t *testing.T) {
 		}
 	})
 
+	t.Run("the rate changes live", func(t *testing.T) {
+		var started record[job]
+		serve(t, c, "throttled", func(_ context.Context, j job) error { started.add(j); return nil })
+		enqueue(t, c, "throttled", 50, grid.Normal)
+		time.Sleep(300 * time.Millisecond) // enough for all of them, if nothing held them back
+		if started.len() > 1 {
+			t.Fatalf("%d tasks started at a rate of one in 1,000 seconds", started.len())
+		}
+		expect[any](t, c, 204, "PUT /v1/config", fmt.Sprintf(limitedQueues, 11, 1000))
+		awaitLane(t, c, "throttled", 0, 0)
+	})
+
 	t.Run("workers grow with the backlog", func(t *testing.T) {
 		var (
 			running gauge
@@ -150,6 +163,7 @@ queues:
   merged: {merge: true}
   batched: {batch: 50, retry: {backoff: 1ms}}
   patient: {retry: {attempts: 1}}
+  ordered: {concurrency: 4, retry: {attempts: 3, backoff: 1ms}}
   slow: {slow_after: 1ns}
   small: {max_pending: 10}`}, nil)
 
@@ -185,6 +199,38 @@ queues:
 		awaitLane(t, c, "patient", 0, 0)
 		if got := jobs.all(); len(got) != 3 || got[0].Value != 2 || got[2].Value != 1 || got[2].Attempt != 1 {
 			t.Errorf("ran %+v", got)
+		}
+	})
+
+	t.Run("keep their key's order through retries, and pass a key that stalls", func(t *testing.T) {
+		const keys, each = 10, 20
+		var done record[job]
+		release := make(chan struct{})
+		queue := serve(t, c, "ordered", func(_ context.Context, j job) error {
+			switch {
+			case j.Key == "{s}0" && j.Value == 0:
+				<-release
+			case j.Value%3 == 0 && j.Attempt < 3:
+				return errors.New("not yet")
+			}
+			done.add(j)
+			return nil
+		})
+		var tasks []grid.Task[int]
+		for i := range keys * each {
+			priority := []grid.Priority{grid.Low, grid.High, grid.Normal}[i%3]
+			tasks = append(tasks, grid.Task[int]{Key: "{s}" + strconv.Itoa(i%keys), Value: i / keys, Priority: priority})
+		}
+		_, err := queue.EnqueueMany(t.Context(), tasks)
+		must(t, err)
+		awaitLane(t, c, "ordered", each, 0)
+		close(release)
+		next := map[string]int{}
+		for _, j := range done.await(t, keys*each) {
+			if j.Value != next[j.Key] {
+				t.Fatalf("key %s finished task %d where %d was due", j.Key, j.Value, next[j.Key])
+			}
+			next[j.Key]++
 		}
 	})
 
