@@ -3,7 +3,11 @@ package cluster
 import (
 	"bytes"
 	"cmp"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +20,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/paygrid/paygrid/internal/logstore"
 	"github.com/paygrid/paygrid/internal/raftgroup"
 )
 
@@ -39,6 +44,8 @@ type envelope struct {
 	Format   int             `json:"format"`
 	Checksum uint32          `json:"checksum"`
 	Record   json.RawMessage `json:"record"`
+	// Sealed says that Record is encrypted, as a string of base64. The definitions in it have secrets.
+	Sealed bool `json:"sealed,omitempty"`
 }
 
 // A folder is the locked data folder.
@@ -46,7 +53,8 @@ type folder struct {
 	dir    string
 	name   string
 	lock   *flock.Flock
-	record record // as on disk; one goroutine at a time uses it
+	seal   cipher.AEAD // nil without an encryption key
+	record record      // as on disk; one goroutine at a time uses it
 }
 
 func openFolder(options Options) (*folder, error) {
@@ -65,7 +73,24 @@ func openFolder(options Options) (*folder, error) {
 	return f, nil
 }
 
-func (f *folder) load(options Options) error {
+func newSeal(key []byte) (cipher.AEAD, error) {
+	derived, err := hkdf.Key(sha256.New, key, nil, "paygrid node record", 32)
+	if err != nil {
+		return nil, err
+	}
+	block, err := aes.NewCipher(derived)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCMWithRandomNonce(block)
+}
+
+func (f *folder) load(options Options) (err error) {
+	if len(options.EncryptionKey) > 0 {
+		if f.seal, err = newSeal(options.EncryptionKey); err != nil {
+			return err
+		}
+	}
 	r, err := f.read()
 	if err != nil {
 		return err
@@ -97,13 +122,40 @@ func (f *folder) read() (record, error) {
 	if err == nil && e.Format > recordFormat {
 		return r, fmt.Errorf("%s has format %d, and this version of paygrid reads %d: upgrade it", path, e.Format, recordFormat)
 	}
-	if err != nil || crc32.ChecksumIEEE(e.Record) != e.Checksum || json.Unmarshal(e.Record, &r) != nil {
-		return r, fmt.Errorf("%s is damaged. %s", path, wipeAdvice)
+	damaged := fmt.Errorf("%s is damaged. %s", path, wipeAdvice)
+	if err != nil || crc32.ChecksumIEEE(e.Record) != e.Checksum {
+		return r, damaged
+	}
+	body, ok := f.unwrap(e)
+	if !ok {
+		return r, fmt.Errorf("%s: %w; start with the original key, or with none if it had none", f.dir, logstore.ErrWrongKey)
+	}
+	if json.Unmarshal(body, &r) != nil {
+		return r, damaged
 	}
 	if r.State != nil {
 		return r, r.State.check()
 	}
 	return r, nil
+}
+
+func (f *folder) wrap(body []byte) envelope {
+	if f.seal != nil {
+		body = encode(f.seal.Seal(nil, nil, body, nil))
+	}
+	return envelope{Format: recordFormat, Checksum: crc32.ChecksumIEEE(body), Record: body, Sealed: f.seal != nil}
+}
+
+// unwrap fails unless this folder has the key that the envelope was written with, or neither has one.
+func (f *folder) unwrap(e envelope) (body []byte, ok bool) {
+	if f.seal == nil {
+		return e.Record, !e.Sealed
+	}
+	if json.Unmarshal(e.Record, &body) != nil {
+		return nil, false
+	}
+	body, err := f.seal.Open(nil, nil, body, nil)
+	return body, err == nil
 }
 
 // checkLogs refuses a folder that is half erased. A voter that forgot its log, or a new node with
@@ -127,7 +179,7 @@ func (f *folder) save(r record) error {
 		return nil
 	}
 	path := filepath.Join(f.dir, recordFile)
-	err := os.WriteFile(path+".new", encode(envelope{recordFormat, crc32.ChecksumIEEE(body), body}), 0o600)
+	err := os.WriteFile(path+".new", encode(f.wrap(body)), 0o600)
 	if err == nil {
 		err = flush(path + ".new")
 	}

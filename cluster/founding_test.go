@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -145,6 +146,27 @@ func TestAHalfErasedOrDamagedFolderIsRefused(t *testing.T) {
 		g.must(harm(options.DataDir))
 		_, err := New(options)
 		g.wantMessage(err, message)
+	}
+}
+
+func TestAFolderOpensOnlyWithItsOwnKeyAndAWrongOneChangesNothing(t *testing.T) {
+	g := newGrid(t, Options{Shards: 1})
+	keys := [][]byte{nil, []byte("one key"), []byte("another")}
+	for own, key := range keys[:2] {
+		options := g.options("secret-name")
+		options.EncryptionKey = key
+		first := g.run(options)
+		g.must(first.Close())
+		if data, _ := os.ReadFile(filepath.Join(options.DataDir, recordFile)); strings.Contains(string(data), "secret-name") != (key == nil) {
+			t.Errorf("with the key %q, the record is %s", key, data)
+		}
+		for _, options.EncryptionKey = range slices.Delete(slices.Clone(keys), own, own+1) {
+			_, err := New(options)
+			g.wantMessage(err, "encryption key is not the one")
+		}
+		if options.EncryptionKey = key; g.run(options).NodeID() != first.NodeID() {
+			t.Error("the node has forgotten who it is")
+		}
 	}
 }
 
