@@ -94,6 +94,8 @@ func TestAFaultIsGivenWithItsLineAndCause(t *testing.T) {
 		"node: {}\n---\nmaps: {}":                               `a second YAML document`,
 		"node: &n {<<: *n}":                                     `grid.yaml:1: `,
 		"maps:\n  m:\n    listeners:\n    - {name: l, handler: h,\n       on: [gone]}": `grid.yaml:5: maps.m.listeners.0.on.0: expected one of`,
+
+		"security:\n  tokens:\n  - {name: a, role: read, secret: same-0123456789ab}\n  - {name: b, role: admin, secret: same-0123456789ab}": `grid.yaml:4: security.tokens.1.secret: is also that of token a`,
 	} {
 		if _, err := Parse("grid.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)

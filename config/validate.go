@@ -86,7 +86,20 @@ func (s *Security) validate() error {
 		under(checkKey(s.EncryptionKey), "encryption_key"),
 		each("tokens", s.Tokens, (*Token).validate),
 		unique("tokens", s.Tokens, func(t Token) string { return t.Name }),
+		distinctSecrets(s.Tokens),
 	)
+}
+
+// distinctSecrets keeps the holder of one token from getting another's role.
+func distinctSecrets(tokens []Token) error {
+	holders := map[string]string{}
+	return each("tokens", tokens, func(t *Token) error {
+		if holder, taken := holders[t.Secret]; taken {
+			return Invalid("secret", "is also that of token %s; each needs its own", holder)
+		}
+		holders[t.Secret] = t.Name
+		return nil
+	})
 }
 
 func checkKey(key string) error {
