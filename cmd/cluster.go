@@ -115,14 +115,19 @@ func (c *cli) nodeCommand() *cobra.Command {
 		}
 		return c.reportState("node", args[0], "in service")
 	})
-	remove := leaf("remove NODE", "Remove a node from the cluster for good", func(ctx context.Context, args []string) error {
-		stop := c.showWaiting("removing " + args[0])
-		err := c.exchange(ctx, request{method: http.MethodDelete, path: route(nil, "nodes", args[0])}, nil)
-		if stop(); err != nil {
+	remove := leaf("remove NODE", "Remove a node for good, and wait until its replicas have moved", func(ctx context.Context, args []string) error {
+		if err := c.Call(ctx, http.MethodDelete, route(nil, "nodes", args[0]), nil, nil); err != nil {
+			return err
+		}
+		if noWait {
+			return c.reportState("node", args[0], "being removed")
+		}
+		if err := c.awaitRemoved(ctx, args[0]); err != nil {
 			return err
 		}
 		return c.reportState("node", args[0], "removed")
 	})
+	remove.Flags().BoolVar(&noWait, "no-wait", false, "return once the removal has begun")
 	completing(c.nodeNames, drain, undrain, remove)
 	return group("node", "List, drain and remove nodes", list, drain, undrain, remove)
 }
@@ -154,6 +159,28 @@ func (c *cli) awaitDrained(ctx context.Context, name string) error {
 		case <-time.After(drainPoll):
 		case <-ctx.Done():
 			return fmt.Errorf("interrupted; the drain goes on until: paygrid node undrain %s", name)
+		}
+	}
+}
+
+// awaitRemoved keeps an operator from switching off a node that a quorum may still need.
+func (c *cli) awaitRemoved(ctx context.Context, name string) error {
+	var left atomic.Int64
+	defer c.showProgress(func() string { return fmt.Sprintf("removing %s: %d replicas left", name, left.Load()) })()
+	for {
+		status, err := c.cluster(ctx)
+		if err != nil {
+			return fmt.Errorf("%w; the removal goes on, and %s stops when it is done: ask another node with paygrid node list", err, name)
+		}
+		if !slices.ContainsFunc(status.Nodes, func(n api.NodeStatus) bool { return n.Name == name }) {
+			return nil
+		}
+		replicas, _ := share(status, name)
+		left.Store(int64(replicas))
+		select {
+		case <-time.After(drainPoll):
+		case <-ctx.Done():
+			return fmt.Errorf("interrupted; the removal goes on until paygrid node list no longer has %s", name)
 		}
 	}
 }
