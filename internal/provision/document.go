@@ -45,6 +45,13 @@ func indexOf(mapping *yaml.Node, key string) int {
 	return -1
 }
 
+func textAt(mapping *yaml.Node, key string) string {
+	if i := indexOf(mapping, key); i >= 0 && mapping.Kind == yaml.MappingNode {
+		return mapping.Content[i+1].Value
+	}
+	return ""
+}
+
 // section returns a section, which it puts first if it is missing.
 func (d *document) section(name string) *yaml.Node {
 	i := indexOf(d.root, name)
@@ -87,13 +94,31 @@ func (d *document) drop(name string, keys ...string) {
 // node returns the name and the cluster address, which is all that another node needs.
 func (d *document) node() config.Node {
 	section := d.section("node")
-	text := func(key string) string {
-		if i := indexOf(section, key); i >= 0 {
-			return section.Content[i+1].Value
+	address := cmp.Or(textAt(section, "advertise_addr"), textAt(section, "cluster_addr"), config.Default().Node.ClusterAddr)
+	return config.Node{Name: textAt(section, "name"), ClusterAddr: address}
+}
+
+// addTokens keeps the tokens that the document has, and adds and returns those with other names.
+func (d *document) addTokens(tokens ...config.Token) ([]config.Token, error) {
+	var given []*yaml.Node
+	section := d.section("security")
+	if i := indexOf(section, "tokens"); i >= 0 {
+		list := section.Content[i+1]
+		if given = list.Content; list.Kind == yaml.MappingNode { // a list of one needs no brackets
+			given = []*yaml.Node{list}
 		}
-		return ""
 	}
-	return config.Node{Name: text("name"), ClusterAddr: cmp.Or(text("advertise_addr"), text("cluster_addr"), config.Default().Node.ClusterAddr)}
+	tokens = slices.DeleteFunc(tokens, func(t config.Token) bool {
+		return slices.ContainsFunc(given, func(other *yaml.Node) bool { return textAt(other, "name") == t.Name })
+	})
+	var all []any
+	for _, token := range tokens {
+		all = append(all, token)
+	}
+	for _, token := range given {
+		all = append(all, token)
+	}
+	return tokens, d.merge("security", map[string]any{"tokens": all})
 }
 
 func (d *document) write(path string) error {

@@ -49,13 +49,14 @@ func Create(dir string, options Options) (paths []string, err error) {
 		return nil, err
 	}
 	clusterID := rand.Text()
-	security := config.Security{
-		TLS: config.TLS{CA: authorityFile, Cert: certificateFile, Key: keyFile}, GossipKey: newKey(),
-		Tokens: []config.Token{
-			{Name: "admin", Role: "admin", Secret: rand.Text()},
-			{Name: "app", Role: "write", Secret: rand.Text()},
-			{Name: "monitor", Role: "read", Secret: rand.Text()},
-		},
+	security := config.Security{TLS: config.TLS{CA: authorityFile, Cert: certificateFile, Key: keyFile}, GossipKey: newKey()}
+	tokens, err := settings.addTokens(
+		config.Token{Name: "admin", Role: "admin", Secret: rand.Text()},
+		config.Token{Name: "app", Role: "write", Secret: rand.Text()},
+		config.Token{Name: "monitor", Role: "read", Secret: rand.Text()},
+	)
+	if err != nil {
+		return nil, err
 	}
 	if options.Encrypt {
 		security.EncryptionKey = newKey()
@@ -67,7 +68,7 @@ func Create(dir string, options Options) (paths []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, token := range security.Tokens {
+	for _, token := range tokens {
 		if err := writeEnvironment(dir, token, nodes[0].HTTPAddr); err != nil {
 			return nil, err
 		}

@@ -81,6 +81,20 @@ func TestNodesShareTheClustersSettingsAndHaveTheirOwnCertificates(t *testing.T) 
 	}
 }
 
+func TestTheTokensOfTheBaseFileAreKept(t *testing.T) {
+	t.Setenv("APP_TOKEN", "app-0123456789abc")
+	const token = `{name: app, role: write, secret: "${APP_TOKEN}", maps: orders}`
+	for _, tokens := range []string{token, "[" + token + "]"} {
+		dir, base := filepath.Join(t.TempDir(), "prod"), filepath.Join(t.TempDir(), "base.yaml")
+		must(0, os.WriteFile(base, []byte("security: {tokens: "+tokens+"}"), 0o600))(t)
+		paths := must(Create(dir, Options{Nodes: []Node{{"a", "10.0.0.1"}}, Base: base}))(t)
+		got := must(config.Load(paths[0]))(t).Security.Tokens
+		if len(got) != 3 || !reflect.DeepEqual(got[2], config.Token{Name: "app", Role: "write", Secret: "app-0123456789abc", Maps: []string{"orders"}}) {
+			t.Errorf("%s gave %+v", tokens, got)
+		}
+	}
+}
+
 func TestABadNodeIsRefused(t *testing.T) {
 	for _, text := range []string{"n1", "n1=", "=10.0.0.1", "n1=10.0.0.1:7700", "n1=0.0.0.0", "n1=*.svc", "../n1=10.0.0.1", "..=10.0.0.1", "n1=a b"} {
 		if nodes, err := ParseNodes([]string{text}); err == nil {
