@@ -47,7 +47,7 @@ func (b inside) Get(ctx context.Context, mapName, key string) (*api.Entry, error
 	if err := b.open(ctx); err != nil {
 		return nil, err
 	}
-	return b.Router.Get(ctx, mapName, key)
+	return b.node.get(ctx, mapName, key)
 }
 
 func (b inside) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
@@ -99,7 +99,7 @@ func (o outside) Get(ctx context.Context, mapName, key string) (*api.Entry, erro
 	if err := o.open(ctx); err != nil {
 		return nil, err
 	}
-	return o.node.router.Get(ctx, mapName, key)
+	return o.node.get(ctx, mapName, key)
 }
 
 func (o outside) Write(ctx context.Context, request command.Request) (command.Result, error) {

@@ -51,6 +51,7 @@ type Node struct {
 	admin   *admin.Admin
 	ports   ports
 	plugins plugins
+	loaders sync.Map // by map
 
 	started  atomic.Bool
 	stopping atomic.Bool

@@ -41,7 +41,14 @@ type Host interface {
 
 	// DefinePredicate registers a named predicate on this node.
 	DefinePredicate(name string, predicate NamedPredicate) error
+
+	// DefineLoader makes Get on this node load the keys that a map lacks, once the map's listener
+	// named writer, if any, has caught up.
+	DefineLoader(mapName, writer string, load Loader) error
 }
+
+// A Loader finds a key's value outside the grid.
+type Loader func(ctx context.Context, key string) (value []byte, found bool, err error)
 
 // A NamedPredicate prepares the test for one query, from that query's argument.
 type NamedPredicate func(argument []byte) (func(key, value string) bool, error)

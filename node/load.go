@@ -1,0 +1,79 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/catalog"
+	"github.com/paygrid/paygrid/internal/command"
+)
+
+// A loader finds the keys that one map lacks.
+type loader struct {
+	backend        // of the plugin that defined it
+	writer  string // a listener of the map, or empty
+	load    api.Loader
+}
+
+func (b backend) DefineLoader(mapName, writer string, load api.Loader) error {
+	if _, taken := b.node.loaders.LoadOrStore(mapName, &loader{b, writer, load}); taken {
+		return api.ErrConflict.With("map %s has a loader on this node already, and takes only one", mapName)
+	}
+	return nil
+}
+
+// get reads a key, and loads it if it is missing and its map has a loader.
+func (n *Node) get(ctx context.Context, mapName, key string) (*api.Entry, error) {
+	entry, err := n.router.Get(ctx, mapName, key)
+	if entry != nil || err != nil {
+		return entry, err
+	}
+	if l, ok := n.loaders.Load(mapName); ok {
+		return l.(*loader).fill(ctx, mapName, key)
+	}
+	return nil, nil
+}
+
+func (l *loader) fill(ctx context.Context, mapName, key string) (*api.Entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, api.Timeout)
+	defer cancel()
+	if err := l.awaitWriter(ctx, mapName); err != nil {
+		return nil, err
+	}
+	value, found, err := l.load(ctx, key)
+	if err != nil || !found {
+		return nil, err
+	}
+	// A write that came meanwhile is newer, and wins.
+	put := command.Op{Kind: command.Put, If: command.IfAbsent, Target: mapName, Key: key, Value: value}
+	if _, err := api.One(ctx, l.backend, put, ""); err != nil && !errors.Is(err, api.ErrCondition) {
+		return nil, err
+	}
+	return l.router.Get(ctx, mapName, key)
+}
+
+// awaitWriter returns once no event that is older than this call waits for the writer.
+func (l *loader) awaitWriter(ctx context.Context, mapName string) error {
+	if l.writer == "" {
+		return nil
+	}
+	name := catalog.LaneName(mapName, l.writer)
+	for began := time.Now(); ; {
+		waited := time.Since(began)
+		lanes, err := l.node.admin.Lanes(ctx)
+		behind := func(lane api.LaneStats) bool {
+			return lane.Lane == name && lane.Pending > 0 && lane.OldestSeconds >= waited.Seconds()
+		}
+		if ctx.Err() == nil && (err != nil || !slices.ContainsFunc(lanes, behind)) {
+			return err
+		}
+		select {
+		case <-time.After(2*time.Millisecond + waited/4):
+		case <-ctx.Done():
+			return api.ErrUnavailable.With("the key is not in the map, and cannot be loaded while listener %s is behind: see paygrid listener list", name)
+		}
+	}
+}
