@@ -1,0 +1,92 @@
+package sqlsink
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugins/sqlsink/internal/sqltable"
+)
+
+type change = grid.Event[string, []byte]
+
+// followMap writes the map's changes behind.
+func (s *sink) followMap(g *grid.Grid) error {
+	deleteOn := s.settings.DeleteOn
+	if deleteOn == nil {
+		deleteOn = []string{string(grid.Removed)} // an entry that expires or is evicted only leaves the cache
+	}
+	entries := grid.NewMap[string, []byte](g, s.settings.Map)
+	listener := config.Listener{
+		Name: "sqlsink." + s.settings.Name, On: append([]string{string(grid.Added), string(grid.Updated)}, deleteOn...),
+		Delivery: config.Delivery{Batch: batchSize, Concurrency: concurrency},
+	}
+	if err := entries.ListenBatch(listener, s.writeChanges); err != nil || !s.settings.Load {
+		return err
+	}
+	return entries.LoadMissing(listener.Name, s.load)
+}
+
+func (s *sink) writeChanges(ctx context.Context, changes []change) error {
+	loaded, err := s.alreadyStored(ctx, changes)
+	if err != nil {
+		return err
+	}
+	var writes, deletes []*sqltable.Row
+	for i, c := range changes {
+		if c.Type != grid.Added && c.Type != grid.Updated {
+			deletes = append(deletes, &sqltable.Row{Number: i, Key: c.Key})
+		} else if !loaded[c.Key] {
+			writes = append(writes, s.mapping.row(i, c.Key, parse(c.Value)))
+		}
+	}
+	// No two changes share a key, so their order is free. Deletes go first, to free unique values.
+	rows := slices.Concat(deletes, writes)
+	if err := s.write(ctx, rows); err != nil {
+		return err
+	}
+	failures := grid.BatchError{}
+	for _, row := range rows {
+		if row.Err != nil {
+			failures[row.Number] = grid.GiveUp(row.Err)
+		}
+	}
+	return orNil(failures)
+}
+
+// alreadyStored returns the keys whose new entries are just what their rows load as. Writing those
+// back would turn each read of a missing key into an update.
+func (s *sink) alreadyStored(ctx context.Context, changes []change) (map[string]bool, error) {
+	var keys []string
+	for _, c := range changes {
+		if s.settings.Load && s.ids == nil && c.Type == grid.Added {
+			keys = append(keys, c.Key)
+		}
+	}
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	rows, err := s.table.Read(ctx, keys)
+	same := map[string]bool{}
+	for _, c := range changes {
+		if row, found := rows[c.Key]; found {
+			same[c.Key] = bytes.Equal(s.mapping.value(row), c.Value)
+		}
+	}
+	return same, err
+}
+
+func (s *sink) load(ctx context.Context, key string) ([]byte, bool, error) {
+	rows, err := s.table.Read(ctx, []string{key})
+	if err != nil {
+		return nil, false, problem(http.StatusServiceUnavailable, "unavailable", "the key is not in the map, and cannot be loaded: %v", err)
+	}
+	row, found := rows[key]
+	if !found {
+		return nil, false, nil
+	}
+	return s.mapping.value(row), true, nil
+}

@@ -1,0 +1,142 @@
+package sqlsink
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/plugins/sqlsink/internal/sqltable"
+)
+
+// validName is for sinks and messages, whose names stand in paths and keys.
+var validName = regexp.MustCompile(`^\w[\w.:@-]{0,99}$`)
+
+const nameRule = "use up to 100 letters, digits and _ . : @ -, starting with a letter, a digit or _"
+
+type settings struct {
+	Databases map[string]databaseSettings `yaml:"databases"`
+	Sinks     []sinkSettings              `yaml:"sinks"`
+	Retention time.Duration               `yaml:"retention"` // of a finished message
+}
+
+type databaseSettings struct {
+	URL         string        `yaml:"url" config:"required"`
+	Connections int           `yaml:"connections"` // of each node
+	Timeout     time.Duration `yaml:"timeout"`     // of one statement
+}
+
+type sinkSettings struct {
+	Name     string `yaml:"name" config:"required"`
+	Database string `yaml:"database" config:"required"`
+	Table    string `yaml:"table" config:"required"`
+
+	Map      string   `yaml:"map"`
+	DeleteOn []string `yaml:"delete_on"`
+	Load     bool     `yaml:"load"`
+	Queue    string   `yaml:"queue"`
+
+	Key          string            `yaml:"key"` // a field
+	KeyColumn    string            `yaml:"key_column" config:"required"`
+	Columns      map[string]string `yaml:"columns" config:"required"` // each column's field
+	IDColumn     string            `yaml:"id_column"`
+	IDExpression string            `yaml:"id_expression"`
+	IDMap        string            `yaml:"id_map"`
+}
+
+func defaultSettings() settings { return settings{Retention: 24 * time.Hour} }
+
+func (d databaseSettings) open() (*sqltable.Database, error) {
+	return sqltable.Open(d.URL, cmp.Or(d.Connections, 8), cmp.Or(d.Timeout, time.Minute))
+}
+
+func (s *settings) Validate() error {
+	if s.Retention < time.Minute || s.Retention > 365*24*time.Hour {
+		return config.Invalid("retention", "must lie between 1m and a year")
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Databases)) {
+		database := s.Databases[name]
+		if database.Connections < 0 || database.Timeout < 0 {
+			return config.Invalid("databases."+name, "connections and timeout must not be negative")
+		}
+		pool, err := database.open() // connects to nothing
+		if err != nil {
+			return config.Invalid("databases."+name+".url", "%v", err)
+		}
+		pool.Close()
+	}
+	for i, sink := range s.Sinks {
+		key, fault := sink.fault()
+		if _, known := s.Databases[sink.Database]; !known {
+			key, fault = "database", fmt.Sprintf("%q is not under databases", sink.Database)
+		}
+		for _, earlier := range s.Sinks[:i] {
+			if earlier.Name == sink.Name {
+				key, fault = "name", "another sink has this name"
+			} else if sink.Queue != "" && earlier.Queue == sink.Queue {
+				key, fault = "queue", "sink "+earlier.Name+" takes this queue's tasks already"
+			}
+		}
+		if fault != "" {
+			return config.Invalid(fmt.Sprintf("sinks.%d.%s", i, key), "%s", fault)
+		}
+	}
+	return nil
+}
+
+// fault returns the first key that is wrong, and why.
+func (s *sinkSettings) fault() (key, fault string) {
+	for key, name := range map[string]string{"map": s.Map, "queue": s.Queue, "id_map": s.IDMap} {
+		if err := config.CheckName(name); name != "" && err != nil {
+			return key, err.Error()
+		}
+	}
+	unknownEvent := func(event string) bool { return !slices.Contains([]string{"removed", "expired", "evicted"}, event) }
+	switch {
+	case !validName.MatchString(s.Name):
+		return "name", nameRule
+	case slices.Contains(strings.Split(s.Table, "."), ""):
+		return "table", "expected a name, or schema.name"
+	case s.KeyColumn == "":
+		return "key_column", "must not be empty"
+	case s.Map != "" && s.Queue != "":
+		return "queue", "cannot stand beside a map; give each its own sink"
+	case s.Map != "" && s.Key != "":
+		return "key", "cannot stand beside a map, whose own keys go into key_column"
+	case s.Map == "" && s.Load:
+		return "load", "needs a map"
+	case s.Map == "" && s.DeleteOn != nil:
+		return "delete_on", "needs a map"
+	case slices.ContainsFunc(s.DeleteOn, unknownEvent):
+		return "delete_on", "expected some of removed, expired and evicted"
+	case s.IDColumn == "" && s.IDExpression != "":
+		return "id_expression", "needs an id_column"
+	case s.IDColumn == "" && s.IDMap != "":
+		return "id_map", "needs an id_column"
+	case s.IDMap != "" && s.IDMap == s.Map:
+		return "id_map", "must not be the map that is written"
+	case strings.EqualFold(s.IDColumn, s.KeyColumn):
+		return "id_column", "must not be key_column: the database fills the one, and the sink the other"
+	}
+	return "columns", s.columnsFault()
+}
+
+func (s *sinkSettings) columnsFault() string {
+	if len(s.Columns) == 0 || len(s.Columns) > sqltable.MaxColumns {
+		return "expected 1 to 1,000 pairs of a column and its field, such as {amount: amount}"
+	}
+	for _, column := range slices.Sorted(maps.Keys(s.Columns)) {
+		field := s.Columns[column]
+		switch {
+		case column == "" || field != wholeValue && slices.Contains(strings.Split(field, "."), ""):
+			return fmt.Sprintf(`column %q needs a field, such as amount or card.last4, or "." for the whole value`, column)
+		case strings.EqualFold(column, s.KeyColumn) || strings.EqualFold(column, s.IDColumn):
+			return fmt.Sprintf("%s is the key_column or the id_column, so leave it out here", column)
+		}
+	}
+	return ""
+}
