@@ -1,0 +1,30 @@
+package kafka
+
+import (
+	"log/slog"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/time/rate"
+)
+
+// A clientLog passes on what an operator needs of the client's log.
+type clientLog struct {
+	logger   *slog.Logger
+	warnings rate.Sometimes // a broker that is down causes several a second
+}
+
+func newClientLog(logger *slog.Logger) *clientLog {
+	return &clientLog{logger, rate.Sometimes{First: 3, Interval: logEvery}}
+}
+
+func (*clientLog) Level() kgo.LogLevel { return kgo.LogLevelInfo }
+
+func (l *clientLog) Log(level kgo.LogLevel, message string, attributes ...any) {
+	// The client goes on from the oldest record, and tells of it nowhere but here.
+	if strings.HasPrefix(message, "received OFFSET_OUT_OF_RANGE") {
+		l.logger.Error("Kafka no longer has the next record, so some may never be queued: raise the topic's retention", attributes...)
+	} else if level <= kgo.LogLevelWarn {
+		l.warnings.Do(func() { l.logger.Warn(message, attributes...) })
+	}
+}
