@@ -3,9 +3,12 @@ package main
 
 import (
 	"github.com/paygrid/paygrid/cmd"
+	"github.com/paygrid/paygrid/plugins/calendar"
 	"github.com/paygrid/paygrid/plugins/cardpay"
+	"github.com/paygrid/paygrid/plugins/kafka"
 	"github.com/paygrid/paygrid/plugins/push"
 	"github.com/paygrid/paygrid/plugins/qrpay"
+	"github.com/paygrid/paygrid/plugins/sqlsink"
 )
 
 func main() {
@@ -13,5 +16,8 @@ func main() {
 		cardpay.New(),
 		push.New(),
 		qrpay.New(),
+		calendar.New(),
+		sqlsink.New(),
+		kafka.New(),
 	)
 }
