@@ -16,7 +16,10 @@ import (
 	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist does not wait for its last probe, which ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // A database is one that the scenarios run on, with the words in which its schemas differ.
 type database struct {
