@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -101,7 +102,10 @@ func (s *stage) surprise(format string, args ...any) {
 	s.surprises = append(s.surprises, time.Now().Format("15:04:05.000 ")+fmt.Sprintf(format, args...))
 }
 
-type request struct{ method, path, body, idempotencyKey string }
+type request struct {
+	method, path, body, idempotencyKey, token string
+	answer                                    any // if set, the body is also decoded into it
+}
 
 // A reply is an HTTP answer. Its Code is 0 if none came.
 type reply struct {
@@ -138,6 +142,9 @@ func (s *stage) ask(ctx context.Context, q request) reply {
 	if q.idempotencyKey != "" {
 		outgoing.Header.Set("Idempotency-Key", q.idempotencyKey)
 	}
+	if q.token != "" {
+		outgoing.Header.Set("Authorization", "Bearer "+q.token)
+	}
 	response, err := s.web.Do(outgoing)
 	if err != nil {
 		return reply{}
@@ -147,7 +154,8 @@ func (s *stage) ask(ctx context.Context, q request) reply {
 		ID, Detail string
 		Status     any // a number in a problem
 	}
-	if json.NewDecoder(response.Body).Decode(&body) != nil && response.ContentLength != 0 {
+	data, err := io.ReadAll(response.Body)
+	if err != nil || len(data) > 0 && (json.Unmarshal(data, &body) != nil || q.answer != nil && json.Unmarshal(data, q.answer) != nil) {
 		return reply{}
 	}
 	if response.StatusCode == http.StatusInternalServerError {

@@ -23,6 +23,7 @@ func newWorkloads() map[string]workload {
 		"limits":   &limits{},
 		"queue":    &tasks{},
 		"cards":    &cards{},
+		"qr":       &purchases{},
 		"replicas": &replicas{},
 	}
 }
