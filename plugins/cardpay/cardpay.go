@@ -70,7 +70,7 @@ func (p *cardPlugin) Start(ctx context.Context, host plugin.Host) error {
 	if p.settings.CardKey == "" && !host.Loopback() {
 		return host.Config().Errorf("card_key is needed on a node that listens beyond loopback; make one with `openssl rand -base64 32` and give it to every node")
 	}
-	s := &service{settings: p.settings, host: host, logger: host.Logger(), routes: map[string]*route{}}
+	s := &service{settings: p.settings, host: host, logger: host.Logger(), routes: map[string]*route{}, recent: newRecent()}
 	s.background, s.stopBackground = context.WithCancel(context.WithoutCancel(ctx))
 	if err := s.start(ctx); err != nil {
 		s.stop()
@@ -95,6 +95,8 @@ type service struct {
 	metrics  metrics
 
 	payments  *grid.Map[string, record]
+	unsettled *grid.Map[string, record] // copies, so that the lists which are watched need no scan or index
+	recent    *recent
 	inFlight  *grid.Map[string, flight]
 	routes    map[string]*route // by acquirer
 	keys      *keyring.Ring
@@ -115,14 +117,17 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.payments, err = declare[record](ctx, s.host, "payments", config.Map{}); err != nil {
 		return err
 	}
+	if s.unsettled, err = declare[record](ctx, s.host, "unsettled", config.Map{}); err != nil {
+		return err
+	}
 	if s.inFlight, err = declare[flight](ctx, s.host, "inflight", s.settings.Limits.definition()); err != nil {
 		return err
 	}
-	counters, err := declare[traces.Counters](ctx, s.host, "traces", config.Map{Bookkeeping: true})
+	register, err := declare[traces.Register](ctx, s.host, "traces", config.Map{Bookkeeping: true})
 	if err != nil {
 		return err
 	}
-	s.traces = traces.New(counters)
+	s.traces = traces.New(register, s.host)
 	s.late = make(chan acquirer.Payment, maxLateApprovals)
 
 	// Handlers run from the moment that they are attached, so what they use comes first.

@@ -13,7 +13,7 @@ var errAskTable = errors.New("the table decides")
 // confirm removes the deadline. Whether it is in time is for the grid alone to say, so that a
 // confirm can be replayed into a restored cluster whose expiry is held.
 func (s *service) confirm(ctx context.Context, id string) (record, error) {
-	r, err := s.change(ctx, id, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+	edit := func(r *record, deadlines grid.MapTxn[string, deadline]) error {
 		switch {
 		case r.Status == confirmed:
 			return errUnchanged
@@ -25,7 +25,13 @@ func (s *service) confirm(ctx context.Context, id string) (record, error) {
 		r.enter(confirmed, s.now(), "")
 		deadlines.Remove(r.ID, grid.IfPresent())
 		return nil
-	})
+	}
+	if guess := s.recent.take(id); guess != nil {
+		if r, err := s.commit(ctx, guess.record, guess.version, edit); !errors.Is(err, grid.ErrCondition) {
+			return r, err
+		}
+	}
+	r, err := s.change(ctx, id, edit)
 	switch {
 	case errors.Is(err, grid.ErrCondition):
 		r.lapse(s.now())

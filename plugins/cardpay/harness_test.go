@@ -21,7 +21,10 @@ import (
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/testhost"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// A probe that is under way outlives memberlist's shutdown by its timeout.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 const (
 	visa       = "4111111111111111" // goes to the acquirer "main", which never times out in a test

@@ -28,7 +28,11 @@ func (s *service) list(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
-	entries, next, err := s.payments.Page(r.Context(), query.Get("cursor"), limit, filters...)
+	source := s.payments
+	if query.Get("status") == reversing || query.Has("attention") {
+		source = s.unsettled
+	}
+	entries, next, err := source.Page(r.Context(), query.Get("cursor"), limit, filters...)
 	answer := page{Payments: make([]payment, len(entries)), Next: next}
 	for i, entry := range entries {
 		answer.Payments[i] = entry.Value.view()

@@ -126,6 +126,9 @@ func (p *payment) finished() bool {
 		!slices.ContainsFunc(p.Refunds, func(r refund) bool { return r.Status == refunding })
 }
 
+// unsettled reports whether a reversal is owed, or an operator is needed.
+func (p *payment) unsettled() bool { return p.Status == reversing || p.Attention != "" }
+
 // ofOldSystem reports whether the record only notes the confirm of a payment that the old system
 // authorized.
 func (p *payment) ofOldSystem() bool { return p.Reference == "" }

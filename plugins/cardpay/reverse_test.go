@@ -17,6 +17,14 @@ func inTurn(codes ...string) func(testhost.Request) {
 	return func(r testhost.Request) { r.Answer(codes[min(int(turn.Add(1)), len(codes))-1]) }
 }
 
+// lists reports whether an order is among the reversals still owed, and among those for an operator.
+func (s *site) lists(t *testing.T, o *order) (in [2]bool) {
+	for i, query := range []string{"?status=reversing", "?attention=true"} {
+		in[i] = strings.Contains(s.call("GET", s.url(i)+paymentsPath+query, nil).is(t, 200, "payments").body, `"`+o.ID+`"`)
+	}
+	return in
+}
+
 func TestThePromise(t *testing.T) {
 	t.Parallel()
 	s := start(t, "")
@@ -99,18 +107,21 @@ func TestThePromise(t *testing.T) {
 		o.hasSent("042", 0)
 	})
 
-	t.Run("a replayed confirm also takes a payment whose approval a restore has lost", func(t *testing.T) {
-		lost, usual, over := s.order(t, visa), s.order(t, visa).authorized(), s.order(t, visa).authorized()
-		replay := func(o *order) reply { return o.do("POST", "/"+o.ID+"/replay-confirm", nil) }
-		answer, held := lost.hold(s.Node(0))
-		equal(t, "attention", replay(lost).is(t, 200, confirmed).Attention, approvalLost)
-		equal(t, "attention", replay(usual).is(t, 200, confirmed).Attention, "")
-		held.Answer("00")
-		answer().is(t, 200, confirmed)
+	t.Run("the node that approved a payment confirms it only as it now stands", func(t *testing.T) {
+		cancelled, kept, lapsed := s.order(t, visa), s.order(t, visa), s.order(t, visa)
+		post := func(node int, path string, body any) reply {
+			return s.call("POST", s.url(node)+paymentsPath+path, body)
+		}
+		for _, o := range []*order{cancelled, kept, lapsed} {
+			post(0, "", o.request).is(t, 201, authorized)
+		}
+		post(1, "/"+cancelled.ID+"/cancel", nil).is(t, 202, reversing)
+		post(0, "/"+cancelled.ID+"/confirm", nil).is(t, 409, "payment_revers")
+		post(1, "/"+kept.ID+"/confirm", nil).is(t, 200, confirmed)
+		post(1, "/"+kept.ID+"/refunds", refundRequest{"r", 1}).is(t, 202, confirmed)
+		equal(t, "refunds", len(post(0, "/"+kept.ID+"/confirm", nil).is(t, 200, confirmed).Refunds), 1)
 		s.Advance(confirmWithin)
-		replay(over).is(t, 409, "payment_revers")
-		s.drain(t)
-		lost.hasSent("042", 0)
+		post(0, "/"+lapsed.ID+"/confirm", nil).is(t, 409, "payment_revers")
 	})
 
 	t.Run("a reversal is repeated as 0421 until it is done", func(t *testing.T) {
@@ -128,9 +139,10 @@ func TestThePromise(t *testing.T) {
 		s.Advance(horizon - time.Minute)
 		o.await("042", len(o.sent("042"))+2)
 		o.get().is(t, 200, reversing)
+		equal(t, "listed as owed, and for attention", s.lists(t, o), [2]bool{true, false})
 		s.Advance(mainTimeout + time.Minute)
 		equal(t, "attention", o.becomes(reversed).Attention, reversalUnmatched)
-		s.call("GET", s.url(0)+paymentsPath+"?attention=true", nil).is(t, 200, o.ID)
+		equal(t, "listed as owed, and for attention", s.lists(t, o), [2]bool{false, true})
 	})
 
 	t.Run("a declined reversal waits for an operator", func(t *testing.T) {
@@ -140,8 +152,10 @@ func TestThePromise(t *testing.T) {
 		listener := s.url(0) + "/v1/listeners/cardpay.pending.main/reverse"
 		gridtest.Eventually(t, "the dead letter", func() bool { return strings.Contains(s.call("GET", listener+"/dead", nil).body, o.ID) })
 		o.hasSent("042", 1)
+		equal(t, "listed as owed, and for attention", s.lists(t, o), [2]bool{true, true})
 		s.call("POST", listener+"/retry?all=true", nil).is(t, 200, "")
 		equal(t, "attention", o.becomes(reversed).Attention, "")
+		equal(t, "listed as owed, and for attention", s.lists(t, o), [2]bool{false, false})
 	})
 
 	t.Run("an approval after the timeout is reversed again", func(t *testing.T) {

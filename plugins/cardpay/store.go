@@ -72,10 +72,19 @@ func (s *service) commit(ctx context.Context, r record, version uint64, edit edi
 	if edited.finished() {
 		retention = s.settings.Retention
 	}
+	putStep := txn.Len()
 	s.payments.In(txn).Put(r.ID, edited, grid.TTL(retention))
+	if edited.unsettled() {
+		s.unsettled.In(txn).Put(r.ID, record{Format: recordFormat, payment: edited.payment}, grid.TTL(retention))
+	} else if r.unsettled() {
+		s.unsettled.In(txn).Remove(r.ID)
+	}
 	s.feed(txn, &r, &edited)
 	if err := txn.Commit(ctx); err != nil {
 		return r, err
+	}
+	if edited.Status == authorized && !edited.InTable {
+		s.recent.put(versioned{edited, txn.Version(putStep)})
 	}
 	if edited.Status != r.Status {
 		s.metrics.payments.WithLabelValues(r.Acquirer, edited.Status).Inc()

@@ -59,7 +59,7 @@ func NewClient(environment acquirer.Environment, settings Settings, dial func(co
 func (c *Client) Prepare(a acquirer.Authorization) (string, error) {
 	a.Memo = c.memo()
 	for number, value := range c.authorization(a).Fields {
-		if _, problem := c.codec.layouts[number].fit(value); problem != "" {
+		if _, problem := c.codec.elements[number].fit(value); problem != "" {
 			names := map[int]string{
 				CardNumber: "card.number", Amount: "amount", Expiry: "card.expiry", Merchant: "merchant",
 				c.settings.PrivateField: "card.cvv with three_ds",

@@ -3,16 +3,13 @@
 package iso
 
 import (
+	"bytes"
 	"cmp"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/moov-io/iso8583"
 	"github.com/moov-io/iso8583/encoding"
-	isoerrors "github.com/moov-io/iso8583/errors"
-	"github.com/moov-io/iso8583/field"
 	"github.com/moov-io/iso8583/prefix"
 )
 
@@ -33,11 +30,17 @@ type Message struct {
 	Fields map[int]string
 }
 
+// usualSize holds an authorization or a reversal in the default format.
+const usualSize = 256
+
 // A Codec turns messages into frames and back. It is safe for concurrent use.
+//
+// It takes the library's encoders and walks the bitmap itself: the library's Message builds an
+// object for each element, which made a sixth of a payment's allocations.
 type Codec struct {
-	spec    *iso8583.MessageSpec
-	layouts [129]layout
-	framing framing
+	indicator, bitmap element // the latter is one half of a bitmap
+	elements          [129]element
+	framing           framing
 }
 
 // An alphabet is the encoders that one "encoding" setting stands for.
@@ -50,14 +53,14 @@ type alphabet struct {
 // NewCodec checks the format and builds its codec.
 func NewCodec(format Format) (*Codec, error) {
 	letters, known := map[string]alphabet{
-		"ascii":  {encoding.ASCII, encoding.ASCII, hexText{encoding.ASCII}, prefix.ASCII, "hex"},
-		"bcd":    {encoding.ASCII, encoding.BCD, encoding.Binary, prefix.BCD, "binary"},
+		"ascii":  {ascii{}, ascii{}, hexText{ascii{}}, prefix.ASCII, "hex"},
+		"bcd":    {ascii{}, encoding.BCD, encoding.Binary, prefix.BCD, "binary"},
 		"ebcdic": {encoding.EBCDIC1047, encoding.EBCDIC1047, encoding.Binary, prefix.EBCDIC1047, "binary"},
 	}[cmp.Or(format.Encoding, "ascii")]
 	if !known {
 		return nil, fmt.Errorf("encoding is %q; use ascii, bcd or ebcdic", format.Encoding)
 	}
-	bitmap, known := map[string]encoding.Encoder{
+	bits, known := map[string]encoding.Encoder{
 		"hex": hexText{letters.text}, "binary": encoding.Binary,
 	}[cmp.Or(format.Bitmap, letters.bitmap)]
 	if !known {
@@ -76,105 +79,87 @@ func NewCodec(format Format) (*Codec, error) {
 		return nil, err
 	}
 
-	codec := &Codec{framing: framing, spec: &iso8583.MessageSpec{Fields: map[int]field.Field{
-		0: field.NewString(&field.Spec{Length: 4, Enc: letters.digits, Pref: prefix.ASCII.Fixed}),
-		1: field.NewBitmap(&field.Spec{Length: 8, Enc: bitmap, Pref: prefix.Binary.Fixed}),
-	}}}
+	codec := &Codec{
+		indicator: element{layout: layout{size: 4}, encoder: letters.digits},
+		bitmap:    element{layout: layout{size: 8}, encoder: bits},
+		framing:   framing,
+	}
 	standard := strings.Fields(standardFields)
 	for number := 2; number <= 128; number++ {
 		layout, err := parseLayout(cmp.Or(format.Fields[number], standard[number-1]))
 		if err != nil {
 			return nil, fmt.Errorf("fields: element %d: %w", number, err)
 		}
-		codec.layouts[number] = layout
-		codec.spec.Fields[number] = field.NewString(letters.spec(layout, format.BCDPadding == "right"))
+		codec.elements[number] = letters.element(layout, format.BCDPadding == "right")
 	}
 	return codec, nil
 }
 
-func (a alphabet) spec(l layout, padRight bool) *field.Spec {
-	lengths := []prefix.Prefixer{prefix.ASCII.Fixed, a.lengths.L, a.lengths.LL, a.lengths.LLL, a.lengths.LLLL}
-	spec := &field.Spec{Length: l.size, Enc: a.text, Pref: lengths[l.lengthDigits]}
+func (a alphabet) element(l layout, padRight bool) element {
+	lengths := []prefix.Prefixer{nil, a.lengths.L, a.lengths.LL, a.lengths.LLL, a.lengths.LLLL}
+	e := element{layout: l, encoder: a.text, length: lengths[l.lengthDigits]}
 	switch {
 	case l.kind == "n" && l.lengthDigits > 0 && padRight && a.digits == encoding.Encoder(encoding.BCD):
-		spec.Enc = encoding.LBCD
+		e.encoder = encoding.LBCD
 	case l.kind == "n":
-		spec.Enc = a.digits
+		e.encoder = a.digits
 	case l.kind == "b" && l.lengthDigits > 0:
-		spec.Enc = encoding.Binary // the length counts the bytes on the wire, whatever they spell
+		e.encoder = encoding.Binary // the length counts the bytes on the wire, whatever they spell
 	case l.kind == "b":
-		spec.Enc = a.bytes
+		e.encoder = a.bytes
 	}
-	return spec
+	return e
 }
-
-// A fitError says that an element cannot hold its value.
-type fitError struct {
-	element int
-	problem string
-}
-
-func (e *fitError) Error() string { return fmt.Sprintf("element %d %s", e.element, e.problem) }
 
 // Encode returns m as one frame. Empty elements are left out.
 func (c *Codec) Encode(m Message) ([]byte, error) {
-	message := iso8583.NewMessage(c.spec)
-	message.MTI(m.Type)
+	var present bitmap
 	for number, value := range m.Fields {
-		if value == "" {
-			continue
-		}
-		fitted, problem := c.layouts[number].fit(value)
-		if problem != "" {
-			return nil, &fitError{number, problem}
-		}
-		if err := message.Field(number, fitted); err != nil {
-			return nil, err
+		if value != "" {
+			present.set(number)
 		}
 	}
-	body, err := message.Pack()
+	body, err := c.indicator.write(make([]byte, 0, usualSize), m.Type)
+	if err == nil {
+		body, err = c.bitmap.write(body, present.bytes())
+	}
 	if err != nil {
 		return nil, err
+	}
+	for number := range present.elements {
+		fitted, problem := c.elements[number].fit(m.Fields[number])
+		if problem != "" {
+			return nil, fmt.Errorf("element %d %s", number, problem)
+		}
+		if body, err = c.elements[number].write(body, fitted); err != nil {
+			return nil, fmt.Errorf("element %d cannot be written in the configured format", number)
+		}
 	}
 	return c.framing.wrap(body)
 }
 
 // Decode reads a body that ReadFrame returned.
 func (c *Codec) Decode(body []byte) (Message, error) {
-	message := iso8583.NewMessage(c.spec)
-	if err := message.Unpack(body); err != nil {
-		// The library's error can quote the message, and with it a card number.
-		if failure, ok := errors.AsType[*isoerrors.UnpackError](err); ok {
-			return Message{}, fmt.Errorf("element %s does not match the configured format", failure.FieldID)
-		}
-		return Message{}, errors.New("the message does not match the configured format")
-	}
-	decoded := Message{Fields: map[int]string{}}
-	for number, element := range message.GetFields() {
-		if text, ok := element.(*field.String); ok {
-			decoded.Fields[number] = strings.TrimRight(text.Value(), " ")
-		}
-	}
-	decoded.Type = decoded.Fields[0]
-	delete(decoded.Fields, 0)
-	if len(decoded.Type) != 4 {
+	messageType, body, ok := c.indicator.read(body)
+	if !ok || len(messageType) != 4 {
 		return Message{}, errors.New("the message has no type indicator")
 	}
-	return decoded, nil
-}
-
-// hexText writes bytes as hex digits in a character set. The library has this for ASCII only.
-type hexText struct{ characters encoding.Encoder }
-
-func (h hexText) Encode(data []byte) ([]byte, error) {
-	return h.characters.Encode(fmt.Appendf(nil, "%X", data))
-}
-
-func (h hexText) Decode(data []byte, length int) ([]byte, int, error) {
-	digits, read, err := h.characters.Decode(data, 2*length)
-	if err != nil {
-		return nil, 0, err
+	var present bitmap
+	half, body, ok := c.bitmap.read(body)
+	if copy(present[:], half); present.has(1) {
+		half, body, ok = c.bitmap.read(body)
+		copy(present[8:], half)
 	}
-	decoded, err := hex.AppendDecode(nil, digits)
-	return decoded, read, err
+	if !ok {
+		return Message{}, errors.New("the bitmap does not match the configured format")
+	}
+	decoded := Message{Type: string(messageType), Fields: make(map[int]string, present.count())}
+	for number := range present.elements {
+		var value []byte
+		if value, body, ok = c.elements[number].read(body); !ok {
+			return Message{}, fmt.Errorf("element %d does not match the configured format", number)
+		}
+		decoded.Fields[number] = string(bytes.TrimRight(value, " "))
+	}
+	return decoded, nil
 }

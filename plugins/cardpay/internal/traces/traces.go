@@ -5,9 +5,12 @@ package traces
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
 )
 
@@ -27,10 +30,23 @@ type Counters struct {
 	Reference int64 `json:"reference"`
 }
 
+// A Register is the counters as they are stored.
+type Register struct {
+	Counters
+	Taker string `json:"taker"` // the member that took the last block
+}
+
+// A Cluster is the part of plugin.Host that a Source needs.
+type Cluster interface {
+	Self() plugin.Member
+	Members() []plugin.Member
+}
+
 // A Source hands out numbers from blocks that it takes from one entry in the grid. Blocks follow
 // the node's traffic, so that a busy node rarely writes and a quiet one wastes few numbers.
 type Source struct {
-	counters *grid.Map[string, Counters]
+	register *grid.Map[string, Register]
+	cluster  Cluster
 
 	turn       chan struct{} // a lock that can be given up on
 	next       Counters
@@ -39,8 +55,8 @@ type Source struct {
 }
 
 // New returns a source with no block yet.
-func New(counters *grid.Map[string, Counters]) *Source {
-	return &Source{counters: counters, turn: make(chan struct{}, 1), size: 1}
+func New(register *grid.Map[string, Register], cluster Cluster) *Source {
+	return &Source{register: register, cluster: cluster, turn: make(chan struct{}, 1), size: 1}
 }
 
 // Next returns the identity of a request that is made now.
@@ -73,8 +89,8 @@ func (s *Source) take(ctx context.Context, now time.Time) (Counters, error) {
 			size = max((s.size-s.left)/2, 1)
 		}
 		asked := time.Now()
-		end, err := s.counters.Update(ctx, "counters", func(c Counters, _ bool) (Counters, error) {
-			return Counters{c.Trace, max(c.Reference, now.UnixMilli())}.plus(size), nil
+		end, err := s.register.Update(ctx, "counters", func(r Register, _ bool) (Register, error) {
+			return Register{s.resume(r, now).plus(size), s.cluster.Self().ID}, nil
 		})
 		if err != nil {
 			return Counters{}, err
@@ -84,6 +100,17 @@ func (s *Source) take(ctx context.Context, now time.Time) (Counters, error) {
 	numbers := s.next
 	s.next, s.left = numbers.plus(1), s.left-1
 	return numbers, nil
+}
+
+// resume returns the first numbers that are safe to take. If the last taker is no member, the
+// register is new or may come from a backup, and a lost cluster may have gone on counting from it. So
+// the trace number leaps to the far side of its circle, and to another place there each time, since
+// one backup can be restored twice.
+func (s *Source) resume(r Register, now time.Time) Counters {
+	if !slices.ContainsFunc(s.cluster.Members(), func(m plugin.Member) bool { return m.ID == r.Taker }) {
+		r.Trace += lastTrace/3 + rand.Int64N(lastTrace/3)
+	}
+	return Counters{r.Trace, max(r.Reference, now.UnixMilli())}
 }
 
 func (c Counters) plus(count int64) Counters { return Counters{c.Trace + count, c.Reference + count} }
