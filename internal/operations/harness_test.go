@@ -167,9 +167,9 @@ func (c caller) awaitCluster(t *testing.T, nodes int) (status api.ClusterStatus)
 // A server is "paygrid serve" on loopback, with a folder of its own.
 type server struct {
 	caller
-	name, config, dataDir, logFile  string
-	clusterAddr, httpAddr, respAddr string
-	variables                       shell
+	name, config, dataDir, logFile                 string
+	clusterAddr, httpAddr, respAddr, hazelcastAddr string
+	variables                                      shell
 
 	process *exec.Cmd
 	ended   chan struct{}
@@ -190,9 +190,9 @@ func newServer(t *testing.T, name, config string) *server {
 
 // move gives the server other addresses for its next start.
 func (s *server) move(t *testing.T) {
-	addresses, err := localcluster.FreeAddresses(3)
+	addresses, err := localcluster.FreeAddresses(4)
 	must(t, err)
-	s.clusterAddr, s.httpAddr, s.respAddr = addresses[0], addresses[1], addresses[2]
+	s.clusterAddr, s.httpAddr, s.respAddr, s.hazelcastAddr = addresses[0], addresses[1], addresses[2], addresses[3]
 }
 
 func (s *server) start(t *testing.T, flags ...string) *server {
@@ -205,7 +205,7 @@ func (s *server) start(t *testing.T, flags ...string) *server {
 	defer log.Close()
 	s.process = s.variables.command(context.Background(), append([]string{
 		"serve", "--config", s.config, "--name", s.name, "--data-dir", s.dataDir,
-		"--cluster-addr", s.clusterAddr, "--http-addr", s.httpAddr, "--resp-addr", s.respAddr,
+		"--cluster-addr", s.clusterAddr, "--http-addr", s.httpAddr, "--resp-addr", s.respAddr, "--hazelcast-addr", s.hazelcastAddr,
 	}, flags...))
 	s.process.Stderr, s.ended = log, make(chan struct{})
 	must(t, s.process.Start())

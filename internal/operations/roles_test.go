@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +15,8 @@ import (
 	"github.com/paygrid/paygrid/client"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/hazelcast/protocol"
+	"github.com/paygrid/paygrid/internal/hazelcast/serial"
 )
 
 // redisAt returns a function that sends a command, and returns the first line of its reply.
@@ -34,6 +37,30 @@ func redisAt(t *testing.T, address string, settings *tls.Config) func(args ...st
 		reply, readErr := replies.ReadString('\n')
 		must(t, err, readErr)
 		return reply
+	}
+}
+
+// hazelcastAt signs on, and returns nil if that is refused. Otherwise it returns a function that
+// reads or removes a key, and reports whether that was done.
+func hazelcastAt(t *testing.T, address string, settings *tls.Config, secret string) func(action, mapName string) bool {
+	conn := tls.Client(dial(t, address), settings)
+	must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	replies := bufio.NewReader(conn)
+	exchange := func(request []byte) *protocol.Message {
+		_, err := conn.Write(request)
+		reply, readErr := protocol.Read(replies, 1<<20)
+		must(t, err, readErr)
+		reply.Byte() // the count of backups
+		return reply
+	}
+	const signOn, get, remove = 0x000100, 0x010200, 0x010300
+	hello := protocol.Request(signOn, 1, 0).UUID(protocol.UUID{High: rand.Uint64(), Low: 1}).Byte(1).Text("dev").Bytes(nil).Text(secret)
+	if exchange(append([]byte(protocol.Preamble), hello.Finish()...)).Byte() != 0 {
+		return nil
+	}
+	return func(action, mapName string) bool {
+		kind := map[string]protocol.Type{"read:": get, "write:": remove}[action]
+		return exchange(protocol.Request(kind, 2, 0).Long(1).Text(mapName).Bytes(serial.String("absent")).Finish()).Type != protocol.Failure
 	}
 }
 
@@ -75,10 +102,16 @@ func (s *secured) testRoles(t *testing.T) {
 		if secret != "" {
 			redis("AUTH", secret)
 		}
+		hazelcast := hazelcastAt(t, n.hazelcastAddr, s.tls, secret)
+		if (hazelcast == nil) != (may == "") {
+			t.Errorf("token %s signed on to the Hazelcast port: %v", name, hazelcast != nil)
+		}
 		for _, mapName := range []string{"orders", "pending"} {
 			for action, command := range map[string][]string{"read:": {"EXISTS", mapName + ":k"}, "write:": {"SET", mapName + ":k", "1"}} {
 				reply := redis(command...)
 				check("Redis", action+mapName, reply[0] != '-', strings.HasPrefix(reply, "-NOPERM") || strings.HasPrefix(reply, "-NOAUTH"), reply)
+				done := hazelcast != nil && hazelcast(action, mapName)
+				check("Hazelcast", action+mapName, done, !done, done)
 			}
 		}
 
