@@ -11,9 +11,13 @@ type method struct {
 	run      func(*call) error
 	keyed    bool // a key follows the map's name
 	threaded bool // the first fixed parameter is the caller's thread, which is what holds a lock
+	// optimized says that Hazelcast gives the predicate to its optimizer, which changes what some mean.
+	// It does not do so for listeners, nor for removeAll unless an index serves it.
+	optimized bool
 }
 
 func whole(run func(*call) error) method    { return method{run: run} }
+func query(run func(*call) error) method    { return method{run: run, optimized: true} }
 func keyed(run func(*call) error) method    { return method{run: run, keyed: true} }
 func threaded(run func(*call) error) method { return method{run: run, keyed: true, threaded: true} }
 
@@ -68,9 +72,9 @@ var methods = map[protocol.Type]method{
 	0x012300: whole((*call).getAll),
 	0x012400: whole(list{values: true}.run),
 	0x012500: whole(list{keys: true, values: true}.run),
-	0x012600: whole(list{keys: true, filtered: true}.run),
-	0x012700: whole(list{values: true, filtered: true}.run),
-	0x012800: whole(list{keys: true, values: true, filtered: true}.run),
+	0x012600: query(list{keys: true, filtered: true}.run),
+	0x012700: query(list{values: true, filtered: true}.run),
+	0x012800: query(list{keys: true, values: true, filtered: true}.run),
 	0x012900: whole((*call).addIndex),
 	0x012A00: whole((*call).size),
 	0x012B00: whole((*call).isEmpty),
@@ -80,8 +84,9 @@ var methods = map[protocol.Type]method{
 	0x013700: whole(list{keys: true}.fetch),
 	0x013800: whole(list{keys: true, values: true}.fetch),
 	0x013900: whole(aggregate{}.run),
-	0x013A00: whole(aggregate{filtered: true}.run),
+	0x013A00: query(aggregate{filtered: true}.run),
 	0x013E00: whole((*call).removeAll),
+	0x013F00: whole((*call).addNearCacheListener),
 	0x014300: keyed((*call).setTTL),
 	0x014400: threaded(put{ttl: true, maxIdle: true, returns: true}.run),
 	0x014500: threaded(put{ttl: true, maxIdle: true, returnsNull: true}.run), // putTransient
@@ -114,8 +119,8 @@ func unsupported(kind protocol.Type) error {
 		return serial.Unsupported("paging predicates: use the map's iterator")
 	case 0x013B00, 0x013C00, 0x014000:
 		return serial.Unsupported("projections: use values or entrySet with the predicate")
-	case 0x013D00, 0x013F00:
-		return serial.Unsupported("near caches: remove this map's from the client's configuration")
+	case 0x013D00:
+		return errNearCache
 	}
 	switch kind >> 16 {
 	case 0, mapService:

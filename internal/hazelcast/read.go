@@ -17,6 +17,9 @@ const readsAtOnce = 32
 func valueOf(entry *api.Entry) serial.Value { return serial.Value{Bytes: entry.Value, Tag: entry.Tag} }
 
 func (c *call) get() error {
+	if c.nearCached() {
+		return errNearCache
+	}
 	entry, err := c.backend.Get(c.ctx, c.mapName, c.key)
 	if entry == nil {
 		c.out.Bytes(nil)
@@ -52,6 +55,9 @@ func (c *call) getEntryView() error {
 }
 
 func (c *call) getAll() error {
+	if c.nearCached() {
+		return errNearCache
+	}
 	var keys []string
 	for range c.in.List() {
 		key, err := serial.Key(c.in.Bytes())

@@ -25,6 +25,9 @@ type filter struct {
 // readFilter reads the next parameter as a predicate.
 func (c *call) readFilter() (*filter, error) {
 	text, err := serial.Predicate(c.in.Bytes())
+	if err == nil && c.method.optimized {
+		text, err = where.FlipNegated(text)
+	}
 	if err != nil {
 		return nil, queryError(err)
 	}

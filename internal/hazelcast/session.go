@@ -49,10 +49,11 @@ type session struct {
 	idleWorkers     atomic.Int32
 	active, waiting *semaphore.Weighted
 
-	state     sync.Mutex
-	turns     map[location]*call // the last call in line for each key
-	listeners map[protocol.UUID]*registration
-	viewCall  *int64 // the correlation ID under which the client hears of the cluster
+	state      sync.Mutex
+	turns      map[location]*call // the last call in line for each key
+	listeners  map[protocol.UUID]*registration
+	nearCaches map[string]bool // by map
+	viewCall   *int64          // the correlation ID under which the client hears of the cluster
 }
 
 type location struct{ mapName, key string }
@@ -61,7 +62,7 @@ func newSession(server *Server, conn net.Conn) *session {
 	s := &session{
 		Server: server, conn: conn, out: newOutput(conn, server.SlowTimeout), work: make(chan *call),
 		active: semaphore.NewWeighted(maxHeld), waiting: semaphore.NewWeighted(maxHeld),
-		turns: map[location]*call{}, listeners: map[protocol.UUID]*registration{},
+		turns: map[location]*call{}, listeners: map[protocol.UUID]*registration{}, nearCaches: map[string]bool{},
 	}
 	s.open, s.end = context.WithCancel(server.reading)
 	return s

@@ -17,13 +17,21 @@ type parser struct {
 	usedArgs int
 	bound    []byte // text[:copied], with its parameters replaced
 	copied   int
+
+	negated            bool // by the NOTs around the current term
+	negatedComparisons []comparisonAt
 }
 
 func parse(text string, args []any) (expr *Expr, bound string, err error) {
+	p := parser{text: text, args: args}
+	return p.parse()
+}
+
+func (p *parser) parse() (expr *Expr, bound string, err error) {
+	text, args := p.text, p.args
 	if len(text) > MaxLength {
 		return nil, "", ErrTooLong
 	}
-	p := parser{text: text, args: args}
 	if err := p.advance(); err != nil {
 		return nil, "", err
 	}
@@ -87,7 +95,8 @@ func (p *parser) term() (*Expr, error) {
 			return nil, err
 		}
 	}
-	if !p.token.is("(") {
+	defer func(outside bool) { p.negated = outside }(p.negated)
+	if p.negated = p.negated != negated; !p.token.is("(") {
 		expr, err := p.test()
 		return negateIf(negated, expr), err
 	}
@@ -139,6 +148,9 @@ func (p *parser) test() (*Expr, error) {
 		return p.isNull(path)
 	}
 	if p.token.kind == tokenSymbol {
+		if p.negated && opposites[p.token.text] != "" {
+			p.negatedComparisons = append(p.negatedComparisons, comparisonAt{start, p.token})
+		}
 		return p.comparison(path)
 	}
 	negated, err := p.optionalNot()
