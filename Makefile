@@ -16,6 +16,7 @@ race:
 
 # Tests that need Java or a database server, and take too long for every run.
 integration:
+	mvn -q -B -f plugins/kafka/testdata/broker/pom.xml dependency:copy-dependencies
 	go test -tags integration -run Integration -timeout 15m ./...
 
 examples:
