@@ -205,11 +205,17 @@ func (s *secured) testAtRest(t *testing.T) {
 		t.Errorf("the value is in clear in %v", paths)
 	}
 	right := n.config
-	n.config = filepath.Join(filepath.Dir(right), "wrong-key.yaml")
+	n.config = filepath.Join(filepath.Dir(right), "other-key.yaml")
 	must(t, os.WriteFile(n.config, []byte(strings.Replace(readFile(t, right), s.config.Security.EncryptionKey, strings.Repeat("A", 43)+"=", 1)), 0o600))
 	n.start(t, s.join).awaitEnd(t, "encryption key is not the one")
+	other := n.config
 	n.config = right
-	n.start(t, s.join).awaitReady(t)
+	n.start(t, s.join).awaitReady(t).signal(syscall.SIGTERM)
+
+	// A key is changed by replacing the node.
+	n.config = other
+	must(t, os.RemoveAll(n.dataDir))
+	n.start(t, s.join).awaitReady(t).awaitCluster(t, 3)
 }
 
 // testGossip takes the port of a node that it has killed, and reads what the others still send there.
