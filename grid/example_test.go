@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/paygrid/paygrid/config"
@@ -234,6 +235,46 @@ func ExampleMap_Page() {
 	// Output:
 	// 2 <nil>
 	// 1 <nil>
+}
+
+func ExampleMap_Keys() {
+	ctx, g, stop := start("")
+	defer stop()
+
+	keys := must(samplePayments(ctx, g).Keys(ctx, grid.Field("amount").Between(500, 800)))
+	slices.Sort(keys)
+	fmt.Println(keys)
+	// Output: [a c]
+}
+
+func ExampleMap_Listen() {
+	ctx, g, stop := start("")
+	defer stop()
+
+	large := make(chan string)
+	listener := config.Listener{Name: "review", On: []string{"added"}, Where: "amount > 1000"}
+	check(grid.NewMap[string, Payment](g, "payments").Listen(listener, func(_ context.Context, e grid.Event[string, Payment]) error {
+		large <- e.Key
+		return nil
+	}))
+	samplePayments(ctx, g)
+	fmt.Println(<-large)
+	// Output: b
+}
+
+// An entry ends once nobody has read or written it for so long.
+func ExampleMaxIdle() {
+	ctx, g, stop := start("")
+	defer stop()
+
+	sessions, ended := grid.NewMap[string, string](g, "sessions"), make(chan string)
+	check(sessions.OnExpired("sign-out", func(_ context.Context, e grid.Event[string, string]) error {
+		ended <- e.Value
+		return nil
+	}))
+	check(sessions.Put(ctx, "s1", "alice", grid.MaxIdle(10*time.Millisecond)))
+	fmt.Println(<-ended)
+	// Output: alice
 }
 
 func ExampleMap_Replace() {
