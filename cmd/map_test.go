@@ -103,7 +103,7 @@ func TestMapCommands(t *testing.T) {
 		want := s.run("map", "export", "clean").out.String()
 		for name, text := range map[string]string{
 			"bom": "\ufeff" + clean, "crlf": windows, "utf16": wide, "unended": strings.TrimSpace(clean),
-			"blank": "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"),
+			"blank": "\n" + strings.ReplaceAll(clean, "\n", " \n\t\n"), "joined": "\ufeff" + strings.Replace(clean, "\n", "\n\ufeff", 1),
 		} {
 			s.run("map", "import", name, s.file(name, text)).gives(0, "stored 2")
 			s.run("map", "export", name).prints(want)

@@ -19,7 +19,7 @@ func TestQueueCommands(t *testing.T) {
 	s.sub("add tasks, and show them waiting", func(s *shell) {
 		s.run("queue", "add", "mail", `{"to":"<a>"}`, "--key", "user-7", "--priority", "HIGH").gives(0, "added task ")
 		s.run("queue", "add", "mail", "tomorrow", "--delay", "24h").gives(0)
-		file := s.file("tasks.jsonl", "\ufeff"+`{"value":1,"priority":"low"}`+"\r\n\r\n"+`{"value":2}`)
+		file := s.file("tasks.jsonl", "\ufeff"+`{"value":1,"priority":"low"}`+"\r\n\r\n\ufeff"+`{"value":2}`)
 		for range 2 {
 			s.run("queue", "add", "mail", "--file", file, "--idempotency-key", "once").prints("added 2 to mail\n")
 		}

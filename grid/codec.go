@@ -66,7 +66,7 @@ func decodeValue[V any](data []byte) (value V, err error) {
 	case *json.RawMessage:
 		*raw = append(json.RawMessage{}, data...)
 	default:
-		if err := json.Unmarshal(data, &value); err != nil {
+		if err := json.Unmarshal(api.TrimBOM(data), &value); err != nil {
 			return value, fmt.Errorf("the stored value is not a %T: %w", value, err)
 		}
 	}

@@ -158,6 +158,24 @@ func TestALockHasOneHolderAndAGrowingToken(t *testing.T) {
 	})
 }
 
+func TestJSONAfterAByteOrderMarkIsJSON(t *testing.T) {
+	options := gridtest.Options{Config: "maps: {m: {indexes: [merchant], limits: [{by: merchant, max: 1}]}}"}
+	bothWays(t, options, func(t *testing.T, _ *gridtest.Cluster, g *grid.Grid, name string) {
+		ctx, raw := t.Context(), grid.NewMap[string, string](g, "m")
+		saved := "\ufeff" + `{"merchant":"` + name + `","amount":5}` + "\r\n"
+		ok(t, raw.Put(ctx, name, saved))
+		fails(t, raw.Put(ctx, "second", saved), grid.ErrLimit)
+		fails(t, raw.Put(ctx, "deep", "\ufeff"+strings.Repeat("[", 65)), grid.ErrInvalid)
+		gives(t, "1")(raw.Count(ctx, grid.Where("merchant = ? AND amount = 5", name)))
+		if text, _, err := raw.Get(ctx, name); text != saved {
+			t.Errorf("read %q, %v", text, err)
+		}
+		if payment, _, err := grid.NewMap[string, Payment](g, "m").Get(ctx, name); payment != (Payment{name, 5}) {
+			t.Errorf("decoded %v, %v", payment, err)
+		}
+	})
+}
+
 func TestInputPastAStatedLimitIsRefused(t *testing.T) {
 	bothWays(t, gridtest.Options{}, func(t *testing.T, _ *gridtest.Cluster, g *grid.Grid, name string) {
 		ctx, m := t.Context(), grid.NewMap[string, string](g, name)

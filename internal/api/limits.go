@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -47,7 +48,7 @@ func CheckOp(op *command.Op) error {
 	if size := max(len(op.Value), len(op.Expected), len(op.Tag)); size > MaxValue {
 		return ErrTooLarge.With("value: %d bytes, and the limit is 1 MiB", size)
 	}
-	if tooDeep(op.Value) {
+	if tooDeep(TrimBOM(op.Value)) {
 		return ErrInvalid.With("value: JSON is nested deeper than the limit of %d", MaxDepth)
 	}
 	if op.TTLMode == command.TTLAfter && (op.TTL < 0 || op.TTL > int64(MaxTTL)) || op.MaxIdle > MaxTTL {
@@ -85,6 +86,9 @@ func CheckRequest(request *command.Request) error {
 }
 
 func opSize(op *command.Op) int { return len(op.Key) + len(op.Value) + len(op.Expected) + len(op.Tag) }
+
+// TrimBOM drops the byte order mark that some editors save before JSON.
+func TrimBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
 
 // tooDeep reports whether value is JSON as far as a bracket past MaxDepth. Other bytes may hold
 // any number of brackets.

@@ -60,7 +60,7 @@ func (c *call) readJSON(target any) error {
 	if err != nil {
 		return err
 	}
-	return decodeJSON(bytes.TrimPrefix(data, []byte("\ufeff")), target)
+	return decodeJSON(api.TrimBOM(data), target)
 }
 
 // decodeJSON refuses unknown fields, and bytes that encoding/json would silently replace.

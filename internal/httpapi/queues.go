@@ -132,7 +132,7 @@ func (a *taskAdder) read() (line int, err error) {
 	scanner.Buffer(nil, maxLine)
 	first := true
 	for line = 1; a.err == nil && scanner.Scan(); line++ {
-		text := bytes.TrimSpace(scanner.Bytes())
+		text := bytes.TrimSpace(api.TrimBOM(scanner.Bytes())) // joined files have a mark each
 		if len(text) == 0 {
 			continue
 		}

@@ -96,7 +96,7 @@ func importEntries(c *call) error {
 	scanner.Buffer(nil, maxLine)
 	line := 1
 	for ; scanner.Scan(); line++ {
-		text := bytes.TrimSpace(scanner.Bytes())
+		text := bytes.TrimSpace(api.TrimBOM(scanner.Bytes())) // joined files have a mark each
 		if len(text) == 0 {
 			continue
 		}

@@ -18,10 +18,13 @@ type Document struct {
 
 func (d *Document) isJSON() bool {
 	if !d.checked {
-		d.checked, d.valid = true, gjson.Valid(d.Value)
+		d.checked, d.valid = true, gjson.Valid(d.unmarked())
 	}
 	return d.valid
 }
+
+// unmarked drops a byte order mark, which would hide a saved file's fields from queries and limits.
+func (d *Document) unmarked() string { return strings.TrimPrefix(d.Value, "\ufeff") }
 
 // Path names a part of an entry: the key, the whole value, or a field inside either.
 type Path struct {
@@ -116,7 +119,9 @@ func (p Path) Some(doc *Document, test func(Value) bool) bool {
 		text = doc.Key
 	}
 	switch {
-	case p.inKey && len(p.steps) > 0 && gjson.Valid(text), !p.inKey && doc.isJSON():
+	case !p.inKey && doc.isJSON():
+		return descend(gjson.Parse(doc.unmarked()), p.steps, false, test)
+	case p.inKey && len(p.steps) > 0 && gjson.Valid(text):
 		return descend(gjson.Parse(text), p.steps, false, test)
 	case len(p.steps) == 0:
 		return test(Value{Kind: Text, text: text})

@@ -71,7 +71,7 @@ func TestCampaigns(t *testing.T) {
 			t.Errorf("got %s", problem.Message)
 		}
 		s.awaitEnd(t, "resumed", progress{State: "incomplete", Queued: 300, Sent: 300})
-		asSaved := "\ufeff" + strings.ReplaceAll(head+tail, "\n", "\r\n\r\n")
+		asSaved := "\ufeff" + strings.ReplaceAll(head+"\ufeff"+tail, "\n", "\r\n\r\n")
 		for _, added := range []int{400, 0} {
 			if got := ask[receipt](t, s, 202, "/resumed", asSaved); got != (receipt{"resumed", 700, added}) {
 				t.Errorf("got %+v, want %d added", got, added)

@@ -81,7 +81,7 @@ func (u *upload) readParts(ctx context.Context, body io.Reader, add func([]notif
 	scanner.Buffer(nil, maxLine)
 	line := 1
 	for ; scanner.Scan(); line++ {
-		text := bytes.TrimSpace(scanner.Bytes())
+		text := bytes.TrimSpace(bytes.TrimPrefix(scanner.Bytes(), []byte("\ufeff"))) // joined files have a mark each
 		if len(text) == 0 {
 			continue
 		}
