@@ -10,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -143,6 +144,13 @@ func (c *cli) serve(ctx context.Context, settings config.Config) error {
 		return err
 	}
 	logger := slog.New(slog.NewTextHandler(c.messages, &slog.HandlerOptions{Level: level}))
+	if c.getenv("GOGC") == "" {
+		var pacer sync.WaitGroup
+		defer pacer.Wait()
+		pacing, stop := context.WithCancel(ctx)
+		defer stop()
+		pacer.Go(func() { paceCollector(pacing) })
+	}
 	running, err := node.Start(ctx, settings, node.Options{Plugins: c.plugins, Logger: logger})
 	if err != nil && ctx.Err() != nil {
 		logger.Info("stopped before the node was ready")
