@@ -36,10 +36,11 @@ func (s *Server) HandleInline(method Method, h InlineHandler) {
 func (s *Server) Serve(ctx context.Context, conn net.Conn, from string) error {
 	c := &session{
 		framer: newFramer(), server: s, from: from,
-		values: context.WithoutCancel(ctx), running: map[uint64]context.CancelFunc{},
+		values: context.WithoutCancel(ctx), running: map[uint64]context.CancelFunc{}, jobs: make(chan job),
 	}
 	defer context.AfterFunc(ctx, func() { c.fail(errClosed) })()
 	err := c.run(conn, cmp.Or(s.MaxRequest, MaxPayload), c.receive)
+	close(c.jobs)
 	c.mu.Lock()
 	for _, cancel := range c.running {
 		cancel()
@@ -85,6 +86,20 @@ type session struct {
 	values   context.Context
 	handlers sync.WaitGroup
 	running  map[uint64]context.CancelFunc // guarded by the framer's mutex
+	jobs     chan job                      // to the workers that are idle
+	idle     atomic.Int32
+}
+
+// maxIdle bounds the workers that one connection keeps between calls.
+const maxIdle = 128
+
+// A job is a call that has a Handler.
+type job struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	handler Handler
+	id      uint64
+	request []byte
 }
 
 func (c *session) receive(in frame) error {
@@ -120,15 +135,31 @@ func (c *session) dispatch(method Method, id uint64, request []byte) error {
 		cancel()
 		return c.refuse(id, errBacklog)
 	}
-	c.handlers.Go(func() {
-		reply, err := r.handler(ctx, c.from, request)
-		c.answer(id, reply, err)
-		c.mu.Lock()
-		delete(c.running, id)
-		c.mu.Unlock()
-		cancel()
-	})
+	j := job{ctx, cancel, r.handler, id, request}
+	select {
+	case c.jobs <- j:
+	default:
+		c.startWorker(j)
+	}
 	return nil
+}
+
+// startWorker runs a job, and then stays for more: a new goroutine would have to grow its stack
+// again, which costs as much as a short call does.
+func (c *session) startWorker(j job) {
+	c.handlers.Go(func() {
+		for more := true; more; c.idle.Add(-1) {
+			reply, err := j.handler(j.ctx, c.from, j.request)
+			c.answer(j.id, reply, err)
+			c.mu.Lock()
+			delete(c.running, j.id)
+			c.mu.Unlock()
+			j.cancel()
+			if more = c.idle.Add(1) <= maxIdle; more {
+				j, more = <-c.jobs
+			}
+		}
+	})
 }
 
 // release ends a handler's context. The handler counts against the bound until it returns.
