@@ -20,6 +20,7 @@ func (c *cli) commands() []*cobra.Command {
 		c.restoreCommand(),
 		c.recoverCommand(),
 		c.holdCommand(),
+		c.benchCommand(),
 		c.versionCommand(),
 	}
 }

@@ -16,8 +16,8 @@ const (
 	Acquirers, AcquirerLimit = 5, 2000
 	Systems, SystemLimit     = 3, 3000
 
-	// PendingMap is where a grid keeps what Put stores.
-	PendingMap = "bench-pending"
+	// The maps in which a grid keeps what Put stores, and what Admit does.
+	PendingMap, InflightMap = "bench-pending", "bench-inflight"
 
 	valueSize = 200
 )
@@ -93,9 +93,9 @@ func Cycle(stores []Store) Operation {
 	}
 }
 
-// GridStore returns a grid as a Store. It uses the maps bench-pending and bench-inflight.
+// GridStore returns a grid as a Store.
 func GridStore(g *grid.Grid) Store {
-	return gridStore{grid.NewMap[string, string](g, PendingMap), grid.NewMap[string, string](g, "bench-inflight")}
+	return gridStore{grid.NewMap[string, string](g, PendingMap), grid.NewMap[string, string](g, InflightMap)}
 }
 
 type gridStore struct{ pending, inflight *grid.Map[string, string] }
