@@ -26,11 +26,11 @@ var plugins = fmt.Sprintf(`plugins:
     acquirers: [{name: main, protocol: simulated}]
 `, load.MerchantLimit, load.AcquirerLimit, load.SystemLimit)
 
-// A paygridCluster is nodes with default settings, and a client of each.
+// A paygridCluster is nodes with default settings, and a client of all of them.
 type paygridCluster struct {
 	*localcluster.Cluster
 	site    *site.Site
-	pending []*grid.Map[string, string]
+	pending *grid.Map[string, string]
 	web     *http.Client
 	heard   atomic.Pointer[func(key string)]
 }
@@ -53,19 +53,19 @@ func startPaygrid(nodes int, yaml string) func(context.Context, settings, *site.
 		}
 		at.OnClose(p.Kill)
 		p.notePIDs()
-		var stores []load.Store
+		var servers []string
 		for _, node := range p.Nodes {
-			c, err := client.Connect(ctx, client.Options{Servers: []string{node.URL}})
-			if err != nil {
-				return nil, err
-			}
-			at.OnClose(c.Close)
-			stores = append(stores, load.GridStore(c.Grid()))
-			p.pending = append(p.pending, grid.NewMap[string, string](c.Grid(), load.PendingMap))
+			servers = append(servers, node.URL)
 		}
+		c, err := client.Connect(ctx, client.Options{Servers: servers})
+		if err != nil {
+			return nil, err
+		}
+		at.OnClose(c.Close)
+		p.pending = grid.NewMap[string, string](c.Grid(), load.PendingMap)
 		return &subject{
 			copies: 3, warmUp: time.Second,
-			run: runOn(stores, p.operation), fill: p.fill, index: p.index, schedule: p.schedule, restart: p.restart,
+			run: runOn([]load.Store{load.GridStore(c.Grid())}, p.operation), fill: p.fill, index: p.index, schedule: p.schedule, restart: p.restart,
 		}, nil
 	}
 }
@@ -87,8 +87,8 @@ func (p *paygridCluster) operation(w work, stored int64) load.Operation {
 	if w == card {
 		return p.pay
 	}
-	return func(ctx context.Context, client int, number int64) error {
-		n, err := p.pending[client%len(p.pending)].Count(ctx, grid.Where("merchant = ?", load.NewPayment(number).Merchant))
+	return func(ctx context.Context, _ int, number int64) error {
+		n, err := p.pending.Count(ctx, grid.Where("merchant = ?", load.NewPayment(number).Merchant))
 		if err == nil && int64(n) != stored/load.Merchants {
 			return fmt.Errorf("counted %d", n)
 		}
@@ -130,7 +130,7 @@ func (p *paygridCluster) fill(ctx context.Context, from, to int64) error {
 			payment := load.NewPayment(number)
 			values[payment.Key] = payment.Value
 		}
-		return p.pending[int(from/1000)%len(p.pending)].PutMany(ctx, values, grid.TTL(ttl))
+		return p.pending.PutMany(ctx, values, grid.TTL(ttl))
 	})
 }
 
@@ -151,7 +151,7 @@ func (p *paygridCluster) schedule(ctx context.Context, deadlines []time.Time, he
 	p.heard.Store(&heard)
 	return inPieces(ctx, 0, int64(len(deadlines)), 1, 512, func(ctx context.Context, i, _ int64) error {
 		payment := expiring(int(i))
-		return p.pending[int(i)%len(p.pending)].Put(ctx, payment.Key, payment.Value, grid.ExpiresAt(deadlines[i]))
+		return p.pending.Put(ctx, payment.Key, payment.Value, grid.ExpiresAt(deadlines[i]))
 	})
 }
 

@@ -17,7 +17,7 @@ func (b *backend) Get(ctx context.Context, mapName, key string) (entry *api.Entr
 	if err := api.CheckKey(key); err != nil {
 		return nil, err
 	}
-	err = b.failOver(ctx, func(a attempt) error {
+	err = b.failOver(ctx, b.leader(mapName, key), func(a attempt) error {
 		w := a.request(len(mapName) + len(key))
 		w.Text(mapName)
 		w.Text(key)
@@ -41,7 +41,7 @@ func (b *backend) Query(ctx context.Context, query api.Query) (result api.QueryR
 	if len(query.Argument) > api.MaxRequest {
 		return result, api.ErrTooLarge.With("argument: the limit is 16 MiB")
 	}
-	err = b.failOver(ctx, func(a attempt) error {
+	err = b.failOver(ctx, nil, func(a attempt) error {
 		w := a.request(64 + len(query.Where))
 		query.Encode(&w)
 		r, err := a.call(ctx, b.link(a.server), link.Query, w.Buffer)
@@ -71,7 +71,7 @@ func (b *backend) Write(ctx context.Context, request command.Request) (command.R
 		uncertain bool
 	)
 	size := (&command.Command{Request: request}).Size()
-	err := b.failOver(ctx, func(a attempt) error {
+	err := b.failOver(ctx, b.leader(request.Ops[0].Target, request.Ops[0].Key), func(a attempt) error {
 		start := time.Now()
 		if !applied.IsZero() {
 			request.Age = max(start.Sub(applied), 1)

@@ -1,7 +1,8 @@
 // Package client owns the grid API for a Go program outside the cluster.
 //
-// A Client sends all its calls over one pipelined connection to a node's HTTP port. When that node
-// fails, stops or is cut off from the others, the Client moves to the next and sends the call again.
+// A Client keeps one pipelined connection to the HTTP port of each node that it was given, and sends
+// a call to the node that leads the key's shard if that is one of them. When a node fails, stops or
+// is cut off from the others, the Client moves to the next and sends the call again.
 // That is safe for writes too: each has an ID, and a shard that has applied it gives the first
 // answer. A write fails with grid.ErrUnavailable only if no try of it can have been applied, and
 // otherwise with grid.ErrUnknown.
@@ -12,6 +13,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"math/rand/v2"
+	"time"
 
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/api"
@@ -41,7 +43,7 @@ func Connect(ctx context.Context, options Options) (*Client, error) {
 	if len(options.Servers) == 0 {
 		return nil, api.ErrInvalid.With("Servers: give the HTTP address of at least one node")
 	}
-	b := &backend{links: newLinks()}
+	b := &backend{links: newLinks(), connected: time.Now()}
 	for _, address := range options.Servers {
 		s, err := newServer(address, options)
 		if err != nil {

@@ -147,3 +147,19 @@ func TestConnectSaysWhatIsWrong(t *testing.T) {
 		t.Errorf("a closed client gave %v", err)
 	}
 }
+
+func TestCallsGoToTheLeaderOfTheirShardAndFollowItsMoves(t *testing.T) {
+	t.Parallel()
+	c := gridtest.Start(t, gridtest.Options{Config: "maps: {spread: {}, whole: {single_slot: true}}"})
+	_, connected := connectTo(t, c, c.Node(0))
+	for range 2 {
+		for _, name := range []string{"spread", "whole"} {
+			for key := range strings.SplitSeq("abcdefgh", "") {
+				gridtest.Eventually(t, "the leader", func() bool { return connected.Leader(name, key) == c.Leader(name, key).Addr("http") })
+			}
+		}
+		if first := c.Node(0); first.Running() {
+			first.Stop()
+		}
+	}
+}

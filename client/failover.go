@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,6 +26,9 @@ type backend struct {
 	current atomic.Uint32 // index into servers
 	links   *links
 	dialing sync.Mutex
+
+	connected  time.Time
+	askedLeads atomic.Int64 // when to ask again, counted from connected
 }
 
 // link returns the server's shared link, or a new one if that has failed.
@@ -64,8 +68,8 @@ func (a attempt) call(ctx context.Context, link *rpc.Client, method rpc.Method, 
 }
 
 // failOver calls try on one server after another, for as long as it fails with ErrUnavailable or
-// ErrUnknown and there is time, and returns its last error.
-func (b *backend) failOver(ctx context.Context, try func(attempt) error) error {
+// ErrUnknown and there is time, and returns its last error. It begins with first, unless that is nil.
+func (b *backend) failOver(ctx context.Context, first *server, try func(attempt) error) error {
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
 		deadline = time.Now().Add(api.Timeout)
@@ -74,7 +78,7 @@ func (b *backend) failOver(ctx context.Context, try func(attempt) error) error {
 	for tries := 1; ; tries++ {
 		index, start := b.current.Load(), time.Now()
 		// The node gives up a little before the caller does, so that it can still say "not applied".
-		a := attempt{b.servers[index], max(deadline.Sub(start)*9/10, time.Millisecond)}
+		a := attempt{cmp.Or(first, b.servers[index]), max(deadline.Sub(start)*9/10, time.Millisecond)}
 		if len(b.servers) > 1 {
 			a.turn = min(a.turn, turn)
 		}
@@ -85,7 +89,10 @@ func (b *backend) failOver(ctx context.Context, try func(attempt) error) error {
 		if time.Since(start) >= turn {
 			turn *= 2
 		}
-		b.current.CompareAndSwap(index, (index+1)%uint32(len(b.servers)))
+		a.server.leads.Store(nil)
+		if first = nil; a.server == b.servers[index] {
+			b.current.CompareAndSwap(index, (index+1)%uint32(len(b.servers)))
+		}
 		// A try that the deadline cuts short would turn "not applied" into "unknown".
 		if left := time.Until(deadline); left < 2*pause || left < time.Since(start)/4 || isDone(b.links.closed) {
 			return err

@@ -29,6 +29,7 @@ type server struct {
 	token   string
 	tls     *tls.Config // nil for plain TCP
 	link    atomic.Pointer[rpc.Client]
+	leads   atomic.Pointer[api.Leads] // nil while unknown
 }
 
 func newServer(address string, options Options) (*server, error) {

@@ -38,7 +38,7 @@ func (b *backend) Watch(ctx context.Context, mapName, where string) (api.Stream,
 }
 
 func (w *watch) open(ctx context.Context) error {
-	return outcome(ctx, w.backend.failOver(ctx, func(a attempt) error {
+	return outcome(ctx, w.backend.failOver(ctx, nil, func(a attempt) error {
 		request := a.request(len(w.mapName) + len(w.where))
 		request.Text(w.mapName)
 		request.Text(w.where)

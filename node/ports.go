@@ -59,7 +59,7 @@ func (p *ports) addresses() map[string]string {
 func (n *Node) serve() {
 	guard := access.NewGuard(n.config.Security.Tokens)
 	web := httpapi.New(httpapi.Options{
-		Backend: n.requests.Measure("http", outside{n}), Admin: n.admin, Leases: n.engine, Guard: guard, Metrics: n.metrics, Logger: n.logger,
+		Backend: n.requests.Measure("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.router.Leads, Guard: guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(),
 	})
 	n.ports.http = web

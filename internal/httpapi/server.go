@@ -25,6 +25,7 @@ type Options struct {
 	Backend api.Backend
 	Admin   api.Admin
 	Leases  api.Leases
+	Leads   func() *api.Leads
 	Guard   *access.Guard
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger

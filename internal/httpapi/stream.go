@@ -104,6 +104,6 @@ func (s *Server) link(c *call) error {
 	c.status = http.StatusSwitchingProtocols
 	ctx, cancel := s.untilStopping(context.WithoutCancel(c.ctx))
 	defer cancel()
-	link.Serve(ctx, conn, c.backend)
+	link.Serve(ctx, conn, c.backend, s.options.Leads)
 	return nil
 }

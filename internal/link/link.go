@@ -26,4 +26,5 @@ const (
 	Watch // map, where -> nothing
 	Next  // nothing -> events
 	Ping  // nothing -> nothing
+	Leads // nothing -> api.Leads
 )

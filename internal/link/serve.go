@@ -35,7 +35,7 @@ type session struct {
 }
 
 // Serve accepts the upgrade on conn, answers its calls until it fails or ctx ends, and closes it.
-func Serve(ctx context.Context, conn net.Conn, backend api.Backend) {
+func Serve(ctx context.Context, conn net.Conn, backend api.Backend, leads func() *api.Leads) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A write that fails here fails again below. From now on, package rpc notices silence.
@@ -49,6 +49,10 @@ func Serve(ctx context.Context, conn net.Conn, backend api.Backend) {
 	server.Handle(Watch, s.handler(s.watch))
 	server.Handle(Next, s.handler(s.next))
 	server.HandleInline(Ping, func(_ string, _ []byte, reply func([]byte, error)) { reply(nil, nil) })
+	server.Handle(Leads, s.handler(func(_ context.Context, _ *wire.Reader, w *wire.Writer) error {
+		leads().Encode(w)
+		return nil
+	}))
 	_ = server.Serve(ctx, conn, "") // every link ends in an error, and the client acts on it
 	if s.stream != nil {
 		s.stream.Close()

@@ -53,6 +53,26 @@ func (r *Router) Shards() int { return len(r.cluster.Layout().Shards) }
 // ShardOf returns the shard that holds a slot.
 func (r *Router) ShardOf(slot int) int { return int(r.cluster.Layout().Slots[slot]) }
 
+// Leads returns what this node serves without forwarding.
+func (r *Router) Leads() *api.Leads {
+	leads := new(api.Leads)
+	c, err := r.Catalog()
+	if err != nil {
+		return leads
+	}
+	for name, m := range c.Maps {
+		if m.SingleSlot {
+			leads.AddOneSlotMap(name)
+		}
+	}
+	for slot, id := range r.cluster.Layout().Slots {
+		if _, err := r.leading(int(id), 0); err == nil {
+			leads.AddSlot(slot)
+		}
+	}
+	return leads
+}
+
 // Ping returns once every shard has a leader with a quorum, and has this node's definitions.
 func (r *Router) Ping(ctx context.Context) error {
 	_, err := r.pings.AskAll(ctx, struct{}{})
