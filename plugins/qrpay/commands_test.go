@@ -29,6 +29,8 @@ func (s *shell) Add(command *cobra.Command)          { s.root.AddCommand(command
 func (s *shell) AddSimulator(*cobra.Command)         {}
 func (s *shell) Print(value any, _ [][]string) error { return json.NewEncoder(&s.out).Encode(value) }
 
+func (s *shell) Upload(context.Context, string, string, any) error { return errors.ErrUnsupported }
+
 func (s *shell) Call(_ context.Context, method, path string, body, into any) error {
 	text, _ := json.Marshal(body)
 	got := s.server.call(method, path, string(text))
