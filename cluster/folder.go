@@ -178,30 +178,11 @@ func (f *folder) save(r record) error {
 	if bytes.Equal(body, encode(f.record)) {
 		return nil
 	}
-	path := filepath.Join(f.dir, recordFile)
-	err := os.WriteFile(path+".new", encode(f.wrap(body)), 0o600)
-	if err == nil {
-		err = flush(path + ".new")
-	}
-	if err == nil {
-		err = os.Rename(path+".new", path)
-	}
-	if err == nil {
-		err = flush(f.dir)
-	}
-	if err != nil {
+	if err := logstore.ReplaceFile(filepath.Join(f.dir, recordFile), encode(f.wrap(body))); err != nil {
 		return fmt.Errorf("cannot write to the data folder; check the disk and its free space: %w", err)
 	}
 	f.record = r
 	return nil
-}
-
-func flush(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }
 
 func (f *folder) raftDir() string { return filepath.Join(f.dir, "raft") }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/catalog"
+	"github.com/paygrid/paygrid/internal/logstore"
 )
 
 // firstCatalog returns the definitions of a cluster that this node helps to found.
@@ -41,5 +42,5 @@ func (n *Node) applyFile(ctx context.Context) error {
 			return fmt.Errorf("applying the changed definitions: %w", err)
 		}
 	}
-	return os.WriteFile(path, []byte(current), 0o600)
+	return logstore.ReplaceFile(path, []byte(current))
 }

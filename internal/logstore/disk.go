@@ -72,6 +72,22 @@ func MakeDir(dir string) error {
 	return SyncPath(parent)
 }
 
+// ReplaceFile writes a private file, so that a power loss leaves either the old contents or the new,
+// and after it returns, the new.
+func ReplaceFile(path string, data []byte) error {
+	err := os.WriteFile(path+".new", data, 0o600)
+	if err == nil {
+		err = SyncPath(path + ".new")
+	}
+	if err == nil {
+		err = os.Rename(path+".new", path)
+	}
+	if err == nil {
+		err = SyncPath(filepath.Dir(path))
+	}
+	return err
+}
+
 // SyncPath makes a file's contents, or a folder's list of names, survive a power loss.
 func SyncPath(path string) error {
 	file, err := os.Open(path)
