@@ -121,6 +121,20 @@ func TestADrainedNodeGivesUpEverythingAndTakesItsShareBack(t *testing.T) {
 	g.countAll(1)
 }
 
+func TestADrainedNodeTakesReplicasAgainRatherThanLeaveAShardWithTwo(t *testing.T) {
+	g := newGrid(t, Options{Shards: 2})
+	nodes := g.form(4)
+	g.must(nodes[0].Drain(g.ctx, "n2"))
+	g.settle(4)
+	g.must(nodes[0].Remove(g.ctx, "n3"))
+	g.eventually("the removal ends", func() bool { return len(nodes[2].fatal) > 0 })
+	g.must(nodes[2].Close())
+	g.settle(3)
+	g.wantLoads([]int{2, 2, 2})
+	g.must(nodes[0].Close())
+	g.countAll(0)
+}
+
 func TestADeadNodesReplicasAreRebuiltOnlyAfterTheWait(t *testing.T) {
 	g := newGrid(t, Options{Shards: 4})
 	nodes := g.form(4)

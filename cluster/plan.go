@@ -61,6 +61,8 @@ func (s *state) candidates(healthOf func(string) health) []placement.Node {
 			node.Stance = placement.Shedding
 			lostNodes = append(lostNodes, node)
 			continue
+		case m.Draining && health == healthy:
+			node.Stance = placement.Reserve
 		case m.Draining:
 			node.Stance = placement.Shedding
 		case health == down:

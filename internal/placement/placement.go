@@ -12,6 +12,8 @@ const (
 	Frozen
 	// Shedding nodes keep only what no open node can take.
 	Shedding
+	// Reserve nodes shed too, but take a replica that a shard would otherwise be short of.
+	Reserve
 )
 
 // A Node is somewhere to put replicas.
@@ -68,7 +70,7 @@ func solve(current [][]string, nodes []Node, copies int, allowed func(int, strin
 				b.before[shard] = append(b.before[shard], node)
 			}
 		}
-		b.keep(shard, copies, func(s Stance) bool { return s != Shedding })
+		b.keep(shard, copies, func(s Stance) bool { return s == Open || s == Frozen })
 	}
 	share := len(current) * copies / max(len(nodes), 1)
 	for shard := range current {
@@ -81,7 +83,8 @@ func solve(current [][]string, nodes []Node, copies int, allowed func(int, strin
 	}
 	result := make([][]string, len(current))
 	for shard := range result {
-		b.keep(shard, copies, func(s Stance) bool { return s == Shedding })
+		b.keep(shard, copies, func(s Stance) bool { return s == Shedding || s == Reserve })
+		b.callUp(shard, copies)
 		for _, node := range b.holders[shard] {
 			result[shard] = append(result[shard], nodes[node].ID)
 		}
@@ -93,6 +96,14 @@ func solve(current [][]string, nodes []Node, copies int, allowed func(int, strin
 func (b *board) keep(shard, copies int, wanted func(Stance) bool) {
 	for _, node := range b.before[shard] {
 		if len(b.holders[shard]) < copies && wanted(b.nodes[node].Stance) {
+			b.add(shard, node)
+		}
+	}
+}
+
+func (b *board) callUp(shard, copies int) {
+	for _, node := range b.ring[shard] {
+		if len(b.holders[shard]) < copies && b.nodes[node].Stance == Reserve && b.lacks(shard, node) {
 			b.add(shard, node)
 		}
 	}
@@ -110,7 +121,11 @@ func (b *board) move(shard, from, to int) {
 }
 
 func (b *board) canTake(shard, node int) bool {
-	return b.nodes[node].Stance == Open && !slices.Contains(b.holders[shard], node) && b.allowed(shard, b.nodes[node].ID)
+	return b.nodes[node].Stance == Open && b.lacks(shard, node)
+}
+
+func (b *board) lacks(shard, node int) bool {
+	return !slices.Contains(b.holders[shard], node) && b.allowed(shard, b.nodes[node].ID)
 }
 
 // crowd counts the shard's holders in a node's zone, leaving out one of them.

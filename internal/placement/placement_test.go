@@ -141,7 +141,7 @@ func TestFrozenNodesStayAsTheyAreAndSheddingOnesKeepOnlyWhatTheyMust(t *testing.
 		nodes := makeNodes(random, 3+random.IntN(5), random.IntN(4))
 		before := Replicas(make([][]string, 1+random.IntN(32)), nodes[1:], 3)
 		for i := range nodes {
-			nodes[i].Stance = Stance(random.IntN(3))
+			nodes[i].Stance = Stance(random.IntN(4))
 		}
 		after := Replicas(before, nodes, 3)
 		for shard, ids := range after {
@@ -151,7 +151,10 @@ func TestFrozenNodesStayAsTheyAreAndSheddingOnesKeepOnlyWhatTheyMust(t *testing.
 				if node.Stance == Frozen && had != has || node.Stance == Shedding && has && !had {
 					return fmt.Errorf("%+v: shard %d went from %v to %v", node, shard, before[shard], ids)
 				}
-				shedding, room = shedding || node.Stance == Shedding && has, room || node.Stance == Open && !has
+				if node.Stance == Reserve && !has && len(ids) < 3 {
+					return fmt.Errorf("%+v stands by while shard %d is on %v", node, shard, ids)
+				}
+				shedding, room = shedding || node.Stance >= Shedding && has, room || node.Stance == Open && !has
 			}
 			if shedding && room || len(ids) < len(before[shard]) {
 				return fmt.Errorf("shard %d went from %v to %v among %+v", shard, before[shard], ids, nodes)
