@@ -9,8 +9,9 @@ import (
 // clients of other nodes.
 func (n *Node) serveHazelcast(guard *access.Guard) {
 	server := hazelcast.New(hazelcast.Options{
-		Backend: outside{n}, Own: n.backend(n.ctx, hazelcast.Name), Definitions: n.router, Cluster: n.cluster,
-		ClusterName: n.config.Cluster.Name, Started: n.started.Load, Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
+		Backend: n.requests.Measure("hazelcast", outside{n}), Own: n.backend(n.ctx, hazelcast.Name),
+		Definitions: n.router, Cluster: n.cluster, ClusterName: n.config.Cluster.Name,
+		Started: n.started.Load, Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
 	})
 	_ = n.engine.Handle(hazelcast.Name, server.Deliver) // no plugin has yet been able to take the name
 	if listener := n.ports.listeners["hazelcast"]; listener != nil {

@@ -14,7 +14,10 @@ import (
 	"github.com/paygrid/paygrid/internal/hazelcast/serial"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist's last probe outlives its Shutdown.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 const (
 	writer = "the-writer's-secret"

@@ -49,11 +49,14 @@ func TestIntegrationJava(t *testing.T) {
 	check(t, os.CopyFS(project, os.DirFS(example)))
 	check(t, os.RemoveAll(project+"/target"))
 	addresses := must(localcluster.FreeAddresses(3))
+	binary := must(localcluster.Build(t.Context(), dir))
+	const security = `security: {tokens: [{name: gateway, role: write, secret: "` + writer + `"}]}`
 	cluster := must(localcluster.Start(t.Context(), localcluster.Options{
-		Binary: must(localcluster.Build(t.Context(), dir)), Dir: dir, Config: string(must(os.ReadFile(example + "/grid.yaml"))),
+		Binary: binary, Dir: dir, Config: string(must(os.ReadFile(example+"/grid.yaml"))) + security,
 		Args: func(i int) []string { return []string{"--hazelcast-addr", addresses[i]} },
 	}))
 	t.Cleanup(cluster.Kill)
+	t.Setenv("PAYGRID_TOKEN", writer)
 	t.Setenv("MAVEN_OPTS", "-Xmx256m -XX:+UseSerialGC -XX:TieredStopAtLevel=1")
 
 	t.Run("the stock client gets the same answers from Hazelcast and paygrid", func(t *testing.T) {
@@ -63,6 +66,10 @@ func TestIntegrationJava(t *testing.T) {
 			t.Fatalf("not every test ran:\n%s", output)
 		}
 		t.Log(summary)
+		const want = `{"amount":1200,"id":"p1","merchant":"店","system":"pos"}`
+		if got := run(t, dir, binary, "map", "get", "shown", "p1", "--server", cluster.Nodes[1].URL); got != want {
+			t.Errorf("the command line read the Compact object as %s", got)
+		}
 	})
 
 	t.Run("the gateway keeps running and keeps the promise while nodes are killed", func(t *testing.T) {

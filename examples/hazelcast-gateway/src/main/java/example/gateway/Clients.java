@@ -22,7 +22,20 @@ public final class Clients {
         return config;
     }
 
-    public static HazelcastInstance connect(String cluster) {
+    /** Gives the token in PAYGRID_TOKEN, if there is one, as the password. */
+    public static ClientConfig withToken(ClientConfig config) {
+        String token = System.getenv("PAYGRID_TOKEN");
+        if (token != null) {
+            config.getSecurityConfig().setUsernamePasswordIdentityConfig("gateway", token);
+        }
+        return config;
+    }
+
+    public static HazelcastInstance hazelcast(String cluster) {
         return HazelcastClient.newHazelcastClient(config(cluster, RoutingMode.ALL_MEMBERS));
+    }
+
+    public static HazelcastInstance paygrid(String cluster) {
+        return HazelcastClient.newHazelcastClient(withToken(config(cluster, RoutingMode.ALL_MEMBERS)));
     }
 }

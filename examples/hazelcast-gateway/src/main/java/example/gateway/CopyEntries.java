@@ -25,11 +25,11 @@ public final class CopyEntries {
             System.err.println("usage: CopyEntries [NAME@]FROM [NAME@]TO MAP...");
             System.exit(2);
         }
-        var from = Clients.connect(args[0]);
-        var to = Clients.connect(args[1]);
+        var from = Clients.hazelcast(args[0]);
+        var to = Clients.paygrid(args[1]);
         try {
             for (int i = 2; i < args.length; i++) {
-                System.out.println(args[i] + ": copied " + copy(from.getMap(args[i]), to.getMap(args[i])) + " entries");
+                copy(from.getMap(args[i]), to.getMap(args[i]));
             }
         } finally {
             from.shutdown();
@@ -37,11 +37,13 @@ public final class CopyEntries {
         }
     }
 
-    static long copy(IMap<Object, Object> from, IMap<Object, Object> to) throws InterruptedException, ExecutionException {
+    private static void copy(IMap<Object, Object> from, IMap<Object, Object> to) throws InterruptedException, ExecutionException {
         var keys = from.keySet().stream().toList();
         var pool = new ForkJoinPool(AT_ONCE);
         try {
-            return pool.submit(() -> keys.parallelStream().filter(key -> copy(from.getEntryView(key), to)).count()).get();
+            var gone = pool.submit(() -> keys.parallelStream().filter(key -> !copy(from.getEntryView(key), to)).toList()).get();
+            gone.forEach(key -> System.out.println(from.getName() + ": " + key + " went before it was copied"));
+            System.out.println(from.getName() + ": copied " + (keys.size() - gone.size()) + " entries");
         } finally {
             pool.shutdown();
         }

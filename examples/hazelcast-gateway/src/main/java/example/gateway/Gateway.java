@@ -30,7 +30,7 @@ public final class Gateway {
     public static void main(String[] args) throws InterruptedException {
         var config = Clients.config(args[0], args.length > 1 ? RoutingMode.valueOf(args[1]) : RoutingMode.ALL_MEMBERS);
         config.setProperty("hazelcast.client.shuffle.member.list", "false");
-        var gateway = new Gateway(HazelcastClient.newHazelcastClient(config));
+        var gateway = new Gateway(HazelcastClient.newHazelcastClient(Clients.withToken(config)));
         long payments = args.length > 2 ? Long.parseLong(args[2]) : Long.MAX_VALUE;
         for (long n = 0; n < payments; n++) {
             var payment = new Payment(UUID.randomUUID().toString(), "pos" + n % 7, "M" + n % 5, 100 + n);

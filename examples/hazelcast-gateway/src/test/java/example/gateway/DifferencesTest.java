@@ -11,7 +11,6 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.hazelcast.aggregation.Aggregators;
 import com.hazelcast.client.HazelcastClient;
-import com.hazelcast.client.config.RoutingMode;
 import com.hazelcast.config.MapConfig;
 import com.hazelcast.config.NearCacheConfig;
 import com.hazelcast.map.IMap;
@@ -53,6 +52,14 @@ class DifferencesTest {
         assertFails(IllegalArgumentException.class, "1 MiB", () -> PAYGRID.getMap("large").put("k", new byte[(1 << 20) + 1]));
     }
 
+    /** The Go test that runs this suite then reads the entry with the command line. */
+    @Test
+    void aCompactObjectIsLeftForTheCommandLine() {
+        var payment = new Payment("p1", "pos", "店", 1200);
+        PAYGRID.getMap("shown").set("p1", payment);
+        assertEquals(payment, PAYGRID.getMap("shown").get("p1"));
+    }
+
     @Test
     void aQueryOnJavaSerializedFieldsSaysHowToSwitchToCompact() {
         IMap<String, Object> map = PAYGRID.getMap(fresh("legacy"));
@@ -68,7 +75,7 @@ class DifferencesTest {
     @Test
     void whatIsNotSupportedFailsAndSaysSo() {
         IMap<String, Integer> map = PAYGRID.getMap(fresh("unsupported"));
-        var nearCached = Clients.config(Sides.PAYGRID_ADDRESSES, RoutingMode.SINGLE_MEMBER).addNearCacheConfig(new NearCacheConfig("near"));
+        var nearCached = Sides.singleMember().addNearCacheConfig(new NearCacheConfig("near"));
         var client = HazelcastClient.newHazelcastClient(nearCached);
         List<Executable> calls = List.of(
                 () -> map.executeOnKey("k", entry -> null),

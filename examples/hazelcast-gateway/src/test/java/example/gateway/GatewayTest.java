@@ -9,6 +9,7 @@ import static java.util.concurrent.TimeUnit.SECONDS;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 
 import com.hazelcast.map.IMap;
+import com.hazelcast.nio.serialization.genericrecord.GenericRecordBuilder;
 import com.hazelcast.query.Predicates;
 import java.time.Duration;
 import java.util.List;
@@ -63,6 +64,7 @@ class GatewayTest {
         IMap<Object, Object> to = Sides.PAYGRID.getMap(name);
         payments(200).forEach(payment -> from.set(payment.id(), payment, 10 + payment.amount(), MINUTES));
         from.set(7L, new OperationsTest.Legacy("x", 1), 0, SECONDS);
+        from.set("classless", GenericRecordBuilder.compact("not.on.the.ClassPath").setInt64("amount", 99).build(), 3, HOURS);
         from.set("idle", "v", 5, HOURS, 2, HOURS);
 
         CopyEntries.main(new String[] {"dev@" + Sides.HAZELCAST_ADDRESS, Sides.PAYGRID_ADDRESSES, name});

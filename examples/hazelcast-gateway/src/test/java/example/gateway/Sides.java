@@ -4,8 +4,11 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.fail;
 
 import com.hazelcast.client.HazelcastClient;
+import com.hazelcast.client.config.ClientConfig;
 import com.hazelcast.client.config.RoutingMode;
 import com.hazelcast.config.FileSystemXmlConfig;
+import com.hazelcast.config.security.TokenEncoding;
+import com.hazelcast.config.security.TokenIdentityConfig;
 import com.hazelcast.core.Hazelcast;
 import com.hazelcast.core.HazelcastInstance;
 import com.hazelcast.map.IMap;
@@ -25,10 +28,9 @@ final class Sides {
             Objects.requireNonNull(System.getProperty("paygrid"), "give the nodes as -Dpaygrid=host:port,host:port");
     static final String HAZELCAST_ADDRESS = startMember();
 
-    static final HazelcastInstance HAZELCAST = Clients.connect(HAZELCAST_ADDRESS);
-    static final HazelcastInstance PAYGRID = Clients.connect(PAYGRID_ADDRESSES);
-    static final HazelcastInstance PAYGRID_SINGLE =
-            HazelcastClient.newHazelcastClient(Clients.config(PAYGRID_ADDRESSES, RoutingMode.SINGLE_MEMBER));
+    static final HazelcastInstance HAZELCAST = Clients.hazelcast(HAZELCAST_ADDRESS);
+    static final HazelcastInstance PAYGRID = Clients.paygrid(PAYGRID_ADDRESSES);
+    static final HazelcastInstance PAYGRID_SINGLE = HazelcastClient.newHazelcastClient(singleMember());
 
     static final long SEED = Long.getLong("seed", 1);
 
@@ -46,6 +48,14 @@ final class Sides {
         } catch (FileNotFoundException e) {
             throw new UncheckedIOException(e);
         }
+    }
+
+    /** Gives the token as token credentials, where Clients gives it as a password. */
+    static ClientConfig singleMember() {
+        var config = Clients.config(PAYGRID_ADDRESSES, RoutingMode.SINGLE_MEMBER);
+        var token = System.getenv().getOrDefault("PAYGRID_TOKEN", "none");
+        config.getSecurityConfig().setTokenIdentityConfig(new TokenIdentityConfig(TokenEncoding.NONE, token));
+        return config;
     }
 
     static String fresh(String name) {
