@@ -89,3 +89,31 @@ plugins:
 		t.Errorf("the acquirer has %v", got)
 	}
 }
+
+func TestAHoldByHandAndARestoreOverLiveData(t *testing.T) {
+	startsProcesses(t)
+	c := gridtest.Start(t, gridtest.Options{Nodes: 1})
+	node, operator := caller{url: c.Node(0).URL()}, shellFor(c.Node(0).URL())
+	node.want(t, 200, "PUT /v1/maps/m/entries/overdue?ttl=10m", "old")
+	node.want(t, 200, "PUT /v1/maps/m/entries/soon?ttl=90m", "old")
+	operator.run(t, 0, "hold", "start")
+	c.Advance(time.Hour)
+	wantText(t, operator.run(t, 0, "status"), "are held")
+	for within, lines := range map[string]int{"0s": 1, "1h": 2} {
+		if due := operator.run(t, 0, "hold", "due", "m", "--within", within); strings.Count(due, "\n") != lines {
+			t.Errorf("due within %s are:\n%s", within, due)
+		}
+	}
+	operator.run(t, 1, "hold", "due", "mistyped")
+	operator.run(t, 0, "hold", "resume")
+	node.want(t, 404, "GET /v1/maps/m/entries/overdue", "")
+
+	piped, err := operator.command(t.Context(), []string{"backup", "-"}).Output()
+	must(t, err)
+	node.want(t, 200, "PUT /v1/maps/m/entries/soon", "new")
+	node.want(t, 200, "PUT /v1/maps/m/entries/later", "new")
+	operator.run(t, 0, "restore", "--force", writeFile(t, "piped", string(piped)))
+	wantText(t, node.want(t, 200, "GET /v1/maps/m/entries/soon", ""), "old")
+	wantText(t, node.want(t, 200, "GET /v1/maps/m/entries/later", ""), "new")
+	wantText(t, operator.run(t, 0, "hold", "show"), "are held")
+}

@@ -90,15 +90,15 @@ func TestAClusterFromInit(t *testing.T) {
 	t.Run("holds each token to its role", s.testRoles)
 	t.Run("logs an admin's changes without secrets", s.testAudit)
 	t.Run("keeps strangers out", s.testStrangers)
-	t.Run("encrypts what it stores", s.testAtRest)
 	t.Run("encrypts gossip", s.testGossip)
-	t.Run("takes a node back at an address that its certificate lacks", func(*testing.T) {
+	t.Run("takes a node back at an address that its certificate lacks", func(t *testing.T) {
 		back := s.nodes[2]
 		back.clusterAddr = strings.Replace(back.clusterAddr, "127.0.0.1", "127.0.0.2", 1)
 		shell{}.run(t, 0, "init", s.dir, "--renew")
 		back.start(t, "--join", byName(first.clusterAddr)).awaitReady(t)
 		first.awaitCluster(t, 3)
 	})
+	t.Run("encrypts what it stores", s.testAtRest)
 	t.Run("takes a node from init --add", func(t *testing.T) {
 		shell{}.run(t, 0, "init", s.dir, "--add", "n4=127.0.0.1")
 		s.newNode(t, "n4").start(t, "--join", first.clusterAddr).awaitReady(t)
@@ -219,6 +219,7 @@ func (s *secured) testAtRest(t *testing.T) {
 }
 
 // testGossip takes the port of a node that it has killed, and reads what the others still send there.
+// That node must have run for a while: gossip learns of a new one only after it has joined.
 func (s *secured) testGossip(t *testing.T) {
 	gone := s.nodes[2]
 	id := s.nodes[0].awaitCluster(t, 3).Nodes[2].ID
