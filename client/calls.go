@@ -9,6 +9,7 @@ import (
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/command"
 	"github.com/paygrid/paygrid/internal/link"
+	"github.com/paygrid/paygrid/internal/tracing"
 	"github.com/paygrid/paygrid/internal/wire"
 )
 
@@ -64,6 +65,7 @@ func (b *backend) Write(ctx context.Context, request command.Request) (command.R
 	if changes {
 		request.ID = command.NewRequestID()
 	}
+	request.Trace = tracing.Stored(ctx)
 	var (
 		result    command.Result
 		partial   *api.PartialError // of the last try that gave a result

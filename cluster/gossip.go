@@ -45,7 +45,7 @@ func startGossip(c *Cluster) (*gossip, error) {
 	config.TCPTimeout = 2 * time.Second
 	config.SuspicionMaxTimeoutMult = 2
 	config.EnableCompression = false
-	config.Logger = slog.NewLogLogger(c.log.Handler(), slog.LevelDebug)
+	config.Logger = slog.NewLogLogger(c.log.With("library", "memberlist").Handler(), slog.LevelDebug)
 	var err error
 	if g.list, err = memberlist.Create(config); err != nil {
 		return nil, err

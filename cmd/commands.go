@@ -8,6 +8,7 @@ func (c *cli) commands() []*cobra.Command {
 		c.serveCommand(),
 		c.demoCommand(),
 		c.statusCommand(),
+		c.doctorCommand(),
 		c.mapCommand(),
 		c.watchCommand(),
 		c.listenerCommand(),

@@ -48,6 +48,9 @@ func settings(n *config.Node) []setting {
 		{"memory-budget", "refuse new data past this `size`, such as 2GiB (default none)", &n.MemoryBudget},
 		{"max-connections", "the most connections to each client port, a `number` (default 4096)", &n.MaxConnections},
 		{"log-level", "the `level`: debug, info, warn or error (default info)", &n.LogLevel},
+		{"log-format", "the `format` of the log: text or json (default text)", &n.LogFormat},
+		{"trace-endpoint", "send traces to the OTLP/HTTP collector at this `URL` (default none)", &n.TraceEndpoint},
+		{"trace-ratio", "the `share` of new traces to record, from 0 to 1 (default 1)", &n.TraceRatio},
 	}
 }
 
@@ -66,6 +69,10 @@ func (s setting) set(text string) (err error) {
 	case *int:
 		if *target, err = strconv.Atoi(text); err != nil {
 			return fmt.Errorf("expected a whole number, not %q", text)
+		}
+	case *float64:
+		if *target, err = strconv.ParseFloat(text, 64); err != nil {
+			return fmt.Errorf("expected a number, not %q", text)
 		}
 	case *bool:
 		if *target, err = strconv.ParseBool(text); err != nil {
@@ -144,6 +151,9 @@ func (c *cli) serve(ctx context.Context, settings config.Config) error {
 		return err
 	}
 	logger := slog.New(slog.NewTextHandler(c.messages, &slog.HandlerOptions{Level: level}))
+	if settings.Node.LogFormat == "json" {
+		logger = slog.New(slog.NewJSONHandler(c.messages, &slog.HandlerOptions{Level: level}))
+	}
 	if c.getenv("GOGC") == "" {
 		var pacer sync.WaitGroup
 		defer pacer.Wait()

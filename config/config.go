@@ -39,6 +39,9 @@ type Node struct {
 	MemoryBudget   Size     `yaml:"memory_budget,omitempty"`   // for stored data; 0 is no budget
 	MaxConnections int      `yaml:"max_connections,omitempty"` // per client port
 	LogLevel       string   `yaml:"log_level,omitempty"`
+	LogFormat      string   `yaml:"log_format,omitempty"`
+	TraceEndpoint  string   `yaml:"trace_endpoint,omitempty"` // an OTLP/HTTP collector; none turns tracing off
+	TraceRatio     float64  `yaml:"trace_ratio,omitempty"`
 }
 
 // Cluster holds what all nodes share. Shards and Replicas count only when the cluster is founded.
@@ -98,6 +101,8 @@ func Default() Config {
 			HTTPAddr:       "127.0.0.1:7780",
 			MaxConnections: 4096,
 			LogLevel:       "info",
+			LogFormat:      "text",
+			TraceRatio:     1,
 		},
 		Cluster: Cluster{Name: "dev", Shards: 6, Replicas: 3, RebuildAfter: 5 * time.Minute},
 	}

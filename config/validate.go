@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 const maxShards = 64
@@ -39,6 +41,8 @@ func (n *Node) validate() error {
 		return Invalid("memory_budget", "must not be negative")
 	case new(slog.Level).UnmarshalText([]byte(n.LogLevel)) != nil:
 		return Invalid("log_level", "expected debug, info, warn or error, not %q", n.LogLevel)
+	case !(n.TraceRatio >= 0 && n.TraceRatio <= 1):
+		return Invalid("trace_ratio", "must lie between 0 and 1")
 	}
 	if n.Name != "" {
 		if err := CheckName(n.Name); err != nil {
@@ -51,7 +55,17 @@ func (n *Node) validate() error {
 		under(checkAddress(n.HTTPAddr), "http_addr"),
 		under(checkAddress(n.RESPAddr), "resp_addr"),
 		under(checkAddress(n.HazelcastAddr), "hazelcast_addr"),
+		under(oneOf(n.LogFormat, "text", "json"), "log_format"),
+		under(checkCollector(n.TraceEndpoint), "trace_endpoint"),
 	)
+}
+
+func checkCollector(endpoint string) error {
+	u, err := url.Parse(endpoint)
+	if endpoint != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.HasSuffix(u.Path, "/v1/traces")) {
+		return fmt.Errorf("expected the URL of an OTLP/HTTP collector without /v1/traces, such as http://127.0.0.1:4318")
+	}
+	return nil
 }
 
 func checkAddress(address string) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/tracing"
 )
 
 // A Job is a task, as its handler gets it.
@@ -83,10 +84,16 @@ func (m *Map[K, V]) ListenBatch(listener config.Listener, handler func(ctx conte
 }
 
 // Stage starts to time a named part of a handler's work, until end is called. A call that takes
-// longer than its slow_after setting is logged with its stages.
+// longer than its slow_after setting is logged with its stages. They also show in metrics and traces.
 //
 //	defer grid.Stage(ctx, "render")()
-func Stage(ctx context.Context, name string) (end func()) { return api.BeginStage(ctx, name) }
+func Stage(ctx context.Context, name string) (end func()) {
+	endTiming, endSpan := api.BeginStage(ctx, name), tracing.Stage(ctx, name)
+	return func() {
+		endTiming()
+		endSpan()
+	}
+}
 
 func decodeJob[T any](delivery *api.Delivery) (Job[T], error) {
 	job := Job[T]{

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/command"
 	"github.com/paygrid/paygrid/internal/outbox"
+	"github.com/paygrid/paygrid/internal/tracing"
 )
 
 const (
@@ -118,16 +120,34 @@ func (c *call) invoke() error {
 		ctx, cancel = context.WithTimeout(ctx, c.lane.Timeout)
 		defer cancel()
 	}
+	failed := true // also by a panic
+	if tracer := p.engine.options.Tracer; tracer != nil {
+		var end func(bool)
+		ctx, end = tracer.Deliver(ctx, c.describe(&batch[0]))
+		defer func() { end(failed) }()
+	}
 	stages, began := new(api.Stages), time.Now()
 	err := c.handler(api.WithStages(ctx, stages), batch)
 	took := time.Since(began)
+	failed = err != nil
 	p.metrics.took.Observe(took.Seconds())
+	stages.Each(p.metrics.stages.observe)
 	if took > cmp.Or(c.lane.SlowAfter, defaultSlowAfter) {
 		p.slowLog.Do(func() {
 			p.logger.Warn("a handler was slow", "id", api.FormatID(c.jobs[0].newest().ID), "took", took, "stages", stages.String())
 		})
 	}
 	return err
+}
+
+func (c *call) describe(first *api.Delivery) tracing.Delivery {
+	d := tracing.Delivery{Lane: c.schedule.pool.name, Type: first.Type.String(), ID: first.ID, Attempt: first.Attempt}
+	for _, j := range c.jobs {
+		for _, item := range slices.Backward(j) {
+			d.Origins = append(d.Origins, item.Entry.Trace())
+		}
+	}
+	return d
 }
 
 func newDelivery(lane *catalog.Lane, j job) api.Delivery {

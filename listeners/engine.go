@@ -30,6 +30,7 @@ import (
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/clock"
 	"github.com/paygrid/paygrid/internal/mux"
+	"github.com/paygrid/paygrid/internal/tracing"
 )
 
 // Options are what an Engine needs of its node.
@@ -38,6 +39,7 @@ type Options struct {
 	Clock   *clock.Clock
 	Logger  *slog.Logger
 	Metrics prometheus.Registerer // may be nil
+	Tracer  *tracing.Tracer       // may be nil
 	Cluster Cluster
 }
 

@@ -1,6 +1,10 @@
 package listeners
 
 import (
+	"sync"
+	"time"
+	"unicode/utf8"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -8,11 +12,35 @@ import (
 type metrics struct {
 	deliveries   *prometheus.CounterVec
 	waited, took *prometheus.HistogramVec
+	stages       *prometheus.SummaryVec
 }
 
 type laneMetrics struct {
 	done, failed, postponed, dead prometheus.Counter
 	waited, took                  prometheus.Observer
+	stages                        *stageMetrics
+}
+
+// maxStageNames bounds the series of a handler that puts IDs into the names of its stages.
+const maxStageNames = 32
+
+// stageMetrics are the stages of one lane.
+type stageMetrics struct {
+	mu     sync.Mutex
+	series prometheus.ObserverVec
+	named  map[string]prometheus.Observer
+}
+
+func (s *stageMetrics) observe(name string, spent time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.named[name] == nil && (len(s.named) >= maxStageNames || !utf8.ValidString(name)) {
+		name = "other"
+	}
+	if s.named[name] == nil {
+		s.named[name] = s.series.WithLabelValues(name)
+	}
+	s.named[name].Observe(spent.Seconds())
 }
 
 func newMetrics(e *Engine) *metrics {
@@ -31,6 +59,9 @@ func newMetrics(e *Engine) *metrics {
 		}, []string{"lane", "outcome"}),
 		waited: seconds("paygrid_delivery_wait_seconds", "Time from when an event or task was due until its handler began."),
 		took:   seconds("paygrid_handler_seconds", "Time that a call of a handler or webhook took."),
+		stages: factory.NewSummaryVec(prometheus.SummaryOpts{
+			Name: "paygrid_handler_stage_seconds", Help: "Time that a handler's call spent in a stage that it named with grid.Stage.",
+		}, []string{"lane", "stage"}),
 	}
 }
 
@@ -39,5 +70,6 @@ func (m *metrics) of(lane string) laneMetrics {
 	return laneMetrics{
 		done: outcome("done"), failed: outcome("failed"), postponed: outcome("postponed"), dead: outcome("dead"),
 		waited: m.waited.WithLabelValues(lane), took: m.took.WithLabelValues(lane),
+		stages: &stageMetrics{series: m.stages.MustCurryWith(prometheus.Labels{"lane": lane}), named: map[string]prometheus.Observer{}},
 	}
 }

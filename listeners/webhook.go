@@ -21,6 +21,7 @@ import (
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/tracing"
 )
 
 const (
@@ -115,6 +116,7 @@ func (w *webhook) newRequest(ctx context.Context, delivery *api.Delivery) (*http
 	request.Header.Set("User-Agent", "paygrid")
 	request.Header.Set("Webhook-Id", delivery.ID)
 	request.Header.Set("Webhook-Timestamp", timestamp)
+	tracing.Inject(ctx, request.Header)
 	if w.lane.Secret != "" {
 		signature, err := sign(w.lane.Secret, delivery.ID, timestamp, encoded.Bytes())
 		if err != nil {

@@ -23,7 +23,7 @@ type backend struct {
 }
 
 func (n *Node) backend(start context.Context, plugin string) backend {
-	data := n.requests.Measure("go", inside{n.router, n, plugin})
+	data := n.observed("go", inside{n.router, n, plugin})
 	return backend{Backend: data, router: n.router, node: n, plugin: plugin, start: start}
 }
 

@@ -9,7 +9,7 @@ import (
 // clients of other nodes.
 func (n *Node) serveHazelcast(guard *access.Guard) {
 	server := hazelcast.New(hazelcast.Options{
-		Backend: n.requests.Measure("hazelcast", outside{n}), Own: n.backend(n.ctx, hazelcast.Name),
+		Backend: n.observed("hazelcast", outside{n}), Own: n.backend(n.ctx, hazelcast.Name),
 		Definitions: n.router, Cluster: n.cluster, ClusterName: n.config.Cluster.Name,
 		Started: n.started.Load, Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
 	})

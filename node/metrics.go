@@ -1,6 +1,7 @@
 package node
 
 import (
+	"crypto/tls"
 	"runtime"
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,15 +15,21 @@ var (
 	heldFlag     = metric.Gauge("paygrid_held", "1 while expiry and delivery are held.")
 	memoryUsed   = metric.Gauge("paygrid_memory_used_bytes", "Memory taken by this node's replicas, as the budget counts it.")
 	memoryBudget = metric.Gauge("paygrid_memory_budget_bytes", "This node's memory budget; 0 for none.")
+
+	certificateEnds = metric.Gauge("paygrid_certificate_expiry_timestamp_seconds", "When this node's certificate ends.")
 )
 
 // registerMetrics adds what is read from the node's parts at each scrape.
-func (n *Node) registerMetrics() {
+func (n *Node) registerMetrics(certificates *tls.Config) {
 	n.requests = metric.NewRequests(n.metrics)
 	n.metrics.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		metric.Reader(n.cluster.Report), metric.Reader(n.shards.Report), metric.Reader(n.report),
 	)
+	if certificates != nil {
+		ends := float64(certificates.Certificates[0].Leaf.NotAfter.Unix())
+		n.metrics.MustRegister(metric.Reader(func(to metric.Scrape) { certificateEnds.Report(to, ends) }))
+	}
 }
 
 func (n *Node) report(to metric.Scrape) {

@@ -21,10 +21,12 @@ import (
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/backup"
 	"github.com/paygrid/paygrid/internal/budget"
+	"github.com/paygrid/paygrid/internal/logfold"
 	"github.com/paygrid/paygrid/internal/metric"
 	"github.com/paygrid/paygrid/internal/router"
 	"github.com/paygrid/paygrid/internal/shard"
 	"github.com/paygrid/paygrid/internal/testbed"
+	"github.com/paygrid/paygrid/internal/tracing"
 	"github.com/paygrid/paygrid/listeners"
 	"github.com/paygrid/paygrid/plugin"
 )
@@ -42,6 +44,9 @@ type Node struct {
 	logger   *slog.Logger
 	metrics  *prometheus.Registry
 	requests *metric.Requests
+	tracer   *tracing.Tracer // nil while tracing is off
+
+	stopTracing, flushLog func()
 
 	cluster *cluster.Cluster
 	engine  *listeners.Engine
@@ -79,9 +84,10 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 		return nil, err
 	}
 	n := &Node{
-		config: c, bed: testbed.From(ctx), logger: cmp.Or(options.Logger, slog.Default()),
-		metrics: prometheus.NewRegistry(), failed: make(chan error, 1),
+		config: c, bed: testbed.From(ctx),
+		metrics: prometheus.NewRegistry(), failed: make(chan error, 1), stopTracing: func() {},
 	}
+	n.logger, n.flushLog = logfold.Fold(cmp.Or(options.Logger, slog.Default()))
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -118,12 +124,15 @@ func (n *Node) assemble() error {
 	if n.cluster, err = cluster.New(options); err != nil {
 		return err
 	}
+	if err := n.startTracing(); err != nil {
+		return err
+	}
 	n.engine = listeners.New(listeners.Options{
-		NodeID: n.cluster.NodeID(), Cluster: n.cluster, Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics,
+		NodeID: n.cluster.NodeID(), Cluster: n.cluster, Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics, Tracer: n.tracer,
 	})
 	n.shards = shard.NewSet(shard.Options{
 		Clock: n.bed.Clock, Wall: n.cluster.Now, Catalog: n.cluster.Catalog, Lead: n.engine.Lead, Logger: n.logger, Fatal: n.fail,
-		Full: func(shard int) bool { return n.memory.Full(shard) },
+		Full: func(shard int) bool { return n.memory.Full(shard) }, Tracer: n.tracer,
 	})
 	n.memory = budget.New(n.cluster, func() budget.Use {
 		return budget.Use{Bytes: n.shards.Bytes(), Budget: int64(n.config.Node.MemoryBudget)}
@@ -132,7 +141,7 @@ func (n *Node) assemble() error {
 	backups := backup.New(backup.Options{Cluster: n.cluster, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey})
 	n.admin = admin.New(admin.Options{Cluster: n.cluster, Router: n.router, Memory: n.memory, Backups: backups, Ready: n.ready, Digests: n.shards.Digests})
 	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
-	n.registerMetrics()
+	n.registerMetrics(certificates)
 	n.serve()
 	if n.bed.Bound != nil {
 		n.bed.Bound(n.probe())
@@ -249,6 +258,8 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, n.plugins.stop(n.ctx))
 		n.workers.Wait()
+		n.stopTracing()
+		n.flushLog()
 	})
 	return err
 }

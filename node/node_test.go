@@ -21,7 +21,10 @@ import (
 	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The last probe of a dead peer outlives memberlist's Shutdown by seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // A journal is what happened, in order.
 type journal struct {

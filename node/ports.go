@@ -14,6 +14,7 @@ import (
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/access"
+	"github.com/paygrid/paygrid/internal/doctor"
 	"github.com/paygrid/paygrid/internal/httpapi"
 	"github.com/paygrid/paygrid/internal/resp"
 	"github.com/paygrid/paygrid/internal/testbed"
@@ -58,9 +59,10 @@ func (p *ports) addresses() map[string]string {
 // serve starts a server on each port that is bound.
 func (n *Node) serve() {
 	guard := access.NewGuard(n.config.Security.Tokens)
+	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.router.Catalog, Metrics: n.metrics})
 	web := httpapi.New(httpapi.Options{
-		Backend: n.requests.Measure("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.router.Leads, Guard: guard, Metrics: n.metrics, Logger: n.logger,
-		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(),
+		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.router.Leads, Guard: guard, Metrics: n.metrics, Logger: n.logger,
+		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(), Tracer: n.tracer, Examine: health.Examine,
 	})
 	n.ports.http = web
 	if listener := n.ports.listeners["http"]; listener != nil {
@@ -72,7 +74,7 @@ func (n *Node) serve() {
 	}
 	if listener := n.ports.listeners["resp"]; listener != nil {
 		n.ports.others = append(n.ports.others, resp.Serve(listener, resp.Options{
-			Backend: n.requests.Measure("resp", outside{n}), Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
+			Backend: n.observed("resp", outside{n}), Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
 			Guard: guard, Now: n.bed.Clock.Wall, Logger: n.logger,
 		}))
 	}

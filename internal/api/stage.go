@@ -48,6 +48,15 @@ func BeginStage(ctx context.Context, name string) (end func()) {
 	}
 }
 
+// Each calls visit with the time spent in each stage.
+func (s *Stages) Each(visit func(name string, spent time.Duration)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, stage := range s.stages {
+		visit(stage.name, stage.spent)
+	}
+}
+
 // String lists the stages in the order that they first ended, as in "render 2ms, send 1.5s".
 func (s *Stages) String() string {
 	s.mu.Lock()

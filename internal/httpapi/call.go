@@ -39,6 +39,13 @@ func (s *Server) serve(r *route, w http.ResponseWriter, request *http.Request, m
 		ResponseWriter: w, request: request, ctx: request.Context(),
 		mapName: mapName, key: key, patience: s.options.Patience, renewed: start,
 	}
+	// Probes, scrapes and the console's polls would drown the rest, so a read begins no trace.
+	if s.options.Tracer != nil && (!onlyReads(request.Method) || request.Header["Traceparent"] != nil) {
+		var end func(int)
+		c.ctx, end = s.options.Tracer.Request(request, r.pattern)
+		c.request = request.WithContext(c.ctx)
+		defer func() { end(cmp.Or(c.status, http.StatusOK)) }()
+	}
 	body := request.Body
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	err := s.run(r, c)

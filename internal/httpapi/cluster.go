@@ -31,6 +31,10 @@ func (s *Server) clusterRoutes() []route {
 			handle: func(c *call) error { return c.reply(admin.Cluster(c.ctx)) },
 		},
 		{
+			pattern: "GET /v1/cluster/doctor", summary: "Check the cluster's health, and say what to do", answer: api.Diagnosis{},
+			handle: func(c *call) error { return c.reply(s.options.Examine(c.ctx)) },
+		},
+		{
 			pattern: "GET /v1/node/digests", summary: "Hash the state of each replica on this node", role: access.Admin, answer: Digests{},
 			handle: func(c *call) error {
 				digests, err := admin.Digests()

@@ -18,9 +18,10 @@ import (
 
 	"github.com/paygrid/paygrid/internal/access"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/tracing"
 )
 
-// Options are what a Server serves. Guard, Metrics and Logger may be nil.
+// Options are what a Server serves. Guard, Metrics, Logger and Tracer may be nil.
 type Options struct {
 	Backend api.Backend
 	Admin   api.Admin
@@ -29,6 +30,8 @@ type Options struct {
 	Guard   *access.Guard
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
+	Tracer  *tracing.Tracer
+	Examine func(context.Context) (api.Diagnosis, error)
 	// Loopback says that the port is bound to loopback.
 	Loopback bool
 	Version  string

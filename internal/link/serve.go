@@ -12,6 +12,7 @@ import (
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/command"
 	"github.com/paygrid/paygrid/internal/rpc"
+	"github.com/paygrid/paygrid/internal/tracing"
 	"github.com/paygrid/paygrid/internal/wire"
 )
 
@@ -101,6 +102,7 @@ func (s *session) write(ctx context.Context, r *wire.Reader, w *wire.Writer) err
 	if r.Close() != nil {
 		return errMalformed
 	}
+	ctx, request.Trace = tracing.Resume(ctx, request.Trace), "" // only the node's own spans are stored
 	result, err := s.backend.Write(ctx, request)
 	result.Encode(w)
 	partial, ok := errors.AsType[*api.PartialError](err)

@@ -113,12 +113,16 @@ func (t *term) proposeBatch(expire bool) error {
 	if expire {
 		commands = append(commands, command.Command{Kind: command.Expire, Number: expirePerBatch})
 	}
+	began := time.Now()
 	results, err := t.commit(commands)
 	for i := range proposals {
 		if err != nil {
 			proposals[i].done(nil, err)
 		} else {
 			proposals[i].done(results[i], nil)
+		}
+		if trace := commands[i].Request.Trace; trace != "" && t.set.options.Tracer != nil {
+			t.set.options.Tracer.Commit(trace, began, t.id, len(commands), err != nil)
 		}
 	}
 	return err

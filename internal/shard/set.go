@@ -16,6 +16,7 @@ import (
 	"github.com/paygrid/paygrid/internal/clock"
 	"github.com/paygrid/paygrid/internal/outbox"
 	"github.com/paygrid/paygrid/internal/state"
+	"github.com/paygrid/paygrid/internal/tracing"
 )
 
 const maxShards = 64
@@ -32,6 +33,7 @@ type Options struct {
 	Lead   outbox.Lead
 	Logger *slog.Logger
 	Fatal  func(error)
+	Tracer *tracing.Tracer // nil while tracing is off
 }
 
 // A Set is the replicas on one node. The cluster decides which those are.
