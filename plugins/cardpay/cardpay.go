@@ -104,7 +104,7 @@ type service struct {
 	clearing  *grid.Queue[clearingEntry] // nil unless configured
 	migration *migration                 // likewise
 
-	late           chan acquirer.Payment
+	late           chan *acquirer.Payment
 	background     context.Context
 	stopBackground context.CancelFunc
 	workers        sync.WaitGroup
@@ -128,7 +128,7 @@ func (s *service) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.traces = traces.New(register, s.host)
-	s.late = make(chan acquirer.Payment, maxLateApprovals)
+	s.late = make(chan *acquirer.Payment, maxLateApprovals)
 
 	// Handlers run from the moment that they are attached, so what they use comes first.
 	for _, step := range []func(context.Context) error{s.startKeys, s.startClearing, s.startMigration, s.startRoutes} {

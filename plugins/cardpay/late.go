@@ -19,7 +19,7 @@ const (
 // approvedLate is called by an adapter, which it must not block.
 func (s *service) approvedLate(p acquirer.Payment) {
 	select {
-	case s.late <- p:
+	case s.late <- &p:
 	default:
 		s.logger.Error(lostLateApproval, "payment", p.ID, "reference", p.Reference)
 	}
@@ -29,7 +29,7 @@ func (s *service) reverseLateApprovals() {
 	for {
 		select {
 		case p := <-s.late:
-			if err := s.insistOnReversal(p); err != nil {
+			if err := s.insistOnReversal(*p); err != nil {
 				s.logger.Error(lostLateApproval, "payment", p.ID, "reference", p.Reference, "error", err)
 			}
 		case <-s.background.Done():

@@ -4,7 +4,6 @@ package cardpay
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -38,11 +37,7 @@ type canary struct {
 }
 
 func startCanary(t *testing.T) *canary {
-	runbook, err := os.ReadFile("../../docs/migration.md")
-	equal(t, "error", err, nil)
-	block := func(language string) string {
-		return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(runbook))[1]
-	}
+	block := func(language string) string { return examples(t, "migration.md", language)[0] }
 	c := &canary{site: &site{main: newBank(t)}, db: sqltest.Postgres(t)}
 	c.exec(t, block("sql")+gate)
 	settings := fmt.Sprintf("confirm_within: %s\nacquirers: [{name: main, address: %q, timeout: %s}]\n", confirmWithin, c.main.Address, mainTimeout) +

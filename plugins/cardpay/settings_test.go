@@ -1,6 +1,8 @@
 package cardpay
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -43,4 +45,23 @@ func TestTheShippedFileIsValid(t *testing.T) {
 	p := New().(*cardPlugin)
 	equal(t, "error", p.Configure(shipped.Plugins["cardpay"]), nil)
 	equal(t, "protocol", p.settings.Acquirers[0].Protocol, "simulated")
+}
+
+// examples returns the code blocks of one language on a page of the manual.
+func examples(t *testing.T, page, language string) (blocks []string) {
+	text, err := os.ReadFile("../../docs/" + page)
+	equal(t, "error", err, nil)
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		blocks = append(blocks, match[1])
+	}
+	equal(t, page+" has examples", len(blocks) > 0, true)
+	return blocks
+}
+
+func TestTheManualsSettingsAreValid(t *testing.T) {
+	for _, example := range append(examples(t, "card-payments.md", "yaml"), examples(t, "acquirers.md", "yaml")...) {
+		parsed, err := config.Parse("grid.yaml", regexp.MustCompile(`\$\{\w+}`).ReplaceAll([]byte(example), []byte(oldKey)))
+		equal(t, example, err, nil)
+		equal(t, example, New().(*cardPlugin).Configure(parsed.Plugins["cardpay"]), nil)
+	}
 }

@@ -18,13 +18,16 @@ type amount struct {
 }
 
 var (
-	// Signs, brackets and a currency's symbol or code may stand on either side.
-	money   = regexp.MustCompile(`^([^\d.,]{0,8})([\d.,](?:[\d.,' ’]{0,24}\d)?)([^\d.,]{0,8})$`)
+	// Signs, brackets and a currency's symbol or code may stand on either side. A # starts a spreadsheet's error.
+	money   = regexp.MustCompile(`^([^\d.,#]{0,8})([\d.,](?:[\d.,' ’]{0,24}\d)?)([^\d.,]{0,8})$`)
 	grouped = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(\D\d{2,3})*\D\d{3})$`)
 )
 
 func parseAmount(text string) (amount, error) {
 	parts := money.FindStringSubmatch(text)
+	if rounded.MatchString(strings.TrimPrefix(text, "-")) {
+		return amount{}, fmt.Errorf("a spreadsheet may have rounded the amount to %s; format that column as a number, and save the file again", text)
+	}
 	if parts == nil || onlyDigits(text) == "" {
 		return amount{}, fmt.Errorf("%.30q is no amount", text)
 	}

@@ -109,6 +109,7 @@ func newReader(text []byte, separator rune) *csv.Reader {
 var (
 	total     = regexp.MustCompile(`(?i)^((grand|sub) ?-?)?(totals?|sum|合計)\b|^合計`)
 	rounded   = regexp.MustCompile(`(?i)^\d([.,]\d+)?e\+?\d+$`)
+	unrounded = regexp.MustCompile(`(?i)^\d[.,]\d{11}e\+?11$`)
 	formatted = regexp.MustCompile(`^(\d+|\d{1,3}(?:[,. ']\d{3})+)(?:[.,]0{1,2})?$`)
 	swallowed = regexp.MustCompile(`\n.*\d{11}`)
 )
@@ -123,18 +124,24 @@ func (l layout) parse(row []string) (line Line, isLine bool, err error) {
 	}
 	reference, money := cell(l.reference), cell(l.amount)
 	number := formatted.FindStringSubmatch(reference)
+	saysTotal := func() bool {
+		return slices.ContainsFunc(row, func(c string) bool { return total.MatchString(clean(c)) })
+	}
 	switch {
 	case slices.ContainsFunc(row, swallowed.MatchString):
 		return line, false, errors.New("a quote that is never closed has taken in the lines below; close or remove it")
+	case number != nil && len(onlyDigits(number[1])) > referenceLength && saysTotal():
+		return line, false, nil // the references were summed too
 	case number != nil:
 		// A spreadsheet takes a reference for a number: it drops the zeros in front, and may format it.
 		reference = onlyDigits(number[1])
 		reference = strings.Repeat("0", max(0, referenceLength-len(reference))) + reference
+	case unrounded.MatchString(reference):
+		reference = onlyDigits(reference)[:referenceLength]
 	case rounded.MatchString(reference):
 		return line, false, fmt.Errorf("a spreadsheet has rounded the reference to %s; import that column as text, and save the file again", reference)
 	case money == "" && !strings.ContainsFunc(reference, unicode.IsDigit), money == "" && len(reference) > 2*referenceLength,
-		money == "" && strings.Contains(reference, " "), name(reference) == l.referenceName,
-		slices.ContainsFunc(row, func(c string) bool { return total.MatchString(clean(c)) }):
+		money == "" && strings.Contains(reference, " "), name(reference) == l.referenceName, saysTotal():
 		return line, false, nil
 	case reference == "":
 		return line, false, errors.New("it has an amount and no reference; fill that in, or remove the line")
