@@ -25,8 +25,8 @@ type filter struct {
 // readFilter reads the next parameter as a predicate.
 func (c *call) readFilter() (*filter, error) {
 	text, err := serial.Predicate(c.in.Bytes())
-	if err == nil && c.method.optimized {
-		text, err = where.FlipNegated(text)
+	if err == nil {
+		text, err = where.FromHazelcast(text, c.method.optimized)
 	}
 	if err != nil {
 		return nil, queryError(err)

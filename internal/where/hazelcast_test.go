@@ -36,3 +36,19 @@ func TestAnswersAreThoseOfHazelcast(t *testing.T) {
 		t.Errorf("only %d answers were compared", compared)
 	}
 }
+
+func TestFromHazelcastFlipsNegatedComparisonsAndDropsIndexHints(t *testing.T) {
+	for text, want := range map[string]string{
+		"%a > 5 AND NOT b = 1 AND c LIKE %x": "a > 5 AND NOT b = 1 AND c LIKE %x",
+		"NOT %a>5 AND b >= '<'":              "NOT NOT a<=5 AND b >= '<'",
+		"not(a <= 1 OR NOT (b < 2) OR c<3)":  "not(NOT a > 1 OR NOT (b < 2) OR NOT c>=3)",
+		"NOT NOT a >= 1 OR NOT a <> 2":       "NOT NOT a >= 1 OR NOT a <> 2",
+	} {
+		if got, err := FromHazelcast(text, true); got != want || err != nil {
+			t.Errorf("%s became %s, %v", text, got, err)
+		}
+	}
+	if got, _ := FromHazelcast("NOT %a > 5", false); got != "NOT a > 5" {
+		t.Errorf("without the optimizer: %s", got)
+	}
+}

@@ -18,8 +18,8 @@ type parser struct {
 	bound    []byte // text[:copied], with its parameters replaced
 	copied   int
 
-	negated            bool // by the NOTs around the current term
-	negatedComparisons []comparisonAt
+	negated bool         // by the NOTs around the current term
+	onTest  func(testAt) // may be nil
 }
 
 func parse(text string, args []any) (expr *Expr, bound string, err error) {
@@ -141,6 +141,9 @@ func (p *parser) test() (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
+	if p.onTest != nil {
+		p.onTest(testAt{start, p.token, p.negated})
+	}
 	if p.token.kind == tokenEnd || p.token.is(")") || p.token.is("AND") || p.token.is("OR") {
 		return oneOf(path, literal{text: "true"}), nil
 	}
@@ -148,9 +151,6 @@ func (p *parser) test() (*Expr, error) {
 		return p.isNull(path)
 	}
 	if p.token.kind == tokenSymbol {
-		if p.negated && opposites[p.token.text] != "" {
-			p.negatedComparisons = append(p.negatedComparisons, comparisonAt{start, p.token})
-		}
 		return p.comparison(path)
 	}
 	negated, err := p.optionalNot()

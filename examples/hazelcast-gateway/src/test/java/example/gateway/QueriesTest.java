@@ -75,7 +75,8 @@ class QueriesTest {
                 lessEqual("card.country", (short) 1), like("note", "10\\%%"), ilike("merchant", "m1%"), regex("card.bin", "4[12]1+"),
                 and(), or(), and(sql("items = 1 OR items = 2"), equal("confirmed", true)), not(or(equal("items", 0), not(like("note", "%")))),
                 alwaysTrue(), alwaysFalse(), equal("state", Orders.State.SENT), in("state", Orders.State.NEW, Orders.State.DONE),
-                equal("__key", "o3"), not(greaterThan("retries", 0)), not(sql("legs[any].amount >= 500 OR NOT retries < 2")));
+                equal("__key", "o3"), sql("%merchant = M1 AND %items IN (1, 2)"),
+                not(greaterThan("retries", 0)), not(sql("legs[any].amount >= 500 OR NOT retries < 2")));
         List<Predicate<Object, Object>> compactOnly = List.of(
                 greaterThan("fee", new BigDecimal("1.25")), lessThan("fee", 0), equal("day", LocalDate.of(2024, 1, 3)),
                 lessThan("time", LocalTime.of(12, 0, 0, 1)), greaterEqual("created", LocalDateTime.of(2024, 1, 5, 3, 0)),
