@@ -77,7 +77,7 @@ func TestAFileWorksAsPeopleSaveIt(t *testing.T) {
 
 func TestAFaultIsGivenWithItsLineAndCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"node:\n  nmae: a":                                      `grid.yaml:2: node: unknown key "nmae"`,
+		"node:\n  naem: a":                                      `grid.yaml:2: node: unknown key "naem"`,
 		"maps:\n  m:\n    ttl: 30":                              `grid.yaml:3: maps.m.ttl: expected a duration with its unit, such as 30s, not "30"`,
 		"maps:\n  m:\n    ttl: -1s":                             `grid.yaml:3: maps.m.ttl: must lie between`,
 		"cluster:\n\n  shards: 65":                              `grid.yaml:3: cluster.shards: must lie between 1 and 64`,
