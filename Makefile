@@ -1,6 +1,9 @@
 # Tools are pinned here, outside the product's go.mod.
 LINT_VERSION := v2.15.0
 LINT := bin/golangci-lint-$(LINT_VERSION)
+TYPESCRIPT_VERSION := 7.1.2
+TYPESCRIPT := bin/typescript-$(TYPESCRIPT_VERSION)
+TSC := $(TYPESCRIPT)/node_modules/.bin/tsc
 
 .PHONY: build test race lint integration examples faults sabotage bench bench-queues
 
@@ -33,7 +36,8 @@ faults:
 sabotage:
 	CI=true go test ./internal/faults -v -timeout 30m -run TestSabotage -sabotage
 
-lint: $(LINT)
+lint: $(LINT) $(TSC)
+	$(TSC) --checkJs --noEmit --strict --project internal/console
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	for module in $$(dirname $$(git ls-files go.mod '*/go.mod')); do \
 		(cd $$module && go vet ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
@@ -42,6 +46,9 @@ lint: $(LINT)
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv bin/golangci-lint $@
+
+$(TSC):
+	npm install --prefix $(TYPESCRIPT) --no-audit --no-fund --ignore-scripts typescript@$(TYPESCRIPT_VERSION)
 
 # For example: make bench BENCH='-rounds 1 -scenarios rates -systems "paygrid|etcd"'
 bench:

@@ -167,7 +167,8 @@ func (s *stage) narrate(ctx context.Context, shop *shop, out io.Writer) error {
 func (s *stage) invite(out io.Writer, dir string) {
 	url := s.cluster.Nodes[0].URL
 	fmt.Fprintf(out, `
-The cluster stays up until Ctrl-C. Its data and logs are in %s. Try:
+The cluster stays up until Ctrl-C. Its data and logs are in %s.
+The console is at %[2]s/. Or try:
   paygrid status --server %[2]s
   paygrid payment show %[3]s --server %[2]s
   curl %[2]s/v1/card/payments/%[3]s

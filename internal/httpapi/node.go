@@ -3,7 +3,6 @@ package httpapi
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"runtime/pprof"
 	"runtime/trace"
@@ -24,7 +23,6 @@ func (s *Server) nodeRoutes() []route {
 	text := media{contentType: "text/plain"}
 	metrics := promhttp.HandlerFor(s.options.Metrics, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 	return []route{
-		{pattern: "GET /{$}", anyScope: true, handle: s.index},
 		{pattern: "GET /openapi.json", anyScope: true, handle: s.openAPI},
 		{
 			pattern: "GET /healthz", summary: "200 while the process lives", public: true, answer: text,
@@ -67,18 +65,6 @@ func (s *Server) ready(ctx context.Context) error {
 }
 
 func (s *Server) hasStarted(ctx context.Context) bool { return s.started.Load() || s.ready(ctx) == nil }
-
-func (s *Server) index(c *call) error {
-	c.send(http.StatusOK, plainText, fmt.Appendf(nil, `paygrid %s
-
-/v1/cluster    nodes and shards
-/v1/maps       maps and their sizes
-/openapi.json  every route
-/metrics       metrics for Prometheus
-/readyz        whether this node can serve
-`, s.options.Version))
-	return nil
-}
 
 // profile stands in for net/http/pprof, whose import would also publish the profiles, with no
 // token, on the default mux of any program that embeds a node.

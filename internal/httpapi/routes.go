@@ -16,5 +16,6 @@ func (s *Server) ownRoutes() []route {
 		s.definitionRoutes(),
 		s.listenerRoutes(),
 		s.queueRoutes(),
+		s.consoleRoutes(),
 	)
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/paygrid/paygrid/internal/access"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/console"
 	"github.com/paygrid/paygrid/internal/tracing"
 )
 
@@ -27,6 +28,7 @@ type Options struct {
 	Admin   api.Admin
 	Leases  api.Leases
 	Leads   func() *api.Leads
+	Console *console.Source
 	Guard   *access.Guard
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger

@@ -1,0 +1,83 @@
+// @ts-check
+/** @import {Limit, Page, Use} from './types.js' */
+import { get, path, send } from './api.js';
+import { confirmChange } from './dialog.js';
+import { h, redraw } from './dom.js';
+import { Feed } from './feed.js';
+import { count } from './format.js';
+import { badge, button, card, heading, literal, loaded, note, row, table } from './widgets.js';
+
+const fewest = 8;
+
+/** A maximum of 0 is always full. @param {Use} use */
+const share = ({ used, max }) => (max > 0 ? used / max : used + 1);
+/** @param {Use} a @param {Use} b */
+const busierFirst = (a, b) => share(b) - share(a) || b.used - a.used;
+/** @param {Limit} limit */
+const nameOf = (limit) => `${limit.map} / ${limit.name}`;
+
+/** @type {Page} */
+export function limits({ signal }) {
+  /** @type {Feed<{limits: Limit[]}>} */
+  const feed = new Feed(() => get('v1/limits', signal), signal);
+  /** @type {Map<string, number>} Each limit's refusals when the page first saw it. */
+  const refusedBefore = new Map();
+  /** @type {Set<string>} */
+  const expanded = new Set();
+
+  /** @param {Limit} limit @param {Use} [use] The value to change it for, if not for all. */
+  const change = (limit, use) => {
+    const address = path`v1/limits/${limit.map}/${limit.name}`;
+    const body = [
+      h('label', {}, 'Maximum', h('input', { name: 'max', type: 'number', min: 0, step: 1, required: true, value: (use ?? limit).max })),
+      limit.by && h('label', {}, `Only for this ${limit.by}`, h('input', { name: 'value', value: use?.value, placeholder: 'every one without an override', autocomplete: 'off' })),
+      note('It applies at once, on every node. Entries that are already in stay.'),
+    ];
+    confirmChange({ title: `Change ${nameOf(limit)}`, action: 'Save' }, body, async (fields) => {
+      const value = String(fields.get('value') ?? '');
+      await send('PUT', address + (value && path`?value=${value}`), { max: Number(fields.get('max')) });
+      feed.refresh();
+    });
+  };
+
+  /** @param {Limit} limit @param {Use} use */
+  const reset = (limit, { value }) =>
+    confirmChange({ title: `Remove an override of ${nameOf(limit)}`, action: 'Remove' }, [note(literal(value), ` goes back to the maximum of ${count(limit.max)}.`)], async () => {
+      await send('DELETE', path`v1/limits/${limit.map}/${limit.name}?value=${value}`);
+      feed.refresh();
+    });
+
+  /** @param {Limit} limit @param {boolean} admin */
+  const show = (limit, admin) => {
+    const name = nameOf(limit);
+    if (!refusedBefore.has(name)) refusedBefore.set(name, limit.refused);
+    const lately = limit.refused - (refusedBefore.get(name) ?? 0);
+    const changeable = admin && limit.name !== 'max_entries'; // that one is a part of the map's definition
+    const shown = expanded.has(name) ? limit.use : limit.use.slice(0, fewest);
+    return card(name,
+      row(lately > 0 && badge(`${count(lately)} since you opened this page`, 'danger'), badge(`${count(limit.refused)} refused`, limit.refused ? 'warning' : 'plain'),
+        `at most ${count(limit.max)}${limit.by ? ` per ${limit.by}` : ''}`, changeable && button('Change', () => change(limit), `Change ${name}`)),
+      limit.where && note('Counts entries where ', literal(limit.where)),
+      table(shown, (use) => use.value, 'Nothing counts against it now.', [
+        [limit.by ?? 'Entries', (use) => (limit.by ? literal(use.value) : 'all')],
+        ['Use', (use) => h('meter', { value: share(use), low: 0.7, high: 0.9, optimum: 0, 'aria-label': `${use.used} of ${use.max}` }), 'wide'],
+        ['In use', (use) => row(share(use) >= 1 && badge('full', 'danger'), `${count(use.used)} of ${count(use.max)}`), 'number'],
+        changeable && !!limit.by && ['Override', (use) => row(
+          use.max !== limit.max && button('Remove', () => reset(limit, use), `Remove the override for ${use.value}`),
+          use.value && button('Set', () => change(limit, use), `Set the maximum for ${use.value}`)), 'actions'],
+      ]),
+      shown.length < limit.use.length && h('footer', {}, button(`Show ${limit.use.length - shown.length} more`, () => {
+        expanded.add(name);
+        redraw();
+      })));
+  };
+
+  const idle = { value: '', used: 0, max: 1 };
+  return ({ caller }) => [
+    heading('Limits'),
+    ...loaded(feed, (data) => (data.limits.length === 0 ? [note('No map has a limit.')] : data.limits
+      .map((limit) => ({ ...limit, use: limit.use.toSorted(busierFirst) }))
+      .sort((a, b) => busierFirst(a.use[0] ?? idle, b.use[0] ?? idle) || b.refused - a.refused)
+      .map((limit) => show(limit, caller.admin)))),
+  ];
+}

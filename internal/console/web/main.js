@@ -1,0 +1,97 @@
+// @ts-check
+// Follows the address to a page, and draws it whenever something has changed.
+/** @import {Child, Status} from './types.js' */
+import { refusedWith, token } from './api.js';
+import { h, patch, redraw } from './dom.js';
+import { bar, signInForm } from './frame.js';
+import { lanes } from './lanes.js';
+import { limits } from './limits.js';
+import { maps } from './maps.js';
+import { overview } from './overview.js';
+import { payments } from './payments.js';
+import { banner, judge } from './verdict.js';
+import { Watchman } from './watchman.js';
+
+const pages = [
+  { name: 'overview', title: 'Overview', start: overview },
+  { name: 'maps', title: 'Maps', start: maps },
+  { name: 'limits', title: 'Limits', start: limits },
+  { name: 'lanes', title: 'Listeners and queues', start: lanes },
+  { name: 'payments', title: 'Payments', start: payments },
+];
+
+const app = document.body.appendChild(h('div'));
+let session = new AbortController();
+let watchman = new Watchman(session.signal);
+/** @type {{hash: string, end: AbortController, view: (status: Status) => Child[]} | undefined} */
+let visit;
+
+function leave() {
+  visit?.end.abort();
+  visit = undefined;
+  document.querySelector('dialog')?.close();
+}
+
+/** @param {string} secret */
+function useToken(secret) {
+  token.set(secret);
+  leave();
+  session.abort();
+  session = new AbortController();
+  watchman = new Watchman(session.signal);
+  draw();
+}
+
+function draw() {
+  const { data: status, error } = watchman.status;
+  if (refusedWith(error, 401)) return drawSignIn();
+
+  const [, name, query] = /^#?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
+  const page = pages.find((candidate) => candidate.name === name) ?? pages[0];
+  const arrived = status && visit?.hash !== location.hash;
+  if (arrived) {
+    leave();
+    const end = new AbortController();
+    visit = { hash: location.hash, end, view: page.start({ params: new URLSearchParams(query), signal: end.signal, watchman }) };
+  }
+  const verdict = judge(watchman);
+  document.title = `${verdict.level === 'good' ? page.title : verdict.headline} · paygrid`;
+  const searching = document.activeElement?.id === 'search';
+  patch(app, [
+    bar(pages, page.name, status, () => useToken('')),
+    h('main', {}, banner(verdict), status && visit && h('div', { class: error ? 'page stale' : 'page', 'data-key': visit.hash }, ...visit.view(status))),
+  ]);
+  if (arrived) {
+    scrollTo(0, 0);
+    ((searching && document.getElementById('search')) || document.querySelector('h1'))?.focus({ preventScroll: true });
+  }
+}
+
+function drawSignIn() {
+  const shown = document.querySelector('.sign-in');
+  leave();
+  session.abort();
+  document.title = 'Sign in · paygrid';
+  patch(app, [bar([], '', undefined, () => {}), h('main', {}, signInForm(useToken))]);
+  if (!shown) document.querySelector('input')?.focus();
+}
+
+addEventListener('keydown', (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector('dialog')) return;
+  if (event.target instanceof HTMLInputElement) {
+    if (event.key === 'Escape') document.querySelector('h1')?.focus();
+    return;
+  }
+  const page = pages[Number(event.key) - 1];
+  const field = document.getElementById('search');
+  if (page) location.hash = page.name;
+  else if (event.key === '/' && field instanceof HTMLInputElement) {
+    event.preventDefault();
+    field.focus();
+    field.select();
+  }
+});
+addEventListener('draw', draw);
+addEventListener('hashchange', draw);
+setInterval(redraw, 1000); // for countdowns and ages
+draw();

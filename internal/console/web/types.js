@@ -1,0 +1,64 @@
+// @ts-check
+// The shapes of the node's answers, and of a page. Only the type checker reads this file.
+
+/**
+ * @typedef {object} Status What console.Status marshals to. A part is null if it could not be had.
+ * @property {string} node
+ * @property {number} now The node's clock, in Unix milliseconds.
+ * @property {{name: string, admin: boolean, role: string, anonymous: boolean, limited: boolean}} caller
+ * @property {Finding[]} findings The worst first.
+ * @property {Cluster | null} cluster
+ * @property {MapStats[] | null} maps
+ * @property {Lane[] | null} lanes
+ * @property {Point[] | null} points
+ * @property {string[] | null} silent The nodes that the points leave out.
+ */
+
+/**
+ * @typedef {'danger' | 'unknown' | 'warning'} Level
+ * @typedef {{level: Level, text: string, lane?: string, href?: string}} Finding
+ * @typedef {{held: boolean, moving: boolean, nodes: Member[], shards: Shard[]}} Cluster
+ * @typedef {{id: number, leader: string, replicas: string[], entries: number}} Shard
+ * @typedef {{name: string, state: string, zone?: string, addr: string, ports?: Record<string, string>,
+ *   memory_used: number, memory_budget?: number}} Member
+ * @typedef {{name: string, plugin?: string, entries: number, bytes: number, expiring: number, overdue: number,
+ *   indexes?: string[]}} MapStats
+ * @typedef {{calls: number, seconds: number}} Timing
+ * @typedef {{done: number, failed: number, handler: Timing, stages: Record<string, Timing>}} Work
+ * @typedef {{lane: string, map?: string, name: string, target: string, paused: boolean, pending: number, dead: number,
+ *   oldest_seconds: number, on_expiry: boolean, work: Work | null}} Lane
+ * @typedef {{p50: number, p99: number}} Quantiles
+ * @typedef {{at: number, requests: number, failures: number, refusals: number, latency: Quantiles | null,
+ *   lateness: Quantiles | null, backlog: number, behind: number}} Point
+ */
+
+/**
+ * @typedef {{key?: string, key_base64?: string, value?: unknown, value_base64?: string}} Stored
+ * @typedef {Stored & {expires_at?: string | null}} Entry
+ * @typedef {Stored & {type: string, missed?: number}} Change
+ * @typedef {Stored & {id: string, type: string, attempts: number, error: string, created: string}} Letter
+ * @typedef {{value: string, used: number, max: number}} Use
+ * @typedef {{map: string, name: string, by?: string, where?: string, max: number, refused: number, use: Use[]}} Limit
+ */
+
+/**
+ * @typedef {{status: string, at: string, reason?: string, duration_ms?: number}} Stage
+ * @typedef {{id: string, status: string, amount: number, created_at: string, response_code?: string}} Refund
+ * @typedef {{id: string, status: string, system: string, merchant: string, amount: number, currency: string,
+ *   card: string, acquirer: string, reference: string, response_code?: string, approval_code?: string,
+ *   attention?: string, created_at: string, history: Stage[], refunds?: Refund[]}} Payment
+ * @typedef {{payments: Payment[], next?: string}} Payments
+ */
+
+/**
+ * @typedef {Node | string | false | null | undefined} Child
+ *
+ * @typedef {object} Visit One stay on a page.
+ * @property {URLSearchParams} params
+ * @property {AbortSignal} signal Ends when the page is left.
+ * @property {import('./watchman.js').Watchman} watchman
+ *
+ * @typedef {(visit: Visit) => (status: Status) => Child[]} Page Starts a page's feeds, and returns what draws it.
+ */
+
+export {};

@@ -1,0 +1,71 @@
+// @ts-check
+/** @import {Finding, Lane, Payments, Point, Status} from './types.js' */
+import { get, path, refusedWith } from './api.js';
+import { Feed } from './feed.js';
+import { counted } from './format.js';
+
+/** How far back the charts go, in milliseconds. */
+export const memory = 600_000;
+/** The most payments that one list asks for. */
+export const mostPayments = 200;
+
+// The node answers within four seconds, also without a quorum.
+const patience = 7000;
+// The newest points are asked for again, since a node's part of one may have come late.
+const overlap = 10_000;
+
+/** @param {Lane} lane */
+export const isReversal = (lane) => /^cardpay\.pending\..+\/reverse$/.test(lane.lane);
+
+/** A Watchman follows what every page needs, for as long as one token is in use. */
+export class Watchman {
+  /** @type {Point[]} */
+  points = [];
+  /** When the node last answered, by this machine's clock. */
+  heard = 0;
+  /** @type {Feed<Payments> | undefined} The payments that need an operator, if cardpay runs. */
+  attention;
+  #skew = 0;
+
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    this.status = new Feed(() => this.#ask(signal), signal);
+  }
+
+  /** The time on the node's clock, which is the one that deadlines follow. */
+  now() {
+    return Date.now() + this.#skew;
+  }
+
+  /** @param {AbortSignal} signal */
+  async #ask(signal) {
+    const since = Math.max((this.points.at(-1)?.at ?? 0) - overlap, 0);
+    /** @type {Status} */
+    const status = await get(path`console/status?since=${since}`, AbortSignal.any([signal, AbortSignal.timeout(patience)]));
+    this.heard = Date.now();
+    this.#skew = status.now - this.heard;
+    const fresh = status.points ?? [];
+    const first = fresh[0]?.at ?? Infinity;
+    this.points = [...this.points.filter((point) => point.at < first), ...fresh].slice(-memory / 2000);
+    if (status.lanes?.some(isReversal)) {
+      const address = path`v1/card/payments?attention=true&limit=${mostPayments}`;
+      this.attention ??= new Feed(() => get(address, signal), signal, { every: 30_000, scan: true });
+    }
+    return status;
+  }
+
+  /**
+   * The node's findings, and after them what cardpay knows.
+   * @param {Status} status @returns {Finding[]}
+   */
+  findings(status) {
+    const { data, error } = this.attention ?? {};
+    const href = '#payments';
+    if (error && !refusedWith(error, 403)) {
+      return [...status.findings, { level: 'warning', text: 'The payments that need an operator could not be listed.', href }];
+    }
+    if (!data?.payments.length) return status.findings;
+    const text = `${data.next ? 'At least ' : ''}${counted(data.payments.length, 'payment is', 'payments are')} marked for an operator.`;
+    return [...status.findings, { level: 'warning', text, href }];
+  }
+}

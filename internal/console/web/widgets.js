@@ -1,0 +1,102 @@
+// @ts-check
+// The parts that pages share.
+/** @import {Child, Stored} from './types.js' */
+/** @import {Feed} from './feed.js' */
+import { explain } from './api.js';
+import { h } from './dom.js';
+
+/** @typedef {'good' | 'warning' | 'danger' | 'plain'} Tone */
+
+/** @param {string} page @param {Record<string, string>} params */
+export const href = (page, params) => `#${page}?${new URLSearchParams(Object.entries(params).filter(([, value]) => value))}`;
+
+/** @param {string} text @param {Child} [parent] A link to the page above. */
+export const heading = (text, parent) => h('h1', { tabindex: -1 }, parent, parent && h('span', { class: 'muted' }, ' / '), text);
+
+/** @param {string} title @param {Child} aside @param {Child[]} children */
+export const card = (title, aside, ...children) =>
+  h('section', { class: 'card', 'data-key': title, 'aria-label': title },
+    h('header', {}, h('h2', {}, title), h('div', { class: 'aside' }, aside)), ...children);
+
+/** @param {string} text @param {Tone} tone */
+export const badge = (text, tone) => h('span', { class: `badge ${tone}` }, text);
+
+/** @param {Child[]} children */
+export const note = (...children) => h('p', { class: 'note' }, ...children);
+
+/** @param {string} text @param {() => void} onclick @param {string} [label] For when the text alone does not say of what. */
+export const button = (text, onclick, label) => h('button', { type: 'button', 'data-key': text, 'aria-label': label, onclick }, text);
+
+/** @param {Child[]} children */
+export const row = (...children) => h('div', { class: 'row' }, ...children);
+
+/** Stands for a part of the status that the node could not gather. */
+export const unavailable = () => h('p', { class: 'problem' }, 'This cannot be shown until every shard answers.');
+
+/**
+ * @template T
+ * @typedef {[title: string, cell: (item: T) => Child, kind?: 'number' | 'wide' | 'actions']} Column
+ */
+
+/**
+ * @template T
+ * @param {T[]} items @param {(item: T) => string} key @param {string} whenEmpty @param {(Column<T> | false)[]} columns
+ */
+export function table(items, key, whenEmpty, columns) {
+  if (items.length === 0) return note(whenEmpty);
+  const shown = columns.filter((column) => column !== false);
+  return h('div', { class: 'scroll' }, h('table', {},
+    h('thead', {}, h('tr', {}, ...shown.map(([title, , kind]) => h('th', { scope: 'col', class: kind }, title)))),
+    h('tbody', {}, ...items.map((item) =>
+      h('tr', { 'data-key': key(item) }, ...shown.map(([, cell, kind]) => h('td', { class: kind }, cell(item))))))));
+}
+
+/**
+ * Shows a feed's answer, or why there is none. An old answer is not shown beside a failure.
+ * @template T
+ * @param {Feed<T>} feed @param {(data: T) => Child[]} show @returns {Child[]}
+ */
+export function loaded(feed, show) {
+  if (feed.error) return [h('p', { class: 'problem', role: 'alert', 'data-key': 'problem' }, explain(feed.error))];
+  return feed.data === undefined ? [note('Loading…')] : show(feed.data);
+}
+
+/**
+ * A form of one field, which the key / reaches.
+ * @param {{label: string, value: string, example: string, action: string}} field @param {(text: string) => void} submit
+ */
+export function search({ label, value, example, action }, submit) {
+  /** @param {Event} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    submit(String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get('text')).trim());
+  };
+  return h('form', { class: 'search', role: 'search', onsubmit },
+    h('label', { for: 'search' }, label),
+    h('input', { id: 'search', name: 'text', value, placeholder: example, autocomplete: 'off', spellcheck: 'false', 'aria-keyshortcuts': '/' }),
+    h('button', { class: 'primary' }, action));
+}
+
+/** Stored text, kept from reordering the text around it. @param {string} text */
+export const literal = (text) => h('bdi', { class: 'literal' }, text);
+
+/** @param {Stored} stored */
+export const keyOf = (stored) => (stored.key_base64 ? `base64:${stored.key_base64}` : stored.key ?? '');
+
+const shortValue = 120;
+const longValue = 20_000;
+
+/** A stored value on one line, which opens if there is more of it. @param {Stored} stored */
+export function valueOf(stored) {
+  const encoded = stored.value_base64;
+  // Bytes that are not JSON are mostly plain text.
+  const text = encoded === undefined
+    ? JSON.stringify(stored.value) ?? ''
+    : new TextDecoder().decode(Uint8Array.from(atob(encoded.slice(0, 2 * longValue)), (c) => c.charCodeAt(0)));
+  if (encoded === undefined && text.length <= shortValue) return literal(text);
+  const whole = encoded === undefined ? JSON.stringify(stored.value, null, 2) : `${text}\n\nNot JSON. In base64: ${encoded}`;
+  return h('details', {}, h('summary', {}, literal(clip(text, shortValue))), h('pre', {}, clip(whole, longValue)));
+}
+
+/** @param {string} text @param {number} most */
+const clip = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);

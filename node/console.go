@@ -1,0 +1,13 @@
+package node
+
+import (
+	"github.com/paygrid/paygrid/internal/console"
+	"github.com/paygrid/paygrid/internal/trend"
+)
+
+// startConsole begins to record what the console's charts show.
+func (n *Node) startConsole() *console.Source {
+	recorder := trend.New(n.cluster, n.metrics)
+	n.workers.Go(func() { recorder.Run(n.ctx) })
+	return &console.Source{Node: n.cluster.Name, Now: n.bed.Clock.Wall, Admin: n.admin, Catalog: n.router.Catalog, Trend: recorder}
+}
