@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -97,19 +98,45 @@ func (s Statements) Check() (name string, err error) {
 type Table struct {
 	pool       *pgxpool.Pool
 	statements Statements
+	cut        func() // closes every socket
 }
 
 // Open connects to nothing yet, so a node starts while the database is down.
 func Open(address string, statements Statements) (*Table, error) {
-	pool, err := pgxpool.New(context.Background(), address)
+	config, err := pgxpool.ParseConfig(address)
 	if err != nil {
 		return nil, errors.New("is no PostgreSQL connection string") // the driver's error quotes it
 	}
-	return &Table{pool: pool, statements: statements}, nil
+	open, cut := context.WithCancel(context.Background())
+	dial := config.ConnConfig.DialFunc
+	config.ConnConfig.DialFunc = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return socket{conn, context.AfterFunc(open, func() { _ = conn.Close() })}, nil
+	}
+	pool, err := pgxpool.NewWithConfig(open, config)
+	return &Table{pool: pool, statements: statements, cut: cut}, err
 }
 
-// Close closes the connections.
-func (t *Table) Close() { t.pool.Close() }
+// A socket is a connection that its table can cut.
+type socket struct {
+	net.Conn
+	forget func() bool
+}
+
+func (s socket) Close() error {
+	s.forget()
+	return s.Conn.Close()
+}
+
+// Close closes the connections. The driver alone would wait 15 seconds for a database that hangs.
+func (t *Table) Close() {
+	defer t.cut()
+	defer time.AfterFunc(250*time.Millisecond, t.cut).Stop()
+	t.pool.Close()
+}
 
 // change reports whether the statement changed a row. After an error, it may have.
 func (t *Table) change(ctx context.Context, name, statement string, row Row) (bool, error) {
