@@ -59,6 +59,7 @@ func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 	if err := q.validate(); err != nil {
 		return record{}, err
 	}
+	labelTrace(ctx, q.ID)
 	a := &attempt{service: s, request: q, route: s.routeFor(q.Card.Number), authorization: q.authorization()}
 	release, err := a.begin(ctx)
 	if err != nil {
@@ -195,6 +196,7 @@ func (a *attempt) create(ctx context.Context) error {
 
 // send gives the acquirer its whole timeout, unless that would outlast the place under the limits.
 func (a *attempt) send(ctx context.Context) (acquirer.Answer, error) {
+	defer grid.Stage(ctx, "acquirer")()
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, min(a.route.Timeout, a.authorization.SendBy.Add(grace).Sub(started)))
 	defer cancel()

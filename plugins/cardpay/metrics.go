@@ -1,9 +1,12 @@
 package cardpay
 
 import (
+	"context"
 	"errors"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 )
 
 type metrics struct {
@@ -25,4 +28,12 @@ func registerMetrics(registry prometheus.Registerer) (metrics, error) {
 		}),
 	}
 	return m, errors.Join(registry.Register(m.payments), registry.Register(m.answers), registry.Register(m.oldSystemConfirms))
+}
+
+// labelTrace lets a trace be found by its payment. Give it only an ID that was validated or stored:
+// any other may hold a card number.
+func labelTrace(ctx context.Context, id string) {
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		span.SetAttributes(attribute.String("payment.id", id))
+	}
 }

@@ -58,7 +58,9 @@ func (s *service) reverse(ctx context.Context, r record, event grid.Event[string
 
 	sending, cancel := context.WithTimeout(ctx, route.Timeout)
 	defer cancel()
+	end := grid.Stage(ctx, "acquirer")
 	answer, failure := route.adapter.Reverse(sending, acquirer.Reversal{Payment: original, ApprovalCode: r.ApprovalCode, Repeat: r.ReversalSent})
+	end()
 	sent, attention := !errors.Is(failure, acquirer.ErrNotSent), ""
 	switch {
 	case failure != nil, answer.Outcome == acquirer.Approved:

@@ -62,6 +62,7 @@ type edit func(r *record, deadlines grid.MapTxn[string, deadline]) error
 // commit applies an edit to a record that was read at version. It fails with grid.ErrCondition if
 // the record has changed since, or if a condition of the edit's own does not hold.
 func (s *service) commit(ctx context.Context, r record, version uint64, edit edit) (record, error) {
+	labelTrace(ctx, r.ID)
 	edited, txn := r, s.host.Grid().Txn()
 	edited.Refunds = slices.Clone(r.Refunds)
 	s.payments.In(txn).Check(r.ID, grid.IfVersion(version))
