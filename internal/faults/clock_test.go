@@ -81,3 +81,23 @@ func TestAWrongClockDoesNoHarmWhenItsNodeMustLead(t *testing.T) {
 	leader.Kill()
 	keepsTime(t, r, odd, "failed over")
 }
+
+// A majority's clock is the cluster's, so a step forward of them all does bring deadlines nearer.
+func TestWhenEveryClockStepsBackTimeRunsOnAndWhenEveryClockStepsForwardItFollows(t *testing.T) {
+	c, r := start(t)
+	ok(t, pending(c.Node(0)).Put(patient(t), "sale", 1, grid.TTL(30*time.Minute)))
+	step := func(skew time.Duration) {
+		for _, n := range c.Nodes() {
+			n.SetSkew(skew)
+		}
+	}
+	step(-time.Hour)
+	for _, key := range []string{"stepped back", "restarted"} {
+		ok(t, pending(c.Node(0)).Put(patient(t), key, 1, grid.TTL(50*time.Millisecond)))
+		r.await(t, key)
+		c.Restart(c.Nodes()...)
+	}
+	entryOf(t, c.Node(0), "sale")
+	step(time.Hour)
+	r.await(t, "sale")
+}
