@@ -7,6 +7,9 @@ import (
 	"io"
 	"net/http"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/paygrid/paygrid/internal/api"
 )
 
@@ -37,7 +40,7 @@ func write(w http.ResponseWriter, contentType string, status int, body any) {
 // ReadJSON decodes a request's body into target, and refuses unknown fields. Its error is a
 // *Problem that names the field, and never quotes a value, which may be a card's.
 func ReadJSON(r *http.Request, target any) error {
-	decoder := json.NewDecoder(r.Body)
+	decoder := json.NewDecoder(transform.NewReader(r.Body, unicode.BOMOverride(transform.Nop)))
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(target)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
