@@ -131,6 +131,15 @@ func (s site) expect(t testing.TB, method, path, body string, status int, parts 
 	return answer
 }
 
+// awaitAnswer waits until a GET's answer, in lower case, has a part.
+func (s site) awaitAnswer(t testing.TB, path, part string) {
+	t.Helper()
+	gridtest.Eventually(t, path+" to have "+part, func() bool {
+		_, answer := s.call(t, "GET", path, "")
+		return strings.Contains(strings.ToLower(answer), part)
+	})
+}
+
 type letter struct {
 	Key, Error string
 	Value      json.RawMessage

@@ -24,6 +24,8 @@ plugins:
       - {name: sales, database: main, table: sales, queue: sales, key_column: sink_key, columns: {amount: amount}, id_column: id}
       - {name: items, database: main, table: items, key_column: sink_key, columns: {n: n, note: note}, id_column: id, id_expression: "<random>"}
       - {name: late, database: main, table: late, queue: late, key: k, key_column: k, columns: {n: n}}
+      - {name: holds, database: main, table: holds, map: holds, delete_on: [expired], key_column: k, columns: {note: "."}}
+      - {name: seats, database: main, table: seats, key_column: k, columns: {n: n, mail: mail}}
       - name: odd
         database: main
         table: "odd \"t]` + "`" + `; --"
@@ -49,6 +51,8 @@ func runScenarios(t *testing.T, db database) {
 	t.Run("a message with too many bad rows writes none", s.failedMessage)
 	t.Run("a fault of the table is waited out", s.missingTable)
 	t.Run("names and values stay text", s.oddText)
+	t.Run("delete_on chooses what deletes a row", s.deleteOn)
+	t.Run("a row or a message that is retried after a repair is written", s.retriedLetters)
 }
 
 func (s site) mapChanges(t *testing.T) {
@@ -145,18 +149,37 @@ func (s site) failedMessage(t *testing.T) {
 func (s site) missingTable(t *testing.T) {
 	s.expect(t, "POST", "/v1/queues/late/tasks", `{"value":{"k":"a","n":1}}`, 202)
 	s.expect(t, "PUT", "/v1/sql/late/messages/m", `[{"k":7,"n":2},{"k":7,"n":3}]`, 202)
-	reports := func(part string) {
-		gridtest.Eventually(t, "a report with "+part, func() bool {
-			_, answer := s.call(t, "GET", "/v1/sql/late/messages/m", "")
-			return strings.Contains(strings.ToLower(answer), part)
-		})
-	}
-	reports(`"error":"table late: `)
+	s.awaitAnswer(t, "/v1/sql/late/messages/m", `"error":"table late: `)
 	s.db.exec(t, "CREATE TABLE late (k <key> NOT NULL, n int)")
-	reports("unique")
+	s.awaitAnswer(t, "/v1/sql/late/messages/m", "unique")
 	s.db.exec(t, "CREATE UNIQUE INDEX late_k ON late (k)")
 	s.db.await(t, "SELECT k, n FROM late ORDER BY k", "7|3", "a|1")
 	s.deadLetters(t, "/v1/queues/late", 0)
+}
+
+func (s site) deleteOn(t *testing.T) {
+	s.db.exec(t, "CREATE TABLE holds (k <key> PRIMARY KEY, note text)")
+	holds := grid.NewMap[string, string](s.Grid(), "holds")
+	must(t, holds.PutMany(t.Context(), map[string]string{"a": "not JSON", "b": "brief"}))
+	s.db.await(t, "SELECT k, note FROM holds ORDER BY k", "a|not JSON", "b|brief")
+	_, err := holds.Remove(t.Context(), "a")
+	must(t, err)
+	_, err = holds.SetTTL(t.Context(), "b", time.Millisecond)
+	must(t, err)
+	s.db.await(t, "SELECT k FROM holds", "a")
+}
+
+func (s site) retriedLetters(t *testing.T) {
+	s.db.exec(t, "CREATE TABLE seats (k <key> PRIMARY KEY, n int, mail varchar(40) NOT NULL)")
+	s.expect(t, "PUT", "/v1/sql/seats/messages/few?wait=1m", `{"n":1,"mail":"m"} {"n":2}`, 200, `"written":1`)
+	s.expect(t, "PUT", "/v1/sql/seats/messages/all?wait=1m", lines(maxBadRows+1, `{"n":%d}`), 200, `"status":"failed"`)
+	s.deadLetters(t, "/v1/queues/sqlsink.seats", 2)
+
+	s.db.exec(t, "ALTER TABLE seats RENAME TO old_seats", "CREATE TABLE seats (k <key> PRIMARY KEY, n int, mail varchar(40))")
+	s.expect(t, "POST", "/v1/queues/sqlsink.seats/retry?all=true", "", 200, `"count":2`)
+	s.awaitAnswer(t, "/v1/sql/seats/messages/all", `"status":"done","rows":1001,"written":1001}`)
+	s.db.await(t, "SELECT k, n FROM seats WHERE k NOT LIKE 'all/%'", "few/2|2")
+	s.db.await(t, "SELECT count(*) FROM seats", "1002")
 }
 
 func (s site) oddText(t *testing.T) {

@@ -3,12 +3,19 @@
 package sqlsink
 
 import (
+	"context"
 	"fmt"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/plugins/internal/sqltest"
+	"github.com/paygrid/paygrid/plugins/sqlsink/internal/sqltable"
 )
 
 func postgres(t testing.TB) database {
@@ -30,6 +37,8 @@ func onServer(t *testing.T, open func(testing.TB) database) {
 	t.Run("scenarios", func(t *testing.T) { runScenarios(t, db) })
 	t.Run("a kill after a commit makes no duplicate", func(t *testing.T) { killAfterACommit(t, db) })
 	t.Run("typed columns", func(t *testing.T) { typedColumns(t, db) })
+	t.Run("a node starts while the database is down, and catches up", func(t *testing.T) { outage(t, db) })
+	t.Run("a commit whose answer is lost times out, and its replay finds the same ID", func(t *testing.T) { lostCommitAnswer(t, db) })
 }
 
 // typedColumns needs a database that converts and refuses values, which SQLite hardly does.
@@ -55,42 +64,69 @@ plugins:
 	s.expect(t, "GET", "/v1/maps/cache/entries/7up", "", 404)
 }
 
-// BenchmarkMessage times one message of 46,000 rows, from its first byte to the answer that it is
-// done, against the same rows inserted one by one, straight into PostgreSQL with no grid between.
-func BenchmarkMessage(b *testing.B) {
-	const rows = 46_000
-	db := postgres(b)
-	for _, table := range []string{"batched", "single"} {
-		db.exec(b, "CREATE TABLE "+table+" (id bigserial PRIMARY KEY, sink_key text NOT NULL UNIQUE, merchant text, amount bigint, currency text, at timestamptz)")
-	}
-	s := start(b, db, 3, `
-cluster: {shards: 6}
+// relayed returns the database as seen through a link that the test can break.
+func (db database) relayed(t *testing.T) (database, *gridtest.Relay) {
+	address, err := url.Parse(db.url)
+	must(t, err)
+	relay := gridtest.NewRelay(t, address.Host)
+	address.Host = relay.Addr()
+	db.url = address.String()
+	return db, relay
+}
+
+func outage(t *testing.T, db database) {
+	db.exec(t, "CREATE TABLE patient (k <key> PRIMARY KEY, n int)")
+	db, relay := db.relayed(t)
+	relay.CutOff()
+	s := start(t, db, 1, `
 plugins:
   sqlsink:
     databases: {main: {url: "<url>"}}
     sinks:
-      - {name: s, database: main, table: batched, key_column: sink_key, id_column: id, columns: {merchant: merchant, amount: amount, currency: currency, at: at}}`)
-	body := lines(rows, `{"merchant":"M%[1]d","amount":%[1]d,"currency":"JPY","at":"2026-03-01T09:00:00Z"}`)
-	insert, err := db.Prepare("INSERT INTO single (sink_key, merchant, amount, currency, at) VALUES ($1, $2, $3, $4, $5) RETURNING id")
-	must(b, err)
-	defer insert.Close()
+      - {name: entries, database: main, table: patient, map: entries, load: true, key_column: k, columns: {n: n}}
+      - {name: rows, database: main, table: patient, key_column: k, columns: {n: n}}`)
+	s.expect(t, "GET", "/readyz", "", 200)
+	s.expect(t, "GET", "/v1/maps/entries/entries/a", "", 503, "cannot be loaded")
+	must(t, grid.NewMap[string, string](s.Grid(), "entries").Put(t.Context(), "a", `{"n":1}`))
+	s.expect(t, "PUT", "/v1/sql/rows/messages/m", `{"n":2}`, 202)
+	s.awaitAnswer(t, "/v1/sql/rows/messages/m", `"error":"table patient: `)
 
-	var message, single time.Duration
-	runs := 0
-	for ; b.Loop(); runs++ {
-		began := time.Now()
-		s.expect(b, "PUT", fmt.Sprintf("/v1/sql/s/messages/m%d?wait=1m", runs), body, 200, `"written":46000`)
-		message += time.Since(began)
-
-		began = time.Now()
-		for row := 1; row <= rows; row++ {
-			must(b, insert.QueryRow(fmt.Sprintf("m%d/%d", runs, row), fmt.Sprint("M", row), row, "JPY", "2026-03-01T09:00:00Z").Scan(new(int64)))
-		}
-		single += time.Since(began)
+	relay.Heal()
+	db.await(t, "SELECT k, n FROM patient ORDER BY n", "a|1", "m/1|2")
+	if answer := s.expect(t, "GET", "/v1/sql/rows/messages/m?wait=1m", "", 200, `"status":"done"`); strings.Contains(answer, "error") {
+		t.Errorf("got %s", answer)
 	}
-	db.await(b, "SELECT count(*) FROM batched JOIN single USING (sink_key, merchant, amount, currency, at)", fmt.Sprint(runs*rows))
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(message.Seconds()/float64(runs), "s/message")
-	b.ReportMetric(single.Seconds()/float64(runs), "s/row-by-row")
-	b.ReportMetric(float64(single)/float64(message), "times-as-fast")
+}
+
+func lostCommitAnswer(t *testing.T, db database) {
+	db.exec(t, "CREATE TABLE unheard (id <serial>, k <key> UNIQUE, n int)")
+	db, relay := db.relayed(t)
+	pool, err := sqltable.Open(db.url, 1, 3*time.Second)
+	must(t, err)
+	defer pool.Close()
+	table := pool.Table(sqltable.Shape{Table: "unheard", Key: "k", Columns: []string{"n"}, ID: "id"})
+	row := &sqltable.Row{Key: "a", Values: []gjson.Result{gjson.Parse("1")}}
+	transact := func(beforeCommit func()) error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		defer context.AfterFunc(ctx, func() {
+			t.Error("the commit has no time limit")
+			relay.CutOff()
+		})()
+		return table.Transact(ctx, func(write func([]*sqltable.Row) error) error {
+			defer beforeCommit()
+			return write([]*sqltable.Row{row})
+		})
+	}
+	if transact(relay.DropAnswers) == nil {
+		t.Fatal("a commit with no answer passed for done")
+	}
+	first := row.ID
+	db.await(t, "SELECT id FROM unheard", first)
+
+	relay.Heal()
+	must(t, transact(func() {}))
+	if db.await(t, "SELECT id FROM unheard", first); row.ID != first {
+		t.Errorf("the replay got the ID %s, and the row has %s", row.ID, first)
+	}
 }

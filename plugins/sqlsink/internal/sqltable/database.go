@@ -38,7 +38,7 @@ func Open(address string, connections int, timeout time.Duration) (*Database, er
 	if err != nil {
 		return nil, errAddress
 	}
-	connector, err := d.connector(parsed)
+	connector, err := d.connector(parsed, timeout)
 	if err != nil {
 		return nil, errAddress
 	}

@@ -6,11 +6,12 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A dialect is what one database does differently.
 type dialect struct {
-	connector func(address *url.URL) (driver.Connector, error)
+	connector func(address *url.URL, timeout time.Duration) (driver.Connector, error)
 	oneWriter bool
 
 	maxParameters int

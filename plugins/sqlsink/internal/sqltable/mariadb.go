@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-sql-driver/mysql"
 )
@@ -20,7 +21,7 @@ const (
 
 // mariadb is MySQL's dialect too, so it does without RETURNING.
 var mariadb = &dialect{
-	connector: func(address *url.URL) (driver.Connector, error) {
+	connector: func(address *url.URL, timeout time.Duration) (driver.Connector, error) {
 		options := address.Query()
 		options.Set("parseTime", "true")
 		options.Set("time_zone", "'+00:00'")
@@ -31,6 +32,7 @@ var mariadb = &dialect{
 		}
 		config.User, config.Logger = address.User.Username(), &mysql.NopLogger{}
 		config.Passwd, _ = address.User.Password()
+		config.ReadTimeout = timeout // the driver's commit and rollback heed no context
 		return mysql.NewConnector(config)
 	},
 	maxParameters: 65535, maxRows: 1000, quotes: [2]string{"`", "`"},

@@ -13,7 +13,7 @@ import (
 )
 
 var postgres = &dialect{
-	connector: func(address *url.URL) (driver.Connector, error) {
+	connector: func(address *url.URL, _ time.Duration) (driver.Connector, error) {
 		config, err := pgx.ParseConfig(address.String())
 		if err != nil {
 			return nil, err

@@ -5,13 +5,14 @@ import (
 	"database/sql/driver"
 	"errors"
 	"net/url"
+	"time"
 
 	"github.com/ncruces/go-sqlite3"
 	sqlitedriver "github.com/ncruces/go-sqlite3/driver"
 )
 
 var sqlite = &dialect{
-	connector: func(address *url.URL) (driver.Connector, error) {
+	connector: func(address *url.URL, _ time.Duration) (driver.Connector, error) {
 		path := cmp.Or(address.Opaque, address.Host+address.EscapedPath())
 		if path == "" {
 			return nil, errors.New("no path")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"time"
 
 	mssql "github.com/microsoft/go-mssqldb"
 )
@@ -17,7 +18,9 @@ var rowErrors = []int32{220, 232, 235, 241, 242, 244, 245, 248, 293, 295, 296, 5
 const firstUserError = 50000
 
 var sqlserver = &dialect{
-	connector: func(address *url.URL) (driver.Connector, error) { return mssql.NewConnector(address.String()) },
+	connector: func(address *url.URL, _ time.Duration) (driver.Connector, error) {
+		return mssql.NewConnector(address.String())
+	},
 	// sp_executesql takes 2,100 parameters, of which the statement and their declaration are two.
 	maxParameters: 2098, maxRows: 1000, quotes: [2]string{"[", "]"}, marker: "@p",
 	upsert: merge, // with no OUTPUT, which a table with a trigger refuses

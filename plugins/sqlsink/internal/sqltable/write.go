@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tidwall/gjson"
 )
@@ -64,11 +65,22 @@ func (t *Table) Transact(ctx context.Context, fill func(write func([]*Row) error
 }
 
 func (w *writer) transact(ctx context.Context, fill func(write func([]*Row) error) error) error {
-	tx, err := w.BeginTx(ctx, nil)
-	if err != nil {
+	// The first and last steps have the whole transaction's context, and no deadline of their own.
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	inTime := func(step func() error) error {
+		timer := time.AfterFunc(w.timeout, abandon)
+		err := step()
+		if !timer.Stop() && err != nil {
+			return fmt.Errorf("no answer in %v: %w", w.timeout, err)
+		}
 		return err
 	}
-	defer func() { _ = tx.Rollback() }() // does nothing after a commit
+	var tx *sql.Tx
+	if err := inTime(func() (err error) { tx, err = w.BeginTx(ctx, nil); return err }); err != nil {
+		return err
+	}
+	defer func() { _ = inTime(tx.Rollback) }() // does nothing after a commit
 	w.to = tx
 	if err := w.exec(ctx, tx, w.dialect.begin); err != nil {
 		return err
@@ -76,7 +88,7 @@ func (w *writer) transact(ctx context.Context, fill func(write func([]*Row) erro
 	if err := fill(func(rows []*Row) error { return w.write(ctx, rows) }); err != nil {
 		return err
 	}
-	return tx.Commit()
+	return inTime(tx.Commit)
 }
 
 func (w *writer) write(ctx context.Context, rows []*Row) error {
