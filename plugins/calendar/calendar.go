@@ -79,8 +79,11 @@ func (c *calendar) Start(ctx context.Context, host plugin.Host) error {
 	c.ledgers = grid.NewMap[string, ledger](g, "calendar.ledgers")
 	c.days = grid.NewMap[string, []byte](g, "calendar.days")
 	c.recomputed = grid.NewMap[string, int64](g, "calendar.recomputed")
-	for _, name := range []string{c.spaces.Name(), c.bookings.Name(), c.ledgers.Name(), c.days.Name(), c.recomputed.Name()} {
-		if err := host.DeclareMap(ctx, name, config.Map{}); err != nil {
+	truth, derived := config.Map{}, config.Map{Bookkeeping: true}
+	for name, definition := range map[string]config.Map{
+		c.spaces.Name(): truth, c.bookings.Name(): truth, c.ledgers.Name(): truth, c.days.Name(): derived, c.recomputed.Name(): derived,
+	} {
+		if err := host.DeclareMap(ctx, name, definition); err != nil {
 			return err
 		}
 	}

@@ -31,12 +31,14 @@ func (c *calendar) startTasks(ctx context.Context) error {
 	if err := errors.Join(c.host.Metrics().Register(c.repaired), c.host.DeclareQueue(ctx, c.tasks.Name(), definition)); err != nil {
 		return err
 	}
-	return c.tasks.Handle(func(ctx context.Context, job grid.Job[task]) error {
-		if job.Value.Space == "" {
-			return c.queueRepairs(ctx)
-		}
-		return untilSettled(func() error { return c.recompute(ctx, job.Value) })
-	})
+	return c.tasks.Handle(c.do)
+}
+
+func (c *calendar) do(ctx context.Context, job grid.Job[task]) error {
+	if job.Value.Space == "" {
+		return c.queueRepairs(ctx)
+	}
+	return untilSettled(func() error { return c.recompute(ctx, job.Value) })
 }
 
 // commitChange commits a change to the truth together with the task that brings the cache along.
