@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/paygrid/paygrid/gridtest"
@@ -24,23 +25,30 @@ controller.listener.names=CONTROLLER
 log.dirs=%[3]s
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
 log.cleaner.enable=false
 `
 
 func TestIntegrationWithARealBroker(t *testing.T) {
 	address := startBroker(t)
-	t.Run("no record is lost when a node dies or joins", func(t *testing.T) {
-		b := connect(t, address)
-		dieAndJoin(t, b)
-		_, err := b.admin.DeleteTopic(t.Context(), "orders") // and with it the group's offsets
+	run := func(name string, scenario func(*testing.T)) {
+		t.Run(name, scenario)
+		client, err := kgo.NewClient(kgo.SeedBrokers(address))
 		must(t, err)
+		defer client.Close()
+		b := broker{address, client, kadm.NewClient(client)}
+		_, err = b.admin.DeleteTopic(t.Context(), "orders")
+		must(t, err)
+		gridtest.Eventually(t, "the group's offsets to go with the topic", func() bool { return b.committed(t) == 0 })
+	}
+	run("no record is lost when a node dies or joins", func(t *testing.T) { dieAndJoin(t, connect(t, address)) })
+	run("an odd record is a task or else a dead letter", func(t *testing.T) {
+		oddRecords(t, connect(t, address, kgo.RecordPartitioner(kgo.ManualPartitioner())))
 	})
-	t.Run("an odd record is a task or else a dead letter", func(t *testing.T) {
-		b := connect(t, address, kgo.RecordPartitioner(kgo.ManualPartitioner()))
-		gridtest.Eventually(t, "the old group to go", func() bool { return b.committed(t) == 0 })
-		oddRecords(t, b)
-	})
+	run("an aborted transaction makes no task", func(t *testing.T) { abortedTransaction(t, address) })
 }
 
 // startBroker runs Apache Kafka in KRaft mode until the test ends, and returns its address.

@@ -22,9 +22,10 @@ plugins: {kafka: {brokers: <broker>, session_timeout: 6s, feeds: [{topic: orders
 func fill(t *testing.T, b broker, nodes int) (*gridtest.Cluster, *worker) {
 	cluster, w := b.start(t, nodes, boundedQueue)
 	b.awaitMembers(t, nodes)
-	b.produce(t, numbered(0, 400)...)
+	b.produce(t, numbered(0, 20)...)
+	gridtest.Eventually(t, "a commit of tasks that have not run", func() bool { return b.committed(t) == 20 })
+	b.produce(t, numbered(20, 400)...)
 	w.awaitLog(t, "the records wait in Kafka")
-	gridtest.Eventually(t, "a commit", func() bool { return b.committed(t) > 0 })
 	return cluster, w
 }
 
@@ -93,11 +94,11 @@ func TestNoRecordIsLostWhenANodeDiesOrJoinsWhileTheQueueIsFull(t *testing.T) {
 
 func dieAndJoin(t *testing.T, b broker) {
 	cluster, w := fill(t, b, 3)
-	checkCommitted(t, b, cluster.Node(0))
 	cluster.Node(2).Kill()
 	b.awaitMembers(t, 2)
 	cluster.Node(2).Restart()
 	b.awaitMembers(t, 3) // which the two that hold records do not delay
+	checkCommitted(t, b, cluster.Node(0))
 
 	close(w.released)
 	checkOrder(t, w.await(t, 400))

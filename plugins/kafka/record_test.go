@@ -51,6 +51,41 @@ func oddRecords(t *testing.T, b broker) {
 		})
 	}
 	gridtest.Eventually(t, "every offset", func() bool { return b.committed(t) == 7 })
+	cluster.Node(0).Stop() // leaves the group, which would otherwise wait out its session
+}
+
+func TestAnAbortedTransactionMakesNoTask(t *testing.T) {
+	t.Parallel()
+	abortedTransaction(t, fake(t).ListenAddrs()[0])
+}
+
+func abortedTransaction(t *testing.T, address string) {
+	b := connect(t, address, kgo.TransactionalID("producer"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	for _, end := range []kgo.TransactionEndTry{kgo.TryAbort, kgo.TryCommit} {
+		must(t, b.client.BeginTransaction())
+		b.produce(t, kgo.KeyStringRecord("one key", fmt.Sprint("committed: ", end)))
+		must(t, b.client.EndTransaction(t.Context(), end))
+	}
+	_, w := b.start(t, 1, plainFeed)
+	close(w.released)
+	if first := w.await(t, 1)[0]; first.Value != "committed: true" {
+		t.Errorf("got %+v", first)
+	}
+}
+
+func TestANodeStartsWhileTheBrokerIsDownAndCatchesUp(t *testing.T) {
+	t.Parallel()
+	b := connect(t, fake(t).ListenAddrs()[0])
+	b.produce(t, numbered(0, 10)...)
+	relay := gridtest.NewRelay(t, b.address)
+	relay.CutOff()
+	b.address = relay.Addr()
+
+	_, w := b.start(t, 1, plainFeed)
+	close(w.released)
+	w.awaitLog(t, b.address)
+	relay.Heal()
+	w.await(t, 10)
 }
 
 func TestRecordsThatKafkaDeletedUnreadAreLogged(t *testing.T) {
