@@ -25,6 +25,10 @@ type cluster struct {
 }
 
 func withCluster(ctx context.Context, measure func(*cluster) error) error {
+	return withConfig(ctx, fmt.Sprintf("queues: {busy: {concurrency: %d}, empty: {concurrency: %d}}", busyWorkers, emptyWorkers), measure)
+}
+
+func withConfig(ctx context.Context, yaml string, measure func(*cluster) error) error {
 	binary, err := os.Executable()
 	if err != nil {
 		return err
@@ -34,7 +38,6 @@ func withCluster(ctx context.Context, measure func(*cluster) error) error {
 		return err
 	}
 	defer at.Close()
-	yaml := fmt.Sprintf("queues: {busy: {concurrency: %d}, empty: {concurrency: %d}}", busyWorkers, emptyWorkers)
 	processes, err := localcluster.Start(ctx, localcluster.Options{Binary: binary, Dir: at.Dir, Config: yaml})
 	if err != nil {
 		return err
@@ -111,7 +114,11 @@ func (c *cluster) tally(ctx context.Context) (sum tally, err error) {
 }
 
 func (c *cluster) call(ctx context.Context, method, path string, answer io.Writer) error {
-	request, err := http.NewRequestWithContext(ctx, method, c.nodes[0].URL+path, nil)
+	return c.send(ctx, method, path, nil, answer)
+}
+
+func (c *cluster) send(ctx context.Context, method, path string, body io.Reader, answer io.Writer) error {
+	request, err := http.NewRequestWithContext(ctx, method, c.nodes[0].URL+path, body)
 	if err != nil {
 		return err
 	}
