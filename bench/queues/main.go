@@ -36,7 +36,7 @@ func main() {
 	}
 	var s settings
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each rate is measured")
-	flag.IntVar(&s.tasks, "tasks", 100_000, "empty tasks in a round")
+	flag.IntVar(&s.tasks, "tasks", 100_000, "tasks in a round; busy takes at most 20,000")
 	flag.IntVar(&s.backlog, "backlog", 500_000, "low tasks that wait")
 	flag.IntVar(&s.rows, "rows", 46_000, "rows in a message")
 	flag.StringVar(&s.profile, "profile", "", "a file for a CPU profile of one node that works off empty tasks")

@@ -30,7 +30,8 @@ func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(va
 
 // measureBusyWorkers times a backlog of tasks on 1,000 keys, from the resume to the last commit.
 func measureBusyWorkers(ctx context.Context, s settings) error {
-	const tasks, ideal = 20_000, busyWorkers * float64(time.Second/taskTime)
+	const ideal = busyWorkers * float64(time.Second/taskTime)
+	tasks := min(s.tasks, 20_000)
 	return withCluster(ctx, func(c *cluster) error {
 		var rates []float64
 		for range s.rounds {
