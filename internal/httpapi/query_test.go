@@ -29,7 +29,7 @@ func where(predicate string) string { return "?where=" + url.QueryEscape(predica
 
 // watch returns a function that waits for the stream's next event, as "type data".
 func (s *site) watch(path string, headers ...string) func() string {
-	response := s.open("GET "+path, nil, headers...) //nolint:bodyclose // in Cleanup
+	response := s.open("GET "+path, nil, headers...)
 	s.t.Cleanup(func() { _ = response.Body.Close() })
 	answer{t: s.t, status: response.StatusCode, header: response.Header}.is(200).has("Content-Type", "text/event-stream")
 	lines := bufio.NewScanner(response.Body)

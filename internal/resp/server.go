@@ -80,7 +80,7 @@ func (s *Server) accept() {
 }
 
 func (s *Server) serve(conn net.Conn, id int64) {
-	defer conn.Close() //nolint:errcheck // every reply has been written or given up
+	defer conn.Close() // every reply has been written or given up
 	defer context.AfterFunc(s.reading, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	defer context.AfterFunc(s.working, func() { _ = conn.Close() })()
 	defer func() {

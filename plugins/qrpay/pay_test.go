@@ -147,7 +147,7 @@ func TestPaying(t *testing.T) {
 	})
 
 	t.Run("a merchant is registered only if a code can be made for it", func(t *testing.T) {
-		for old, wrong := range map[string]string{"JPY": "YEN", "Sakura Cafe": "さくら", "5812": "food", "Tokyo": "", "50000": "-1", `"name"`: `"nmae"`} {
+		for old, wrong := range map[string]string{"JPY": "YEN", "Sakura Cafe": "さくら", "5812": "food", "Tokyo": "", "50000": "-1", `"name"`: `"nick"`} {
 			operator.call("PUT", merchantsPath+"/bad", strings.Replace(cafeRecord, old, wrong, 1)).is(t, 400, "invalid")
 		}
 		operator.call("GET", merchantsPath+"/bad", "").is(t, 404, "unknown_merchant")
