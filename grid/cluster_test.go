@@ -14,7 +14,10 @@ import (
 	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist does not wait for its last probe, which ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // bothWays runs a test on one three-node cluster, through a node and through a client. name differs
 // between the two, for maps and keys.

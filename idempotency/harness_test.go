@@ -17,7 +17,10 @@ import (
 	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist does not wait for its last probe, which ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // Long enough that only Advance makes them pass.
 const timeout, repairAfter, horizon = 2 * time.Minute, 3 * time.Minute, 2 * time.Hour

@@ -9,5 +9,6 @@ import (
 
 func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1") // the command line is read later, and can ask for other cases
-	goleak.VerifyTestMain(m)
+	// memberlist does not wait for its last probe, which ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
 }

@@ -12,7 +12,10 @@ import (
 	"github.com/paygrid/paygrid/gridtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist does not wait for its last probe, which ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // A site calls a three-node cluster, each time through the next node.
 type site struct {

@@ -19,7 +19,10 @@ import (
 	"github.com/paygrid/paygrid/plugins/push/internal/simulator"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist does not wait for its last probe, which ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // A site is a cluster and the simulator that it sends to.
 type site struct {

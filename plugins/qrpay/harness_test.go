@@ -20,7 +20,10 @@ import (
 	"github.com/paygrid/paygrid/plugins/qrpay/internal/wallet"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// memberlist does not wait for its last probe, which ends by itself within seconds.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
+}
 
 // The times are long enough that only Advance makes them pass.
 const (
