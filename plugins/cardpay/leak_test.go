@@ -80,7 +80,7 @@ func TestNoCardDataIsStoredLoggedOrShown(t *testing.T) {
 		options.Config = strings.Replace(options.Config, "name: main,", "name: main, single_link: true,", 1)
 	})
 	watch, err := s.client.Get(s.url(0) + "/v1/maps/cardpay.payments/watch")
-	equal(t, "watching", err == nil && watch.StatusCode == 200, true)
+	equal(t, "watching", err == nil && watch.StatusCode == http.StatusOK, true)
 	var watching sync.WaitGroup
 	watching.Go(func() { _, _ = io.Copy(struct{ io.Writer }{&events}, watch.Body) })
 	defer watching.Wait()
