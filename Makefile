@@ -5,7 +5,7 @@ TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := bin/typescript-$(TYPESCRIPT_VERSION)
 TSC := $(TYPESCRIPT)/node_modules/.bin/tsc
 
-.PHONY: build test race lint integration examples faults sabotage bench bench-queues
+.PHONY: build test race lint integration examples dist check-dist faults sabotage bench bench-queues
 
 build:
 	CGO_ENABLED=0 go build -o bin/paygrid ./cmd/paygrid
@@ -15,7 +15,7 @@ test:
 
 # -short leaves out the tests that start other processes, which the detector cannot see into.
 race:
-	go test -race -short ./...
+	CGO_ENABLED=1 go test -race -short ./...
 
 # Tests that need Java or a database server, and take too long for every run.
 integration:
@@ -24,6 +24,15 @@ integration:
 
 examples:
 	cd examples/reverser && go test ./...
+
+PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	rm -rf dist
+	deploy/dist.sh dist $(PLATFORMS)
+
+# Runs the demo from the unpacked .deb, and after "go install" from a git URL.
+check-dist:
+	deploy/check.sh
 
 # Real processes under a seeded schedule of faults; see docs/guarantees.md. Cutting the power takes
 # root, and CI=true makes the lack of that a failure and not a skip.

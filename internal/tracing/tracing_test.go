@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
+	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
 	"github.com/paygrid/paygrid/client"
@@ -72,6 +73,9 @@ func TestOneTraceFollowsAPaymentToItsReversalAcrossACrashOfEveryNode(t *testing.
 	if request.node != "n1" || request.Kind != tracepb.Span_SPAN_KIND_SERVER {
 		t.Errorf("the request's span is of kind %v, from node %s", request.Kind, request.node)
 	}
+	if !slices.ContainsFunc(request.Attributes, func(a *commonpb.KeyValue) bool { return a.Key == "payment.id" && a.Value.GetStringValue() == "p1" }) {
+		t.Errorf("the request's span does not name the payment: %v", request.Attributes)
+	}
 	collector.await(t, traceID, callerID, "POST /v1/card/payments", "write cardpay.payments", "commit")
 
 	for _, n := range cluster.Nodes() {
@@ -80,6 +84,7 @@ func TestOneTraceFollowsAPaymentToItsReversalAcrossACrashOfEveryNode(t *testing.
 	cluster.Restart(cluster.Nodes()...)
 	cluster.Advance(11 * time.Minute)
 	collector.await(t, traceID, callerID, "POST /v1/card/payments", "write cardpay.payments", "deliver cardpay.pending.main/reverse", "write cardpay.payments", "commit")
+	collector.await(t, traceID, callerID, "POST /v1/card/payments", "write cardpay.payments", "deliver cardpay.pending.main/reverse", "acquirer")
 
 	if i := slices.IndexFunc(collector.all(), func(s span) bool { return s.trace() != traceID }); i >= 0 {
 		t.Errorf("at a ratio of 0, %s began a trace of its own", collector.all()[i].Name)
