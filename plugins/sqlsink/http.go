@@ -91,11 +91,14 @@ func (c *call) listIDs(ctx context.Context) error {
 	encoder := json.NewEncoder(c)
 	for part := range m.Parts {
 		ids, _, err := c.sink.store.ids.Get(ctx, m.partKey(part))
+		if err != nil && ctx.Err() == nil {
+			panic(http.ErrAbortHandler) // a list that is cut short must not look whole
+		}
 		for i := 0; err == nil && i < len(ids); i++ {
 			err = encoder.Encode(ids[i])
 		}
 		if err != nil {
-			panic(http.ErrAbortHandler) // a list that is cut short must not look whole
+			break // the reader has gone, as head does
 		}
 	}
 	return nil
