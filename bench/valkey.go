@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -42,7 +43,7 @@ func startValkey(durable bool) func(context.Context, settings, *site.Site) (*sub
 				return nil, err
 			}
 		}
-		v := &valkey{redis.NewClient(&redis.Options{Addr: addresses[0], PoolSize: s.clients + 1}), durable}
+		v := &valkey{Client: redis.NewClient(&redis.Options{Addr: addresses[0], PoolSize: s.clients + 1}), durable: durable}
 		at.OnClose(func() { _ = v.Close() })
 		err = site.Await(ctx, func(ctx context.Context) error {
 			info, err := v.Info(ctx, "replication").Result()
@@ -51,17 +52,36 @@ func startValkey(durable bool) func(context.Context, settings, *site.Site) (*sub
 			}
 			return errors.Join(err, admit.Load(ctx, v).Err(), takeDue.Load(ctx, v).Err())
 		})
+		if durable {
+			go v.prod(ctx)
+		}
 		return &subject{copies: len(addresses), warmUp: time.Second, run: runOn([]load.Store{v}, nil), fill: v.fill, schedule: v.schedule}, err
 	}
 }
 
 type valkey struct {
 	*redis.Client
-	durable bool
+	durable     bool
+	begun, done atomic.Int64 // writes
+}
+
+// prod has the primary ask its replicas for their offsets whenever writes have stalled for a
+// millisecond. A replica answers WAITAOF's own question before it syncs, so a write that no other
+// follows would wait for the replica's next report, up to a second later.
+func (v *valkey) prod(ctx context.Context) {
+	for seen := int64(0); ctx.Err() == nil; time.Sleep(time.Millisecond) {
+		done := v.done.Load()
+		if done == seen && v.begun.Load() > done {
+			v.Do(ctx, "WAIT", 3, 1) // for more replicas than there are
+		}
+		seen = done
+	}
 }
 
 // write sends commands and, in the same round trip, waits until they are on two disks.
 func (v *valkey) write(ctx context.Context, commands func(redis.Pipeliner)) error {
+	v.begun.Add(1)
+	defer v.done.Add(1)
 	_, err := v.Pipelined(ctx, func(p redis.Pipeliner) error {
 		if commands(p); v.durable {
 			p.Do(ctx, "WAITAOF", 1, 1, 0)
