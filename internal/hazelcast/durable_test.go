@@ -17,7 +17,10 @@ func waiting(node *gridtest.Node) (events int) {
 	request := must(http.NewRequestWithContext(context.Background(), http.MethodGet, node.URL()+"/v1/listeners", nil))
 	request.Header.Set("Authorization", "Bearer "+reader)
 	request.Close = true
-	response := must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return -1
+	}
 	defer response.Body.Close()
 	var answer struct{ Listeners []struct{ Pending int } }
 	if json.NewDecoder(response.Body).Decode(&answer) != nil || response.StatusCode != http.StatusOK {
