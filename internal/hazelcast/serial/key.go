@@ -27,7 +27,9 @@ func Key(key Data) (string, error) {
 	var text string
 	switch kind {
 	case typeString:
-		if text = string(in.sized()); text == "" || IsCast(text) {
+		content := in.sized()
+		in.failed = in.failed || content == nil
+		if text = string(content); text == "" || IsCast(text) {
 			text = castString + text
 		}
 	case typeLong:

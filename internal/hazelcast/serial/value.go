@@ -41,7 +41,7 @@ func Store(object Data, schemas Schemas) (Value, error) {
 	switch kind {
 	case typeString, typeJSON, typeBytes:
 		value := Value{Bytes: in.sized()}
-		if in.failed || len(in.rest) > 0 {
+		if value.Bytes == nil || in.failed || len(in.rest) > 0 {
 			return Value{}, ErrCorrupt
 		}
 		if suggested(value.Bytes) != kind {
