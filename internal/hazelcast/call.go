@@ -61,6 +61,7 @@ func (c *call) run() {
 		err = c.method.run(c)
 	}
 	c.leaveLine()
+	c.session.out.expected.Add(-1)
 	if malformed := c.in.Err(); malformed != nil {
 		c.refuse(malformed)
 	} else if err != nil {

@@ -2,7 +2,9 @@ package hazelcast
 
 import (
 	"net"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,8 +17,9 @@ const (
 // An output writes a connection's messages. Whoever finds nobody writing writes, and goes on with what
 // the others have added meanwhile: a lone response takes no detour, and many share a system call.
 type output struct {
-	conn    net.Conn
-	timeout time.Duration
+	conn     net.Conn
+	timeout  time.Duration
+	expected atomic.Int32 // calls that have yet to send their responses
 
 	mu             sync.Mutex
 	room           sync.Cond
@@ -43,7 +46,13 @@ func (o *output) send(message []byte) {
 	if o.unsent = append(o.unsent, message...); o.writing {
 		return
 	}
-	for o.writing = true; len(o.unsent) > 0 && !o.ended; {
+	if o.writing = true; o.expected.Load() > 0 {
+		// Calls finish in batches, as their shards answer. Let those that are ready share this write.
+		o.mu.Unlock()
+		runtime.Gosched()
+		o.mu.Lock()
+	}
+	for len(o.unsent) > 0 && !o.ended {
 		batch := o.unsent
 		o.unsent, o.spare = o.spare, nil
 		o.room.Broadcast()

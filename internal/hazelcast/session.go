@@ -144,6 +144,7 @@ func (s *session) dispatch(message *protocol.Message) error {
 	if err := s.active.Acquire(s.open, c.weight()); err != nil {
 		return err
 	}
+	s.out.expected.Add(1)
 	if c.method.keyed && c.getInLine() {
 		return nil
 	}
