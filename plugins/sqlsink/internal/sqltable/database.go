@@ -22,7 +22,7 @@ type Database struct {
 
 // No error quotes the address, which may hold a password.
 var (
-	errScheme  = errors.New("expected an address that starts with postgres://, mysql://, sqlserver:// or sqlite:")
+	errScheme  = errors.New("expected an address that starts with sqlite:, postgres://, mysql:// or sqlserver://")
 	errAddress = errors.New("the address cannot be read: check its port and options, and percent-encode the password")
 )
 
