@@ -50,12 +50,13 @@ func (r *reverser) hasNotHeard(t *testing.T, key string) {
 	}
 }
 
-// start uses one shard, so that all keys have the same leader.
+// start uses one shard, so that all keys have the same leader. A moved clock must not make a node that
+// is away count as lost, or it would not be asked to lead again.
 func start(t *testing.T) (*gridtest.Cluster, *reverser) {
 	t.Parallel()
 	r := &reverser{}
 	return gridtest.Start(t, gridtest.Options{
-		Config: "cluster: {shards: 1}", Plugins: func() []plugin.Plugin { return []plugin.Plugin{r} },
+		Config: "cluster: {shards: 1, rebuild_after: 100h}", Plugins: func() []plugin.Plugin { return []plugin.Plugin{r} },
 	}), r
 }
 

@@ -96,7 +96,7 @@ func median(times []time.Duration) time.Duration {
 	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
 
-// Run returns an error if it could not set the cluster up. A broken promise is in the report.
+// Run returns an error if it could not set the cluster up, or ctx ended. A broken promise is in the report.
 func Run(ctx context.Context, options Options) (Report, error) {
 	rounds, err := schedule(options.Seed, options.Faults, options.Kinds)
 	if err != nil {
@@ -124,6 +124,9 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		hangUp()
 	}
 	running.Wait()
+	if ctx.Err() != nil {
+		return Report{}, fmt.Errorf("the run was cut short at fault %d of %d: %w", len(s.injected), options.Faults, ctx.Err())
+	}
 
 	report := Report{Seed: options.Seed, Findings: map[string]Finding{}, Resumed: s.resumed}
 	if err == nil {
