@@ -38,7 +38,7 @@ func TestTheDemoReconcilesStaysUpIfAskedAndCleansUp(t *testing.T) {
 	for lines := bufio.NewScanner(pipe); !strings.Contains(output, "ledger.csv") && lines.Scan(); {
 		output += lines.Text() + "\n"
 	}
-	for _, want := range []string{`kill -9 n\d`, `reversed +[1-9]`, `lost +0\n`, `wrongly reversed +0\n`, `no confirmed one was`, `Ctrl-C`} {
+	for _, want := range []string{`kill -9 n\d`, `reversed +[1-9]`, `lost +0\n`, `wrongly reversed +0\n`, `no confirmed one was`, `Ctrl-C`, `console is at http://127`} {
 		if !regexp.MustCompile(want).MatchString(output) {
 			t.Fatalf("no %s in:\n%s", want, output)
 		}

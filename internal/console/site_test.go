@@ -1,0 +1,103 @@
+package console_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/cardpay"
+)
+
+const (
+	adminToken  = "the-admins-secret-token"
+	readerToken = "the-readers-secret-token"
+	narrowToken = "the-narrow-secret-token"
+
+	// markup is what a user may store, and must read the same on the page.
+	markup = `<b id="markup">Tom & Jerry's</b>`
+
+	definitions = `
+security:
+  tokens:
+    - {name: root, secret: ` + adminToken + `, role: admin}
+    - {name: oncall, secret: ` + readerToken + `, role: read}
+    - {name: till, secret: ` + narrowToken + `, role: read, maps: [inflight]}
+maps:
+  orders:
+    listeners: [{name: lapse, on: [Expired], handler: lapse}]
+  inflight:
+    limits: [{by: acquirer, max: 50}, {by: merchant, max: 10, overrides: {KIOSK: 1}}]
+queues: {mail: {}}
+plugins:
+  cardpay:
+    confirm_within: 1h
+    acquirers: [{name: main, protocol: simulated}]
+`
+)
+
+// mailer has a handler with stages, which gives up the first time that it meets a value.
+type mailer struct{}
+
+func (mailer) Name() string               { return "mailer" }
+func (mailer) Stop(context.Context) error { return nil }
+
+func (mailer) Start(_ context.Context, host plugin.Host) error {
+	seen := grid.NewMap[string, bool](host.Grid(), "seen")
+	return grid.NewQueue[string](host.Grid(), "mail").Handle(func(ctx context.Context, job grid.Job[string]) error {
+		grid.Stage(ctx, "render")()
+		defer grid.Stage(ctx, "send")()
+		time.Sleep(20 * time.Millisecond)
+		if err := seen.Put(ctx, job.Value, true, grid.IfAbsent()); err == nil {
+			return grid.GiveUp(errors.New("no mailbox " + job.Value))
+		} else if !errors.Is(err, grid.ErrCondition) {
+			return err
+		}
+		return nil
+	})
+}
+
+type site struct {
+	*gridtest.Cluster
+	t *testing.T
+}
+
+func start(t *testing.T) site {
+	return site{t: t, Cluster: gridtest.Start(t, gridtest.Options{
+		Config: definitions, Plugins: func() []plugin.Plugin { return []plugin.Plugin{cardpay.New(), mailer{}} },
+	})}
+}
+
+// call sends "METHOD /path" to a node, and fails the test on another status.
+func (s site) call(node int, token, line, body string, status int) (string, http.Header) {
+	s.t.Helper()
+	method, path, _ := strings.Cut(line, " ")
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.Node(node).URL()+path, strings.NewReader(body))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	request.Header.Set("Authorization", "Bearer "+token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != status {
+		s.t.Fatalf("%s: got %d %.500s, %v; want %d", line, response.StatusCode, answer, err, status)
+	}
+	return string(answer), response.Header
+}
+
+// do calls the second node as an admin. The browser uses the first.
+func (s site) do(line, body string, status int) string {
+	s.t.Helper()
+	answer, _ := s.call(1, adminToken, line, body, status)
+	return answer
+}
