@@ -2,12 +2,15 @@ package node
 
 import (
 	"github.com/paygrid/paygrid/internal/console"
+	"github.com/paygrid/paygrid/internal/doctor"
 	"github.com/paygrid/paygrid/internal/trend"
 )
 
 // startConsole begins to record what the console's charts show.
-func (n *Node) startConsole() *console.Source {
+func (n *Node) startConsole(health *doctor.Doctor) *console.Source {
 	recorder := trend.New(n.cluster, n.metrics)
 	n.workers.Go(func() { recorder.Run(n.ctx) })
-	return &console.Source{Node: n.cluster.Name, Now: n.bed.Clock.Wall, Admin: n.admin, Catalog: n.router.Catalog, Trend: recorder}
+	return &console.Source{
+		Node: n.cluster.Name, Now: n.bed.Clock.Wall, Admin: n.admin, Examine: health.Examine, Catalog: n.router.Catalog, Trend: recorder,
+	}
 }

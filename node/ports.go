@@ -63,7 +63,7 @@ func (n *Node) serve() {
 	web := httpapi.New(httpapi.Options{
 		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.router.Leads, Guard: guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: version(), Tracer: n.tracer, Examine: health.Examine,
-		Console: n.startConsole(),
+		Console: n.startConsole(health),
 	})
 	n.ports.http = web
 	if listener := n.ports.listeners["http"]; listener != nil {

@@ -3,6 +3,7 @@
 package console_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 )
@@ -82,7 +84,7 @@ func evaluate[T any](b tab, expression string) T {
 
 func (b tab) await(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(45 * time.Second); !evaluate[bool](b, "Boolean("+expression+")"); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); !evaluate[bool](b, "Boolean("+expression+")"); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("gave up waiting for %s; the page says:\n%s", expression, evaluate[string](b, "document.body.innerText"))
 		}
@@ -109,6 +111,18 @@ func (b tab) lacks(selector string) {
 func (b tab) press(keys string) {
 	b.t.Helper()
 	b.do(chromedp.KeyEvent(keys))
+}
+
+// search types over the page's search field. chromedp would send the slash's character apart from its
+// key, which no keyboard does, and so past the page's preventDefault.
+func (b tab) search(text string) {
+	b.t.Helper()
+	b.press(kb.Escape)
+	slash := input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"}
+	if _, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, slash); err != nil {
+		b.t.Fatal(err)
+	}
+	b.press(cmp.Or(text, kb.Backspace) + kb.Enter)
 }
 
 const focusName = `(document.activeElement.ariaLabel ?? document.activeElement.innerText)`

@@ -15,9 +15,10 @@ import (
 
 // A Finding is something that an operator should know. With none, no money is at risk.
 type Finding struct {
-	Level string `json:"level"`
-	Text  string `json:"text"`
-	Lane  string `json:"lane,omitempty"`
+	Level  string `json:"level"`
+	Text   string `json:"text"`
+	Advice string `json:"advice,omitempty"`
+	Lane   string `json:"lane,omitempty"`
 }
 
 // The levels. Money is at risk whenever an expiry may not reach its listener's handler soon, since
@@ -30,11 +31,15 @@ const (
 
 var worstFirst = []string{danger, unknown, warning}
 
+// These are the doctor's, and those of the alert rules.
 const (
-	// stuckAfter is well past a change of leader and an acquirer's usual timeout.
-	stuckAfter = 30 * time.Second
+	stuckAfter = time.Minute
 	lateAfter  = 5 * time.Second
 )
+
+// machineChecks are what the console takes from the doctor. It makes the other checks itself,
+// because it must tell an expiry listener from the rest, and keep to a token's reach.
+var machineChecks = []string{"nodes", "clocks", "disk", "memory"}
 
 type findings []Finding
 
@@ -42,35 +47,31 @@ func (f *findings) add(level, lane, format string, args ...any) {
 	*f = append(*f, Finding{Level: level, Text: fmt.Sprintf(format, args...), Lane: lane})
 }
 
-// examine returns the worst first. gap is why a part of the status is missing, if one is.
-func examine(status *Status, gap error) []Finding {
+// examine returns the worst first. whole says that no part of the status is missing.
+func examine(status *Status, diagnosis api.Diagnosis, whole bool) []Finding {
 	found := findings{}
 	held := status.Cluster != nil && status.Cluster.Held
 	if held {
 		found.add(danger, "", "The cluster is held: nothing expires and no reversal is sent until paygrid hold resume.")
-	} else if last := len(status.Points) - 1; last >= 0 {
-		found.examineExpiry(seconds(status.Points[last].Behind))
+	} else if last := len(status.Points) - 1; last >= 0 && seconds(status.Points[last].Behind) > lateAfter {
+		found.add(danger, "", "Expiry is %v behind, and so are reversals.", seconds(status.Points[last].Behind))
 	}
 	if status.Cluster != nil {
 		found.examineShards(status.Cluster.Shards, status.Node)
-		found.examineNodes(status.Cluster.Nodes)
 	}
 	for i := range status.Lanes {
 		found.examineLane(&status.Lanes[i], held)
 	}
-	if gap != nil {
-		found.add(unknown, "", "Backlogs and dead letters are not known: %v.", gap)
+	for _, finding := range diagnosis.Findings {
+		if finding.Level != api.Fine && slices.Contains(machineChecks, finding.Check) {
+			found = append(found, Finding{Level: warning, Text: finding.Detail, Advice: finding.Advice})
+		}
+	}
+	if !whole {
+		found.add(unknown, "", "Backlogs and dead letters are not known, since not every shard answers.")
 	}
 	slices.SortStableFunc(found, func(a, b Finding) int { return slices.Index(worstFirst, a.Level) - slices.Index(worstFirst, b.Level) })
 	return found
-}
-
-func (f *findings) examineExpiry(behind time.Duration) {
-	if behind >= stuckAfter {
-		f.add(danger, "", "Expiry is %v behind, and so are reversals.", behind)
-	} else if behind >= lateAfter {
-		f.add(warning, "", "Expiry is %v behind.", behind)
-	}
 }
 
 func (f *findings) examineShards(shards []api.ShardStatus, self string) {
@@ -83,17 +84,6 @@ func (f *findings) examineShards(shards []api.ShardStatus, self string) {
 	if len(leaderless) > 0 {
 		f.add(danger, "", "Node %s finds no leader for %s %s: payments there can be neither confirmed nor reversed.",
 			self, english.PluralWord(len(leaderless), "shard", ""), strings.Join(leaderless, ", "))
-	}
-}
-
-func (f *findings) examineNodes(nodes []api.NodeStatus) {
-	for _, node := range nodes {
-		switch {
-		case node.State == "dead" || node.State == "suspect":
-			f.add(warning, "", "Node %s is %s, so its shards have one replica fewer.", node.Name, node.State)
-		case node.MemoryBudget > 0 && node.MemoryUsed >= node.MemoryBudget:
-			f.add(warning, "", "Node %s is past its memory budget, so new entries are refused.", node.Name)
-		}
 	}
 }
 
@@ -114,7 +104,7 @@ func (f *findings) examineLane(lane *Lane, held bool) {
 	case held: // which pauses every lane
 	case lane.Paused:
 		add("is paused, with %s waiting", humanize.Comma(lane.Pending))
-	case lane.Map != "" && oldest >= stuckAfter: // a queue's task may be old by design
+	case lane.Map != "" && oldest > stuckAfter: // a queue's task may be old by design
 		add("has %s waiting, the oldest for %v", humanize.Comma(lane.Pending), oldest)
 	}
 }

@@ -50,12 +50,13 @@ func (mailer) Stop(context.Context) error { return nil }
 
 func (mailer) Start(_ context.Context, host plugin.Host) error {
 	seen := grid.NewMap[string, bool](host.Grid(), "seen")
-	return grid.NewQueue[string](host.Grid(), "mail").Handle(func(ctx context.Context, job grid.Job[string]) error {
+	return grid.NewQueue[any](host.Grid(), "mail").Handle(func(ctx context.Context, job grid.Job[any]) error {
+		address, _ := job.Value.(string)
 		grid.Stage(ctx, "render")()
 		defer grid.Stage(ctx, "send")()
 		time.Sleep(20 * time.Millisecond)
-		if err := seen.Put(ctx, job.Value, true, grid.IfAbsent()); err == nil {
-			return grid.GiveUp(errors.New("no mailbox " + job.Value))
+		if err := seen.Put(ctx, address, true, grid.IfAbsent()); err == nil {
+			return grid.GiveUp(errors.New("no mailbox " + address))
 		} else if !errors.Is(err, grid.ErrCondition) {
 			return err
 		}

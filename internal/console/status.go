@@ -23,6 +23,7 @@ type Source struct {
 	Node    func() string
 	Now     func() time.Time
 	Admin   api.Admin
+	Examine func(context.Context) (api.Diagnosis, error)
 	Catalog func() (*catalog.Catalog, error)
 	Trend   *trend.Recorder
 }
@@ -67,9 +68,10 @@ func (source *Source) Status(ctx context.Context, caller *access.Caller, since t
 		Name: caller.Name, Role: caller.Role.String(), Admin: caller.Role == access.Admin, Limited: hidden(access.Resource{}),
 	}}
 	var (
-		asking                        sync.WaitGroup
-		clusterErr, mapsErr, lanesErr error
-		recent                        trend.Trend
+		asking                                   sync.WaitGroup
+		clusterErr, doctorErr, mapsErr, lanesErr error
+		diagnosis                                api.Diagnosis
+		recent                                   trend.Trend
 	)
 	if !status.Caller.Limited {
 		asking.Go(func() {
@@ -78,6 +80,7 @@ func (source *Source) Status(ctx context.Context, caller *access.Caller, since t
 				status.Cluster = &cluster
 			}
 		})
+		asking.Go(func() { diagnosis, doctorErr = source.Examine(ctx) })
 	}
 	asking.Go(func() {
 		var all []api.MapStats
@@ -95,7 +98,7 @@ func (source *Source) Status(ctx context.Context, caller *access.Caller, since t
 	if !status.Caller.Limited {
 		status.Points, status.Silent = recent.Points, recent.Silent
 	}
-	status.Findings = examine(&status, cmp.Or(clusterErr, mapsErr, lanesErr))
+	status.Findings = examine(&status, diagnosis, cmp.Or(clusterErr, doctorErr, mapsErr, lanesErr) == nil)
 	status.Now = source.Now().UnixMilli()
 	return status
 }

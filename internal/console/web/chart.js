@@ -28,7 +28,8 @@ export function chart(title, points, { format, least }, all) {
     const area = runs.map((run) => `M${run[0][0]},${height}L${run.join('L')}V${height}Z`).join('');
     return [
       series.tone === 'main' && svg('path', { class: 'area', d: area }),
-      svg('path', { class: `line ${series.tone}`, d: runs.map((run) => `M${run.join('L')}h0`).join('') }),
+      svg('path', { class: `line ${series.tone}`, d: runs.map((run) => `M${run.join('L')}`).join('') }),
+      svg('path', { class: `line lone ${series.tone}`, d: runs.filter((run) => run.length === 1).map(([only]) => `M${only}h0`).join('') }),
     ];
   });
   const legend = all.map((series) => {

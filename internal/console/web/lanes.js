@@ -88,7 +88,7 @@ function oneLane({ params, signal, watchman }) {
       card('Work', footnote(), table([lane], () => name, '', columns(findings))),
       stages.length > 0 && card('Stages', 'the slowest first, in the last 10 minutes', table(stages, ([stage]) => stage, '', [
         ['Stage', ([stage]) => literal(stage)],
-        ['Beside the slowest', ([stage, timing]) => h('progress', { value: mean(timing), max: mean(stages[0][1]), 'aria-label': stage }), 'wide'],
+        ['Beside the slowest', ([stage, timing]) => h('progress', { class: 'main', value: mean(timing), max: mean(stages[0][1]), 'aria-label': stage }), 'wide'],
         ['Mean', ([, timing]) => duration(mean(timing)), 'number'],
         ['Calls', ([, timing]) => count(timing.calls), 'number'],
       ])),

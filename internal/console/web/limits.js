@@ -11,6 +11,8 @@ const fewest = 8;
 
 /** A maximum of 0 is always full. @param {Use} use */
 const share = ({ used, max }) => (max > 0 ? used / max : used + 1);
+/** @param {Use} use */
+const tone = (use) => (share(use) >= 1 ? 'danger' : share(use) >= 0.8 ? 'warning' : 'main');
 /** @param {Use} a @param {Use} b */
 const busierFirst = (a, b) => share(b) - share(a) || b.used - a.used;
 /** @param {Limit} limit */
@@ -60,7 +62,7 @@ export function limits({ signal }) {
       limit.where && note('Counts entries where ', literal(limit.where)),
       table(shown, (use) => use.value, 'Nothing counts against it now.', [
         [limit.by ?? 'Entries', (use) => (limit.by ? literal(use.value) : 'all')],
-        ['Use', (use) => h('meter', { value: share(use), low: 0.7, high: 0.9, optimum: 0, 'aria-label': `${use.used} of ${use.max}` }), 'wide'],
+        ['Use', (use) => h('progress', { value: share(use), class: tone(use), 'aria-label': `${use.used} of ${use.max}` }), 'wide'],
         ['In use', (use) => row(share(use) >= 1 && badge('full', 'danger'), `${count(use.used)} of ${count(use.max)}`), 'number'],
         changeable && !!limit.by && ['Override', (use) => row(
           use.max !== limit.max && button('Remove', () => reset(limit, use), `Remove the override for ${use.value}`),

@@ -63,7 +63,9 @@ function draw() {
   ]);
   if (arrived) {
     scrollTo(0, 0);
-    ((searching && document.getElementById('search')) || document.querySelector('h1'))?.focus({ preventScroll: true });
+    const field = searching && document.querySelector('input');
+    (field || document.querySelector('h1'))?.focus({ preventScroll: true });
+    if (field) field.selectionStart = field.value.length;
   }
 }
 

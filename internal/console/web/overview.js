@@ -25,7 +25,7 @@ const tile = (label, figure, detail, tone, href) =>
 
 /** @param {Status} status */
 function moneyTiles({ lanes, maps, findings }) {
-  if (!lanes || !maps) return ['Owed', 'Waiting', 'Dead letters'].map((label) => tile(label, '?', 'not every shard answers', 'plain'));
+  if (!lanes || !maps) return ['Reversals owed', 'Deadlines running', 'Dead letters'].map((label) => tile(label, '?', 'not every shard answers', 'plain'));
   const cards = lanes.some(isReversal);
   const guards = lanes.filter((lane) => (cards ? isReversal(lane) : lane.on_expiry));
   const guarded = maps.filter((map) => guards.some((lane) => lane.map === map.name));

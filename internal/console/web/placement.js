@@ -10,7 +10,7 @@ export const isUp = (node) => node.state === 'alive' || node.state === 'draining
 
 /** @param {Cluster} cluster @param {string} self */
 export function placement({ nodes, shards, moving }, self) {
-  return card('Nodes and shards', row(moving && badge('rebalancing', 'plain'), `as ${self} sees them`),
+  return card('Nodes and shards', row(moving && nodes.every(isUp) && badge('rebalancing', 'plain'), `as ${self} sees them`),
     h('div', { class: 'scroll' }, h('table', { class: 'placement' },
       h('thead', {}, h('tr', {}, h('th', { scope: 'col' }, 'Node'), ...shards.map((shard) =>
         h('th', { scope: 'col' }, `Shard ${shard.id}`,

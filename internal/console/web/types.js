@@ -16,7 +16,7 @@
 
 /**
  * @typedef {'danger' | 'unknown' | 'warning'} Level
- * @typedef {{level: Level, text: string, lane?: string, href?: string}} Finding
+ * @typedef {{level: Level, text: string, advice?: string, lane?: string, href?: string}} Finding
  * @typedef {{held: boolean, moving: boolean, nodes: Member[], shards: Shard[]}} Cluster
  * @typedef {{id: number, leader: string, replicas: string[], entries: number}} Shard
  * @typedef {{name: string, state: string, zone?: string, addr: string, ports?: Record<string, string>,

@@ -9,7 +9,11 @@ import { href } from './widgets.js';
 
 /** @typedef {{level: 'good' | 'warning' | 'danger' | 'unknown', headline: string, details: Child[][]}} Verdict */
 
-const headlines = { danger: 'Money is at risk', unknown: 'Cannot tell whether money is at risk', warning: 'Needs a look' };
+const headlines = {
+  danger: 'Money is at risk',
+  unknown: 'Cannot tell whether money is at risk',
+  warning: 'No reversal is held up, but something needs a look',
+};
 const marks = { good: '✓', warning: '!', danger: '!', unknown: '?' };
 const mostDetails = 6;
 
@@ -19,7 +23,11 @@ export function judge(watchman) {
   if (error) return unreachable(watchman, error);
   if (!status) return { level: 'unknown', headline: 'Connecting', details: [] };
   const findings = watchman.findings(status);
-  if (findings.length > 0) return { level: findings[0].level, headline: headlines[findings[0].level], details: findings.map(detail) };
+  if (findings.length > 0) {
+    const { level } = findings[0];
+    const headline = level === 'warning' && status.caller.limited ? 'Something needs a look' : headlines[level];
+    return { level, headline, details: findings.map(detail) };
+  }
   if (status.caller.limited) {
     return { level: 'unknown', headline: 'Nothing is wrong within this token’s reach', details: [['It does not reach the whole cluster.']] };
   }
@@ -29,7 +37,7 @@ export function judge(watchman) {
 /** @param {Finding} finding @returns {Child[]} */
 function detail(finding) {
   const target = finding.lane ? href('lanes', { lane: finding.lane }) : finding.href;
-  return [target ? h('a', { href: target }, finding.text) : finding.text];
+  return [target ? h('a', { href: target }, finding.text) : finding.text, finding.advice && h('small', {}, finding.advice)];
 }
 
 /** @param {Watchman} watchman @param {unknown} error @returns {Verdict} */
