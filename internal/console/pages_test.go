@@ -34,6 +34,7 @@ func TestIntegrationConsole(t *testing.T) {
 		{"limits", limitsPage},
 		{"listeners and queues", lanesPage},
 		{"payments", paymentsPage},
+		{"a declined reversal", declinedReversal},
 		{"roles", roles},
 		{"nodes fail", failures},
 		{"no tokens and no plugins", bareNode},
@@ -125,6 +126,9 @@ func mapsPage(b tab, s site) {
 	b.sees(events, "added plain", markup)
 	b.lacks("#markup")
 	b.photograph("map")
+	b.choose("Pause")
+	b.choose("Resume")
+	b.sees(events, "live", "went unseen")
 }
 
 func limitsPage(b tab, s site) {
@@ -218,6 +222,30 @@ func paymentsPage(b tab, s site) {
 	b.sees(section("History"), "reversed")
 	b.await("!document.body.innerText.includes('4111111111111111')")
 	b.photograph("payment")
+
+	s.do("POST /v1/card/payments/order-3/confirm", "", 200)
+	s.do("POST /v1/card/payments/order-3/refunds", `{"id":"partly","amount":2}`, 202)
+	b.search("order-3")
+	b.sees(section("Refunds"), "partly", "2 JPY")
+}
+
+func declinedReversal(b tab, s site) {
+	s.do("POST /v1/card/payments", `{"id":"order-4","system":"shop","merchant":"M1","amount":1500,"currency":"KWD",`+
+		`"card":{"number":"5555555555554444","expiry":"4012"}}`, 201)
+	s.do("POST /v1/card/payments/order-4/cancel", "", 202)
+	const finding = "Expiry listener cardpay.pending.rigid/reverse has 1 dead letter."
+	b.sees(".verdict", finding)
+	b.visit("5", "Payments")
+	b.sees(section("Marked for an operator"), "order-4", "reversal declined", "1.500 KWD")
+	b.choose(finding)
+	b.sees(section("Dead letters"), "declined the reversal of payment order-4")
+	b.choose("Drop all")
+	b.sees("dialog", "retry instead")
+	b.choose("Drop")
+	b.sees(section("Dead letters"), "Nothing was given up")
+	// The reversal is still owed, and no listener holds it any more.
+	b.await("!" + textOf(".verdict") + ".includes('Expiry listener')")
+	b.sees(".verdict", "Money is at risk", "declined the reversal of 1 payment")
 }
 
 func roles(b tab, _ site) {

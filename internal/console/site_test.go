@@ -13,6 +13,7 @@ import (
 	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/cardpay"
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
 )
 
 const (
@@ -38,7 +39,7 @@ queues: {mail: {}}
 plugins:
   cardpay:
     confirm_within: 1h
-    acquirers: [{name: main, protocol: simulated}]
+    acquirers: [{name: main, protocol: simulated}, {name: rigid, protocol: rigid, prefixes: ["5"]}]
 `
 )
 
@@ -64,14 +65,30 @@ func (mailer) Start(_ context.Context, host plugin.Host) error {
 	})
 }
 
+// rigid is an acquirer that approves each payment and declines each reversal.
+type rigid struct{ acquirer.Adapter }
+
+func (rigid) Run(context.Context)                            {}
+func (rigid) Ready(context.Context) error                    { return nil }
+func (rigid) Prepare(acquirer.Authorization) (string, error) { return "", nil }
+
+func (rigid) Authorize(context.Context, acquirer.Authorization) (acquirer.Answer, error) {
+	return acquirer.Answer{Outcome: acquirer.Approved, Code: "00"}, nil
+}
+
+func (rigid) Reverse(context.Context, acquirer.Reversal) (acquirer.Answer, error) {
+	return acquirer.Answer{Outcome: acquirer.Declined, Code: "05"}, nil
+}
+
 type site struct {
 	*gridtest.Cluster
 	t *testing.T
 }
 
 func start(t *testing.T) site {
+	protocol := cardpay.WithProtocol("rigid", func(acquirer.Environment) (acquirer.Adapter, error) { return rigid{}, nil })
 	return site{t: t, Cluster: gridtest.Start(t, gridtest.Options{
-		Config: definitions, Plugins: func() []plugin.Plugin { return []plugin.Plugin{cardpay.New(), mailer{}} },
+		Config: definitions, Plugins: func() []plugin.Plugin { return []plugin.Plugin{cardpay.New(protocol), mailer{}} },
 	})}
 }
 

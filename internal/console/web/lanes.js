@@ -7,6 +7,7 @@ import { confirmChange } from './dialog.js';
 import { h } from './dom.js';
 import { Feed } from './feed.js';
 import { count, duration, moment, span } from './format.js';
+import { isReversal } from './watchman.js';
 import { badge, button, card, heading, href, keyOf, literal, loaded, note, row, table, unavailable, valueOf } from './widgets.js';
 
 const title = 'Listeners and queues';
@@ -69,7 +70,9 @@ function oneLane({ params, signal, watchman }) {
     const body = [
       letter ? note('Key ', literal(keyOf(letter)), ` of ${name}.`) : note(`Every one that ${name} has, which is now ${count(lane.dead)}.`),
       note(destructive ? 'What is dropped is never delivered, and cannot be brought back.' : 'The handler runs again.'),
-      destructive && lane.on_expiry && h('p', { class: 'problem' }, 'This is an expiry listener. If it reverses payments, settle them with the acquirer first.'),
+      destructive && lane.on_expiry && h('p', { class: 'problem' }, isReversal(lane)
+        ? 'The payment would stay “reversing” for good. Settle it with the acquirer, and retry instead.'
+        : 'This is an expiry listener. If it reverses payments, settle them with the acquirer first.'),
     ];
     confirmChange({ title: `${action} ${letter ? 'this dead letter' : 'all dead letters'}?`, action, destructive }, body, async () => {
       await send('POST', `${address}/${action.toLowerCase()}?${letter ? path`id=${letter.id}` : 'all=true'}`);

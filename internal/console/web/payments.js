@@ -40,7 +40,6 @@ export function payments(visit) {
 function owed({ signal, watchman }, digits) {
   /** @type {Feed<Payments>} */
   const reversing = new Feed(() => get(path`v1/card/payments?status=reversing&limit=${mostPayments}`, signal), signal, { scan: true });
-  watchman.attention?.refresh();
 
   /** @param {Payments} list @param {string} whenEmpty @param {Column<Payment>} state */
   const show = (list, whenEmpty, state) => [

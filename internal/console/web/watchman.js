@@ -5,7 +5,7 @@ import { Feed } from './feed.js';
 import { counted } from './format.js';
 
 /** How far back the charts go, in milliseconds. */
-export const memory = 600_000;
+const memory = 600_000;
 /** The most payments that one list asks for. */
 export const mostPayments = 200;
 
@@ -13,6 +13,7 @@ export const mostPayments = 200;
 const patience = 7000;
 // The newest points are asked for again, since a node's part of one may have come late.
 const overlap = 10_000;
+const worstFirst = ['danger', 'unknown', 'warning'];
 
 /** @param {Lane} lane */
 export const isReversal = (lane) => /^cardpay\.pending\..+\/reverse$/.test(lane.lane);
@@ -49,23 +50,30 @@ export class Watchman {
     this.points = [...this.points.filter((point) => point.at < first), ...fresh].slice(-memory / 2000);
     if (status.lanes?.some(isReversal)) {
       const address = path`v1/card/payments?attention=true&limit=${mostPayments}`;
-      this.attention ??= new Feed(() => get(address, signal), signal, { every: 30_000, scan: true });
+      this.attention ??= new Feed(() => get(address, signal), signal, { scan: true });
     }
     return status;
   }
 
   /**
-   * The node's findings, and after them what cardpay knows.
+   * The node's findings with what cardpay knows, the worst first.
    * @param {Status} status @returns {Finding[]}
    */
   findings(status) {
     const { data, error } = this.attention ?? {};
+    // Payments are beyond this token, or this node takes none.
+    if (refusedWith(error, 403) || refusedWith(error, 404)) return status.findings;
     const href = '#payments';
-    if (error && !refusedWith(error, 403)) {
-      return [...status.findings, { level: 'warning', text: 'The payments that need an operator could not be listed.', href }];
+    const marked = data?.payments ?? [];
+    // These are owed even after their dead letters have been dropped.
+    const owed = marked.filter((payment) => payment.status === 'reversing' && payment.attention === 'reversal_declined');
+    const more = data?.next ? ' or more' : '';
+    const found = [...status.findings];
+    if (owed.length > 0) found.push({ level: 'danger', text: `An acquirer declined the reversal of ${counted(owed.length, 'payment')}${more}.`, href });
+    if (error) found.push({ level: 'unknown', text: 'The payments that are marked for an operator could not be listed.', href });
+    if (marked.length > owed.length) {
+      found.push({ level: 'warning', text: `Marked for an operator: ${counted(marked.length, 'payment')}${more}.`, href });
     }
-    if (!data?.payments.length) return status.findings;
-    const text = `${data.next ? 'At least ' : ''}${counted(data.payments.length, 'payment is', 'payments are')} marked for an operator.`;
-    return [...status.findings, { level: 'warning', text, href }];
+    return found.sort((a, b) => worstFirst.indexOf(a.level) - worstFirst.indexOf(b.level));
   }
 }
