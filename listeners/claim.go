@@ -29,7 +29,8 @@ func (e *Engine) Claim(ctx context.Context, queue string, most int, lease, wait 
 		nodes, ready := e.askReadiness(ctx, queue)
 		var tasks []api.LeasedTask
 		patience, size := wait, 0
-		for rank := range ranks {
+		// A node may have urgent tasks and no grant for them yet. Later ranks must not take their place.
+		for rank, offered := 0, 0; rank < ranks && len(tasks) >= offered; rank++ {
 			for i, node := range nodes {
 				if ready[i].Served {
 					return nil, api.ErrConflict.With("queue %s has a handler, a webhook or a plugin, so outside workers cannot claim its tasks", queue)
@@ -37,7 +38,7 @@ func (e *Engine) Claim(ctx context.Context, queue string, most int, lease, wait 
 				if ready[i].Tasks[rank] == 0 || len(tasks) == most || size >= maxClaimBytes {
 					continue
 				}
-				patience = max(wait, grantPatience)
+				patience, offered = max(wait, grantPatience), offered+ready[i].Tasks[rank]
 				// If the answer is lost, the tasks come back when their lease ends.
 				claimed, err := ask[[]api.LeasedTask](ctx, e, node, methodClaim, api.Timeout, claimRequest{queue, most - len(tasks), rank, lease})
 				if err == nil {

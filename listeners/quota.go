@@ -94,7 +94,9 @@ func (q *quota) spend(tasks int) { q.granted.Tokens = max(0, q.granted.Tokens-ta
 func (p *pool) demand() demand {
 	inUse, batch := p.inUse(), p.batch()
 	d := demand{Held: max(inUse, p.quota.workers()), Want: p.running, Oldest: math.MaxInt64, StartRank: ranks}
-	d.Want[ranks-1] += p.leases()
+	// A lease cannot be taken back. At a later rank its worker would be promised to another node's
+	// low tasks, which would then hold a grant that high ones need.
+	d.Want[0] += p.leases()
 	tasks := 0
 	for _, s := range p.schedules {
 		if p.handler == nil && !p.engine.claimable(p.lane) || !s.open() {
