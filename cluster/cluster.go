@@ -99,7 +99,7 @@ func (c *Cluster) open() (err error) {
 	if err != nil {
 		return err
 	}
-	c.self = contact{ID: record.NodeID, Addr: c.mux.Addr(), Start: record.Starts, Advertise: o.Advertise}
+	c.self = contact{ID: record.NodeID, Addr: c.mux.Addr(), Start: record.Starts, Advertise: reachableAt(c.mux.Addr(), o.Advertise)}
 	c.host, err = raftgroup.OpenHost(raftgroup.HostOptions{
 		Dir: c.folder.raftDir(), NodeID: record.NodeID, Mux: c.mux, Logger: c.log,
 		EncryptionKey: o.EncryptionKey, Timing: o.Timing, Fatal: c.fail,

@@ -53,6 +53,3 @@ func (c *Cluster) Report(to metric.Scrape) {
 		raftLogBytes.Report(to, float64(r.group.LogBytes()), shard)
 	}
 }
-
-// Disk returns the free space and the size of the data folder's disk, or zeros if it does not answer.
-func (c *Cluster) Disk() (free, size int64) { return c.host.Store().Disk() }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -105,6 +106,18 @@ func (p *peers) update(id string, edit func(*peer)) {
 	if known.member && (known.up != old.up || known.dead != old.dead || known.Addr != old.Addr || !maps.Equal(known.Advertise, old.Advertise)) {
 		p.changed()
 	}
+}
+
+// reachableAt gives the ports that are bound to every interface the host of the cluster address.
+func reachableAt(clusterAddr string, ports map[string]string) map[string]string {
+	own, _, _ := net.SplitHostPort(clusterAddr)
+	ports = maps.Clone(ports)
+	for protocol, address := range ports {
+		if host, port, _ := net.SplitHostPort(address); net.ParseIP(host).IsUnspecified() {
+			ports[protocol] = net.JoinHostPort(own, port)
+		}
+	}
+	return ports
 }
 
 func (p *peers) entry(id string) *peer {

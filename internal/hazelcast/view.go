@@ -61,9 +61,6 @@ func reachable(nodes []cluster.Member) (members []member, cutOff bool) {
 		if node.State == "dead" {
 			dead++
 		} else if err == nil {
-			if net.ParseIP(host).IsUnspecified() {
-				host, _, _ = net.SplitHostPort(node.Addr)
-			}
 			port, _ := strconv.ParseUint(portText, 10, 16) // of a bound port
 			members = append(members, member{uuidOf(node.ID), node.ID, node.Name, host, int32(port)})
 		}
