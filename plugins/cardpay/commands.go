@@ -17,20 +17,25 @@ import (
 
 func (*cardPlugin) Commands(cli plugin.CLI) {
 	payments := &cobra.Command{Use: "payment COMMAND", Short: "Look at card payments, and reconcile them"}
-	payments.AddCommand(showCommand(cli), listCommand(cli), reconcileCommand(cli), migrationCommand(cli))
+	payments.AddCommand(showCommand(cli), listCommand(cli), settleCommand(cli), reconcileCommand(cli), migrationCommand(cli))
 	cli.Add(payments)
 	cli.AddSimulator(simulateCommand())
 }
 
 func showCommand(cli plugin.CLI) *cobra.Command {
+	return paymentCommand(cli, "show ID", "Show a payment with its history", http.MethodGet, "")
+}
+
+// paymentCommand calls a route of one payment, and prints the payment.
+func paymentCommand(cli plugin.CLI, use, short, method, action string) *cobra.Command {
 	return &cobra.Command{
-		Use: "show ID", Short: "Show a payment with its history", Args: cobra.ExactArgs(1),
+		Use: use, Short: short, Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if !identifier.MatchString(args[0]) {
 				return errNoPayment
 			}
 			var p payment
-			if err := cli.Call(command.Context(), http.MethodGet, paymentsPath+"/"+args[0], nil, &p); err != nil {
+			if err := cli.Call(command.Context(), method, paymentsPath+"/"+args[0]+action, nil, &p); err != nil {
 				return err
 			}
 			return cli.Print(p, p.describe())

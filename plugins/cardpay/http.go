@@ -22,6 +22,7 @@ func (s *service) serveHTTP() error {
 		{Pattern: "GET " + paymentsPath + "/{id}", Summary: "Look up a card payment", Handler: onPayment(http.StatusOK, s.lookUp)},
 		{Pattern: "POST " + paymentsPath + "/{id}/confirm", Summary: "Confirm a card payment", Handler: onPayment(http.StatusOK, s.confirm)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-confirm", Summary: "Repeat a confirm that a restore has lost", Admin: true, Handler: onPayment(http.StatusOK, s.replayConfirm)},
+		{Pattern: "POST " + paymentsPath + "/{id}/settle", Summary: "Close a card payment that needed attention", Admin: true, Handler: onPayment(http.StatusOK, s.settle)},
 		{Pattern: "POST " + paymentsPath + "/{id}/cancel", Summary: "Reverse a card payment now", Handler: onPayment(http.StatusAccepted, s.cancel)},
 		{Pattern: "POST " + paymentsPath + "/{id}/refunds", Summary: "Refund a confirmed card payment", Handler: s.serveRefund},
 	}

@@ -158,6 +158,26 @@ func TestThePromise(t *testing.T) {
 		equal(t, "listed as owed, and for attention", s.lists(t, o), [2]bool{false, false})
 	})
 
+	t.Run("an operator can settle a declined reversal, and no other", func(t *testing.T) {
+		owed := s.order(t, visa).on("042", testhost.Answering("96")).authorized()
+		owed.do("POST", "/"+owed.ID+"/settle", nil).is(t, 409, "payment_authorized")
+		owed.cancel()
+		owed.do("POST", "/"+owed.ID+"/settle", nil).is(t, 409, "payment_reversing")
+		owed.on("042", testhost.Answering("00")).becomes(reversed)
+
+		o := s.order(t, visa).on("042", testhost.Answering("05")).authorized()
+		o.cancel()
+		listener := s.url(0) + "/v1/listeners/cardpay.pending.main/reverse"
+		gridtest.Eventually(t, "the dead letter", func() bool { return strings.Contains(s.call("GET", listener+"/dead", nil).body, o.ID) })
+		for range 2 {
+			s.run(t, "settle "+o.ID, true, "settled by hand")
+		}
+		equal(t, "listed as owed, and for attention", s.lists(t, o), [2]bool{false, false})
+		s.call("POST", listener+"/retry?all=true", nil).is(t, 200, "")
+		s.drain(t)
+		o.hasSent("042", 1)
+	})
+
 	t.Run("an approval after the timeout is reversed again", func(t *testing.T) {
 		o := s.order(t, mastercard).on("010", testhost.Silent)
 		o.authorize().is(t, 504, reversing)

@@ -71,7 +71,7 @@ function oneLane({ params, signal, watchman }) {
       letter ? note('Key ', literal(keyOf(letter)), ` of ${name}.`) : note(`Every one that ${name} has, which is now ${count(lane.dead)}.`),
       note(destructive ? 'What is dropped is never delivered, and cannot be brought back.' : 'The handler runs again.'),
       destructive && lane.on_expiry && h('p', { class: 'problem' }, isReversal(lane)
-        ? 'The payment would stay “reversing” for good. Settle it with the acquirer, and retry instead.'
+        ? 'The payment would stay “reversing”. Settle it with the acquirer and retry instead, or first close it with “paygrid payment settle”.'
         : 'This is an expiry listener. If it reverses payments, settle them with the acquirer first.'),
     ];
     confirmChange({ title: `${action} ${letter ? 'this dead letter' : 'all dead letters'}?`, action, destructive }, body, async () => {
