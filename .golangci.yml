@@ -26,7 +26,7 @@ linters:
             - {pkg: math/rand, desc: the state machine is pure}
             - {pkg: github.com/paygrid/paygrid/internal/clock, desc: the state machine is pure}
             - {pkg: github.com/paygrid/paygrid/internal/shard, desc: the state machine is pure}
-            - {pkg: github.com/paygrid/paygrid/cluster, desc: the state machine is pure}
+            - {pkg: github.com/paygrid/paygrid/internal/cluster, desc: the state machine is pure}
             - {pkg: github.com/hashicorp, desc: the state machine is pure}
         cluster:
           list-mode: lax
@@ -47,9 +47,6 @@ linters:
           files: ["**/plugins/**", "!$test"]
           deny:
             - {pkg: github.com/paygrid/paygrid/internal, desc: plugins use only the public API}
-            - {pkg: github.com/paygrid/paygrid/cluster, desc: plugins use only the public API}
-            - {pkg: github.com/paygrid/paygrid/listeners, desc: plugins use only the public API}
-            - {pkg: github.com/paygrid/paygrid/ttl, desc: plugins use only the public API}
 
 issues:
   max-issues-per-linter: 0

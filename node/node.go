@@ -14,20 +14,20 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/admin"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/backup"
 	"github.com/paygrid/paygrid/internal/budget"
+	"github.com/paygrid/paygrid/internal/cluster"
+	"github.com/paygrid/paygrid/internal/listeners"
 	"github.com/paygrid/paygrid/internal/logfold"
 	"github.com/paygrid/paygrid/internal/metric"
 	"github.com/paygrid/paygrid/internal/router"
 	"github.com/paygrid/paygrid/internal/shard"
 	"github.com/paygrid/paygrid/internal/testbed"
 	"github.com/paygrid/paygrid/internal/tracing"
-	"github.com/paygrid/paygrid/listeners"
 	"github.com/paygrid/paygrid/plugin"
 )
 

@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/catalog"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/shard"
 )
 

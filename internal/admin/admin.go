@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/backup"
 	"github.com/paygrid/paygrid/internal/budget"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/router"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/paygrid/paygrid/cluster"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/router"
 	"github.com/paygrid/paygrid/internal/wire"
 )

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/client"
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/api"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/localcluster"
 )
 

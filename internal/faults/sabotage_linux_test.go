@@ -36,7 +36,7 @@ var sabotages = map[string]struct {
 		kind:    "fade", faults: 12, caughtBy: []string{"keys"},
 	},
 	"a new leader drops the outbox that it inherits": {
-		patches: []patch{{"listeners/dispatcher.go", "items.Len(name); waiting > 0", "items.Len(name); waiting < 0"}},
+		patches: []patch{{"internal/listeners/dispatcher.go", "items.Len(name); waiting > 0", "items.Len(name); waiting < 0"}},
 		kind:    "kill", faults: 8, caughtBy: []string{"expiry", "queue"},
 	},
 	"the state machine is early, lax and impure": {

@@ -18,10 +18,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/access"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/mux"
 )
 

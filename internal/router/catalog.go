@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
+	"github.com/paygrid/paygrid/internal/cluster"
 )
 
 // Catalog returns this node's copy of the definitions, which may be a moment behind.

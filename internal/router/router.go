@@ -7,10 +7,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/command"
 	"github.com/paygrid/paygrid/internal/shard"
 	"github.com/paygrid/paygrid/internal/state"

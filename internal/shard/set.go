@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/outbox"
 	"github.com/paygrid/paygrid/internal/state"
 	"github.com/paygrid/paygrid/internal/tracing"

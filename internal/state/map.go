@@ -10,8 +10,8 @@ import (
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/table"
+	"github.com/paygrid/paygrid/internal/ttl"
 	"github.com/paygrid/paygrid/internal/where"
-	"github.com/paygrid/paygrid/ttl"
 )
 
 // mapState is one map's part of a shard. The entries, changes and refused are stored in snapshots;

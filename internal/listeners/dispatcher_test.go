@@ -9,11 +9,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/command"
 	"github.com/paygrid/paygrid/internal/mux"
 	"github.com/paygrid/paygrid/internal/outbox"

@@ -4,8 +4,6 @@
 // The meta raft group orders its versions; every node keeps the newest that it has seen on disk,
 // and acts on that, so shards serve on while the meta group has no leader. Gossip and greetings
 // find addresses, and pulses measure health and clocks. None of those decides anything.
-//
-// The package is the plumbing under package node, which is what a program should embed.
 package cluster
 
 import (

@@ -1,6 +1,5 @@
 // Package listeners owns the delivery of a node's events and tasks: which outbox item runs next,
-// on which handler or webhook, and what becomes of it afterwards. Package node wires it; programs
-// use package grid.
+// on which handler or webhook, and what becomes of it afterwards.
 //
 // Each shard that the node leads has a dispatcher, which commits verdicts. Each listener or queue,
 // a lane, has a pool, which runs its handler. Where a dispatcher and a pool meet there is a
@@ -25,10 +24,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/api"
 	"github.com/paygrid/paygrid/internal/catalog"
 	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/cluster"
 	"github.com/paygrid/paygrid/internal/mux"
 	"github.com/paygrid/paygrid/internal/tracing"
 )
