@@ -5,7 +5,7 @@ TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := bin/typescript-$(TYPESCRIPT_VERSION)
 TSC := $(TYPESCRIPT)/node_modules/.bin/tsc
 
-.PHONY: build test race lint integration examples dist check-dist faults sabotage bench bench-queues
+.PHONY: build test race lint linter integration examples dist check-dist faults sabotage bench bench-queues
 
 build:
 	CGO_ENABLED=0 go build -o bin/paygrid ./cmd/paygrid
@@ -15,12 +15,12 @@ test:
 
 # -short leaves out the tests that start other processes, which the detector cannot see into.
 race:
-	CGO_ENABLED=1 go test -race -short ./...
+	CGO_ENABLED=1 go test -race -short -vet=off ./...
 
 # Tests that need Java or a database server, and take too long for every run.
 integration:
 	mvn -q -B -f plugins/kafka/testdata/broker/pom.xml dependency:copy-dependencies
-	go test -tags integration -run Integration -timeout 15m ./...
+	go test -vet=off -tags integration -run Integration -timeout 15m ./...
 
 examples:
 	cd examples/reverser && go test ./...
@@ -51,6 +51,8 @@ lint: $(LINT) $(TSC)
 	for module in $$(dirname $$(git ls-files go.mod '*/go.mod')); do \
 		(cd $$module && go vet ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
 	done
+
+linter: $(LINT)
 
 $(LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -9,14 +9,13 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/paygrid/paygrid/client"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/leaks"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 func ok(t *testing.T, err error) {
 	t.Helper()

@@ -6,18 +6,14 @@ import (
 	"fmt"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/paygrid/paygrid/client"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/leaks"
 	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestMain(m *testing.M) {
-	// memberlist does not wait for its last probe, which ends by itself within seconds.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
-}
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 // bothWays runs a test on one three-node cluster, through a node and through a client. name differs
 // between the two, for maps and keys.

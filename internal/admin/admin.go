@@ -4,6 +4,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -85,6 +86,7 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 		for _, replica := range placed.Replicas {
 			shard.Replicas = append(shard.Replicas, names[replica])
 		}
+		slices.Sort(shard.Replicas)
 		asking.Go(func() {
 			if stats, err := a.stats.Ask(ctx, id, struct{}{}); err == nil {
 				shard.Leader = names[stats.Leader]

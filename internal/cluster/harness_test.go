@@ -15,16 +15,16 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	"go.uber.org/goleak"
 
 	"github.com/paygrid/paygrid/internal/clock"
+	"github.com/paygrid/paygrid/internal/leaks"
 	"github.com/paygrid/paygrid/internal/mux"
 	"github.com/paygrid/paygrid/internal/raftgroup"
 )
 
 const patience = 30 * time.Second
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 // A counter is a replica that counts its commands.
 type counter struct {

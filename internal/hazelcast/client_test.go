@@ -8,16 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/paygrid/paygrid/internal/hazelcast/protocol"
 	"github.com/paygrid/paygrid/internal/hazelcast/serial"
+	"github.com/paygrid/paygrid/internal/leaks"
 )
 
-func TestMain(m *testing.M) {
-	// memberlist's last probe outlives its Shutdown.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
-}
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 const (
 	writer = "the-writer's-secret"

@@ -11,17 +11,12 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	"go.uber.org/goleak"
 
+	"github.com/paygrid/paygrid/internal/leaks"
 	"github.com/paygrid/paygrid/internal/mux"
 )
 
-func TestMain(m *testing.M) {
-	// These two are the stuck transfer that a test provokes. Nothing outside raft can end them.
-	goleak.VerifyTestMain(m,
-		goleak.IgnoreTopFunction("github.com/hashicorp/raft.(*Raft).leadershipTransfer"),
-		goleak.IgnoreTopFunction("github.com/hashicorp/raft.(*Raft).leaderLoop.func2"))
-}
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 const testGroup GroupID = 1
 

@@ -12,16 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/leaks"
 	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestMain(m *testing.M) {
-	// memberlist does not wait for its last probe, which ends by itself within seconds.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
-}
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 // A site is a cluster, with one node's plugin for what only the plugin may write.
 type site struct {

@@ -14,17 +14,13 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/leaks"
 	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/testhost"
 )
 
-func TestMain(m *testing.M) {
-	// A probe that is under way outlives memberlist's shutdown by its timeout.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
-}
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 const (
 	visa       = "4111111111111111" // goes to the acquirer "main", which never times out in a test

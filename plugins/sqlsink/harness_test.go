@@ -10,16 +10,12 @@ import (
 	"strings"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/leaks"
 	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestMain(m *testing.M) {
-	// memberlist does not wait for its last probe, which ends by itself within seconds.
-	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"))
-}
+func TestMain(m *testing.M) { leaks.Check(m) }
 
 // A database is one that the scenarios run on, with the words in which its schemas differ.
 type database struct {
