@@ -29,14 +29,17 @@ func openBadger(o Options) (*badger.DB, error) {
 		WithMemTableSize(memTableBytes).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
-		WithBaseTableSize(4 << 20).
+		// Badger keeps eight table builders, each as large as it ever had to be. Large tables, and
+		// blocks that an entry outgrows and leaves unused, made those hold more than the entries did.
+		WithBaseTableSize(2 << 20).
 		WithBaseLevelSize(32 << 20).
-		WithBlockSize(32 << 10).
+		WithBlockSize(4 << 10).
 		WithValueThreshold(2 * partBytes). // so the value log stays empty, and needs no collection
 		WithValueLogFileSize(1 << 20).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithChecksumVerificationMode(options.OnBlockRead)
+	settings.TableSizeMultiplier = 1
 	if len(o.EncryptionKey) > 0 {
 		key, err := hkdf.Key(sha256.New, o.EncryptionKey, nil, "paygrid log", 32)
 		if err != nil {
