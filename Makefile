@@ -18,9 +18,10 @@ race:
 	CGO_ENABLED=1 go test -race -short -vet=off ./...
 
 # Tests that need Java or a database server, and take too long for every run.
+INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' .)))
 integration:
 	mvn -q -B -f plugins/kafka/testdata/broker/pom.xml dependency:copy-dependencies
-	go test -vet=off -tags integration -run Integration -timeout 15m ./...
+	go test -vet=off -tags integration -run Integration -timeout 15m $(INTEGRATION)
 
 examples:
 	cd examples/reverser && go test ./...
