@@ -7,18 +7,21 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/paygrid/paygrid/bench/internal/site"
 	"github.com/paygrid/paygrid/internal/load"
 )
 
 const million = 1_000_000
 
 // grow stores more payments, and records the resident memory for each copy of an entry.
-func (t *trial) grow(ctx context.Context, from, to int64, idle int) error {
+func (t *trial) grow(ctx context.Context, from, to int64, idle site.Usage) error {
 	if err := t.fill(ctx, from, to); err != nil {
 		return err
 	}
 	if full, err := t.site.Usage(); err == nil {
-		t.record("Resident memory per copy of an entry", "bytes", lower, float64(full.Resident-idle)/float64(to)/float64(t.copies))
+		copies := float64(to) * float64(t.copies)
+		t.record("Resident memory per copy of an entry", "bytes", lower, float64(full.Resident-idle.Resident)/copies)
+		t.record("The same without mapped files", "bytes", lower, float64(full.Anonymous-idle.Anonymous)/copies)
 	}
 	return nil
 }
@@ -26,7 +29,7 @@ func (t *trial) grow(ctx context.Context, from, to int64, idle int) error {
 // measureMillion takes the figures that need 1,000,000 entries beside them.
 func measureMillion(ctx context.Context, t *trial) error {
 	idle, _ := t.site.Usage()
-	if err := t.grow(ctx, 0, million, idle.Resident); err != nil {
+	if err := t.grow(ctx, 0, million, idle); err != nil {
 		return err
 	}
 	if err := t.measureLateness(ctx); err != nil || t.index == nil {
@@ -48,7 +51,7 @@ func measureGrowth(ctx context.Context, t *trial) error {
 	var stored int64
 	for _, size := range []int64{million, 10 * million} {
 		t.system = t.system.named("%s entries", humanize.Comma(size))
-		if err := t.grow(ctx, stored, size, idle.Resident); err != nil {
+		if err := t.grow(ctx, stored, size, idle); err != nil {
 			return err
 		}
 		stored = size

@@ -8,9 +8,10 @@ import (
 
 // Usage is what a site's servers and their children have used together. Only Linux tells.
 type Usage struct {
-	CPU      float64 // seconds
-	Resident int     // bytes
-	Sent     uint64  // bytes on the loopback interface, by anybody
+	CPU       float64 // seconds
+	Resident  int     // bytes
+	Anonymous int     // those of them that no file backs, which the kernel cannot take back
+	Sent      uint64  // bytes on the loopback interface, by anybody
 }
 
 // Usage returns the use so far.
@@ -22,6 +23,8 @@ func (s *Site) Usage() (total Usage, err error) {
 	for _, process := range processes {
 		if stat, err := process.Stat(); err == nil && (slices.Contains(s.PIDs, stat.PID) || slices.Contains(s.PIDs, stat.PPID)) {
 			total.CPU, total.Resident = total.CPU+stat.CPUTime(), total.Resident+stat.ResidentMemory()
+			status, _ := process.NewStatus() // a child may have ended since
+			total.Anonymous += int(status.RssAnon)
 		}
 	}
 	interfaces, err := processes[0].NetDev()
