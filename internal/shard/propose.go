@@ -17,7 +17,8 @@ const (
 	maxBatchBytes  = 1 << 20 // a larger command has a batch to itself
 	maxQueuedBytes = 128 << 20
 	// expirePerBatch bounds how long a flood of expiries holds up the commands that share its batch.
-	expirePerBatch = 1024
+	// Each operation in the batch adds one, so that expiry keeps up with any rate of puts.
+	expirePerBatch = 128
 )
 
 // A proposal is a command and the way to its caller.
@@ -107,11 +108,13 @@ func (t *term) nextDeadline() int64 {
 func (t *term) proposeBatch(expire bool) error {
 	proposals := t.queue.take()
 	commands := make([]command.Command, len(proposals), len(proposals)+1)
+	expiries := expirePerBatch
 	for i := range proposals {
 		commands[i] = proposals[i].command
+		expiries += len(commands[i].Request.Ops)
 	}
 	if expire {
-		commands = append(commands, command.Command{Kind: command.Expire, Number: expirePerBatch})
+		commands = append(commands, command.Command{Kind: command.Expire, Number: uint64(expiries)})
 	}
 	began := time.Now()
 	results, err := t.commit(commands)
