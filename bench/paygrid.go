@@ -3,10 +3,12 @@ package main
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -130,7 +132,13 @@ func (p *paygridCluster) fill(ctx context.Context, from, to int64) error {
 			payment := load.NewPayment(number)
 			values[payment.Key] = payment.Value
 		}
-		return p.pending.PutMany(ctx, values, grid.TTL(ttl))
+		for {
+			err := p.pending.PutMany(ctx, values, grid.TTL(ttl))
+			if !errors.Is(err, grid.ErrUnknown) || ctx.Err() != nil {
+				return err
+			}
+			fmt.Fprintf(os.Stderr, "repeating the puts from %d on: %v\n", from, err)
+		}
 	})
 }
 
