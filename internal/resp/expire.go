@@ -38,7 +38,8 @@ func setTTL(op *command.Op, timing, text string) (amount int64, err error) {
 }
 
 // withExpiries adds a look at each entry that gets a past deadline. That expires it in the same
-// step, so KEYS and DBSIZE no longer see it once the client has its reply.
+// step, so KEYS and DBSIZE no longer see it once the client has its reply. The ops must be
+// independent: a transaction looks for overdue entries only before its first op.
 func (s *session) withExpiries(ops ...command.Op) []command.Op {
 	for i := range len(ops) {
 		if op := &ops[i]; op.TTLMode == command.TTLAt && op.TTL <= s.Now().UnixNano() {

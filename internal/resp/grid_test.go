@@ -170,3 +170,11 @@ security:
 		"AUTH reader-0123456789 -> +OK", "DEL mine:k -> -NOPERM", "GET mine:k -> $2", "DBSIZE -> :1",
 	)
 }
+
+func TestAKeyThatGetsAPastDeadlineIsGoneByTheReply(t *testing.T) {
+	t.Parallel()
+	client := dial(t, startGrid(t, "").Node(0).Addr("resp"))
+	for range 50 {
+		client.expect("SET k v -> +OK", "PEXPIRE k -1 -> :1", "DBSIZE -> :0", "SET k v -> +OK", "PEXPIRE k -1 LT -> :1", "DBSIZE -> :0")
+	}
+}

@@ -177,7 +177,11 @@ func (s *session) update(key string, decide func(*api.Entry) (command.Op, bool))
 		if op.If = command.IfAbsent; entry != nil {
 			op.If, op.Version = command.IfVersion, entry.Version
 		}
-		if _, err = api.All(s.ctx, s.backend, s.withExpiries(op), ""); !errors.Is(err, api.ErrCondition) {
+		results, err := s.backend.Write(s.ctx, command.Request{Independent: true, Ops: s.withExpiries(op)})
+		if err == nil {
+			err = api.OpError(&op, &results[0])
+		}
+		if !errors.Is(err, api.ErrCondition) {
 			return err == nil, err
 		}
 	}
