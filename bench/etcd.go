@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	etcd "go.etcd.io/etcd/client/v3"
@@ -43,7 +43,11 @@ func startEtcd(sharedLease bool) func(context.Context, settings, *site.Site) (*s
 			}
 			stores = append(stores, store)
 		}
-		return &subject{copies: 3, warmUp: time.Second, run: runOn(stores, nil), schedule: stores[0].(*etcdStore).schedule}, nil
+		notice := 35 * time.Second
+		if sharedLease {
+			notice = 15 * time.Second
+		}
+		return &subject{copies: 3, warmUp: time.Second, notice: notice, run: runOn(stores...), schedule: stores[0].(*etcdStore).schedule}, nil
 	}
 }
 
@@ -53,15 +57,19 @@ func spawnEtcd(s settings, at *site.Site) (clients []string, err error) {
 		return nil, err
 	}
 	peers, clients := addresses[:3], addresses[3:]
-	var members []string
+	var members, routes []string
 	for i, peer := range peers {
-		members = append(members, fmt.Sprintf("e%d=http://%s", i, peer))
+		route, err := at.Route(peer)
+		if err != nil {
+			return nil, err
+		}
+		members, routes = append(members, fmt.Sprintf("e%d=http://%s", i, route)), append(routes, "http://"+route)
 	}
 	for i := range peers {
 		name, peer, client := fmt.Sprint("e", i), "http://"+peers[i], "http://"+clients[i]
 		command := exec.Command(filepath.Join(s.binaries, "etcd"), "--name", name, "--log-level", "error", "--initial-cluster", strings.Join(members, ","),
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--listen-client-urls", client, "--advertise-client-urls", client)
-		if err := at.Spawn(name, command, os.Kill); err != nil {
+			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", routes[i], "--listen-client-urls", client, "--advertise-client-urls", client)
+		if err := at.Spawn(name, command, syscall.SIGKILL); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,8 @@ import (
 // timeout is how long after the last deadline an expiry still counts as heard.
 const timeout = 20 * time.Second
 
+const floodedPuts = "Puts from that deadline on, p99 against usual"
+
 // A vigil notes when each scheduled entry was heard to expire.
 type vigil struct {
 	deadlines []time.Time
@@ -72,7 +74,7 @@ func (t *trial) measureLateness(ctx context.Context) error {
 		return err
 	}
 	lateness, heard := v.wait(ctx)
-	if t.system.name == paygrid.name && lateness.Latency(0) < 0 {
+	if t.ours && lateness.Latency(0) < 0 {
 		return fmt.Errorf("an entry expired %v early", -lateness.Latency(0))
 	}
 	t.record("Expiry lateness beside 1,000,000 others, p99", "ms", lower, milliseconds(lateness.Latency(0.99)))
@@ -88,11 +90,7 @@ func measureFlood(ctx context.Context, t *trial) error {
 	if err != nil {
 		return err
 	}
-	notice := 8 * time.Second
-	if t.system.name != paygrid.name {
-		notice = 35 * time.Second // for etcd to store them
-	}
-	deadline := time.Now().Add(notice)
+	deadline := time.Now().Add(t.notice)
 	v, err := t.keepVigil(ctx, slices.Repeat([]time.Time{deadline}, 100_000))
 	if err != nil {
 		return err
@@ -105,7 +103,8 @@ func measureFlood(ctx context.Context, t *trial) error {
 	}
 	lateness, heard := v.wait(ctx)
 	t.record("100,000 entries with one deadline", "heard per second", higher, float64(heard)/lateness.Latency(1).Seconds())
+	t.record("Puts before that deadline, p99", "ms", lower, milliseconds(usual.Latency(0.99)))
 	t.record("Puts from that deadline on, p99", "ms", lower, milliseconds(during.Latency(0.99)))
-	t.record("Puts from that deadline on, p99 against usual", "times", lower, float64(during.Latency(0.99))/float64(usual.Latency(0.99)))
+	t.record(floodedPuts, "times", lower, float64(during.Latency(0.99))/float64(usual.Latency(0.99)))
 	return nil
 }

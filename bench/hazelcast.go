@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/paygrid/paygrid/bench/internal/site"
@@ -64,7 +65,7 @@ func startHazelcast(ctx context.Context, s settings, at *site.Site) (*subject, e
 		return nil, err
 	}
 	for i, address := range addresses {
-		if err := at.Spawn(fmt.Sprint("member", i), java("Member", append([]string{address}, addresses...)...), os.Kill); err != nil {
+		if err := at.Spawn(fmt.Sprint("member", i), java("Member", append([]string{address}, addresses...)...), syscall.SIGKILL); err != nil {
 			return nil, err
 		}
 	}

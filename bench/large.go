@@ -2,36 +2,45 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/paygrid/paygrid/bench/internal/site"
 	"github.com/paygrid/paygrid/internal/dev/loadgen"
 )
 
-const million = 1_000_000
+const (
+	million        = 1_000_000
+	restartTimeout = 10 * time.Minute
+)
 
-// grow stores more payments, and records the resident memory for each copy of an entry.
-func (t *trial) grow(ctx context.Context, from, to int64, idle site.Usage) error {
-	if err := t.fill(ctx, from, to); err != nil {
-		return err
-	}
+// The figures that the summary refers to.
+const (
+	memory       = "Resident memory per copy of an entry"
+	timeouts     = "Calls that timed out in the load"
+	overwrites   = "Overwrite"
+	worstSample  = "Overwrite, p99 of the worst of 20 samples"
+	restart      = "Restart of all nodes until they serve"
+	atMillion    = ", at a million entries"
+	atTenMillion = ", at ten million entries"
+)
+
+func (t *trial) recordMemory(at string, stored int64, idle site.Usage) {
 	if full, err := t.site.Usage(); err == nil {
-		copies := float64(to) * float64(t.copies)
-		t.record("Resident memory per copy of an entry", "bytes", lower, float64(full.Resident-idle.Resident)/copies)
-		t.record("The same without mapped files", "bytes", lower, float64(full.Anonymous-idle.Anonymous)/copies)
+		copies := float64(stored) * float64(t.copies)
+		t.record(memory+at, "bytes", lower, float64(full.Resident-idle.Resident)/copies)
+		t.record("The same without mapped files"+at, "bytes", lower, float64(full.Anonymous-idle.Anonymous)/copies)
 	}
-	return nil
 }
 
 // measureMillion takes the figures that need 1,000,000 entries beside them.
 func measureMillion(ctx context.Context, t *trial) error {
 	idle, _ := t.site.Usage()
-	if err := t.grow(ctx, 0, million, idle); err != nil {
+	if err := t.fill(ctx, 0, million); err != nil {
 		return err
 	}
+	t.recordMemory("", million, idle)
 	if err := t.measureLateness(ctx); err != nil || t.index == nil {
 		return err
 	}
@@ -45,41 +54,72 @@ func measureMillion(ctx context.Context, t *trial) error {
 	return err
 }
 
-// measureGrowth compares one system with itself at two sizes. It needs about 16 GiB.
+// measureGrowth takes the same figures at two sizes, and of a peer only its restart. It needs about 16 GiB.
 func measureGrowth(ctx context.Context, t *trial) error {
 	idle, _ := t.site.Usage()
 	var stored int64
-	for _, size := range []int64{million, 10 * million} {
-		t.system = t.system.named("%s entries", humanize.Comma(size))
-		if err := t.grow(ctx, stored, size, idle); err != nil {
-			return err
-		}
-		stored = size
-		if err := t.measureOverwrites(ctx); err != nil {
-			return err
-		}
+	for _, size := range []struct {
+		at      string
+		entries int64
+	}{{atMillion, million}, {atTenMillion, 10 * million}} {
 		start := time.Now()
-		if err := t.restart(ctx); err != nil {
+		if err := t.fill(ctx, stored, size.entries); err != nil {
 			return err
 		}
-		t.record("Restart of all nodes, per million entries", "s", lower, time.Since(start).Seconds()*million/float64(size))
+		t.record("Bulk load"+size.at, "per second", higher, float64(size.entries-stored)/time.Since(start).Seconds())
+		if stored = size.entries; t.ours {
+			t.record(timeouts+size.at, "calls", lower, float64(t.timeouts()))
+			t.recordMemory(size.at, stored, idle)
+			if err := t.measureOverwrites(ctx, size.at, stored); err != nil {
+				return err
+			}
+		}
+		if err := t.measureRestart(ctx, size.at, stored); err != nil {
+			return fmt.Errorf("restart%s: %w", size.at, err)
+		}
 	}
 	return nil
 }
 
+// measureRestart times from the kill. Afterwards it counts the entries, and reads values from all over.
+func (t *trial) measureRestart(ctx context.Context, at string, stored int64) error {
+	ctx, cancel := context.WithTimeout(ctx, restartTimeout)
+	defer cancel()
+	start := time.Now()
+	if err := t.restart(ctx); err != nil {
+		return err
+	}
+	serving := time.Since(start)
+	if err := t.fill(ctx, 0, 1); err != nil {
+		return err
+	}
+	writing := time.Since(start)
+	if found, err := t.size(ctx); err != nil {
+		return err
+	} else if found != stored {
+		return fmt.Errorf("%d of %d entries are there", found, stored)
+	}
+	if _, err := t.run(ctx, get, loadgen.Options{Clients: t.clients, Duration: t.duration}, stored); err != nil {
+		return err
+	}
+	t.record(restart+at, "s", lower, serving.Seconds())
+	t.record("The same until a write is on two disks"+at, "s", lower, writing.Seconds())
+	return nil
+}
+
 // measureOverwrites takes many short samples, so that some meet a snapshot or a garbage collection.
-func (t *trial) measureOverwrites(ctx context.Context) error {
+func (t *trial) measureOverwrites(ctx context.Context, at string, stored int64) error {
 	var rates, tails []float64
 	var next int64
 	for range 20 {
-		result, err := t.run(ctx, put, loadgen.Options{Clients: t.clients, Duration: t.duration / 2, First: next}, 0)
+		result, err := t.run(ctx, overwrite, loadgen.Options{Clients: t.clients, Duration: t.duration / 2, First: next}, stored)
 		if err != nil {
 			return err
 		}
 		next += int64(result.Operations())
 		rates, tails = append(rates, result.PerSecond()), append(tails, milliseconds(result.Latency(0.99)))
 	}
-	t.record("Overwrite", "per second", higher, median(rates))
-	t.record("Overwrite, p99 of the worst of 20 samples", "times the median sample's", lower, slices.Max(tails)/median(tails))
+	t.record(overwrites+at, "per second", higher, median(rates))
+	t.record(worstSample+at, "times the median sample's", lower, slices.Max(tails)/median(tails))
 	return nil
 }

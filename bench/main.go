@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -29,17 +30,19 @@ type settings struct {
 // A scenario is the measurements that share one start of a system. Its first system is the one that
 // the others are compared with.
 type scenario struct {
-	name    string
-	systems []system
-	measure func(ctx context.Context, t *trial) error
+	name      string
+	systems   []system
+	measure   func(ctx context.Context, t *trial) error
+	roundTrip time.Duration // between the servers
 }
 
 var scenarios = []scenario{
-	{"rates", []system{paygrid, paygridOneShard, etcdShared, durableValkey, postgres, hazelcast}, measureRates},
-	{"million", []system{paygrid, plainValkey, hazelcast}, measureMillion},
-	{"flood", []system{paygrid, etcdLeaseEach, etcdShared.named("etcd, one lease for all")}, measureFlood},
-	{"nodes", []system{paygrid.named("3 nodes"), {"5 nodes", consensus, startPaygrid(5, "")}, {"7 nodes", consensus, startPaygrid(7, "")}}, measureCosts},
-	{"growth", []system{paygrid}, measureGrowth},
+	{name: "rates", measure: measureRates, systems: []system{paygrid, paygridSixShards, etcdShared, durableValkey, postgres, hazelcast}},
+	{name: "zones", measure: measureZones, systems: []system{paygrid, etcdShared, durableValkey}, roundTrip: 2 * time.Millisecond},
+	{name: "million", measure: measureMillion, systems: []system{paygrid, plainValkey, hazelcast.once()}},
+	{name: "flood", measure: measureFlood, systems: []system{paygrid, etcdLeaseEach.once(), etcdShared.named("etcd, one lease for all")}},
+	{name: "nodes", measure: measureCosts, systems: []system{sixShardsOn(3), sixShardsOn(5), sixShardsOn(7)}},
+	{name: "growth", measure: measureGrowth, systems: []system{paygrid.once(), rewritingValkey.once()}},
 }
 
 func main() {
@@ -48,44 +51,55 @@ func main() {
 	flag.IntVar(&s.clients, "clients", 64, "concurrent clients")
 	flag.DurationVar(&s.duration, "duration", 3*time.Second, "the length of one measurement")
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each system is started and measured")
-	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|million|flood"), "a regular expression that selects among rates, million, flood, nodes and growth")
+	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|growth"), "a regular expression that selects among rates, zones, million, flood, nodes and growth, which needs 16 GiB")
 	flag.TextVar(&s.systems, "systems", regexp.MustCompile(""), "a regular expression that selects systems")
-	flag.TextVar(&s.figures, "figures", regexp.MustCompile(""), "a regular expression that selects among the figures of rates")
+	flag.TextVar(&s.figures, "figures", regexp.MustCompile(""), "a regular expression that selects among the figures of rates and zones")
 	flag.Parse()
+	debug.SetGCPercent(1000) // the load shares its cores with the servers, and its heap is small
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var results report
 	err := compare(ctx, s, &results)
 	stop()
-	results.print(os.Stdout)
+	for _, t := range results.tables {
+		t.print(os.Stdout)
+	}
+	results.summarize(os.Stdout)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func compare(ctx context.Context, s settings, results *report) (err error) {
-	if s.binaries, err = filepath.Abs(s.binaries); err != nil {
-		return err
+// compare goes on after a trial that fails, so that a long run still gives the other figures.
+func compare(ctx context.Context, s settings, results *report) (failures error) {
+	if s.binaries, failures = filepath.Abs(s.binaries); failures != nil {
+		return failures
 	}
-	skipped := map[string]bool{}
+	skipped, start := map[string]bool{}, time.Now()
 	for round := range s.rounds {
 		for _, scenario := range scenarios {
 			for _, sys := range scenario.systems {
-				if !s.scenarios.MatchString(scenario.name) || !s.systems.MatchString(sys.name) || skipped[sys.name] {
+				if !s.scenarios.MatchString(scenario.name) || !s.systems.MatchString(sys.name) || skipped[sys.name] || sys.slow && round > 0 {
 					continue
 				}
-				fmt.Fprintf(os.Stderr, "round %d of %d, %s: %s\n", round+1, s.rounds, scenario.name, sys.name)
-				err := try(ctx, s, scenario, sys, results)
-				if skipped[sys.name] = errors.Is(err, site.ErrNotInstalled); skipped[sys.name] {
+				title := fmt.Sprintf("round %d of %d, %s: %s", round+1, s.rounds, scenario.name, sys.name)
+				fmt.Fprintf(os.Stderr, "%s (at %v)\n", title, time.Since(start).Round(time.Second))
+				t := &trial{settings: s, system: sys, round: round, warm: map[work]bool{}, results: results}
+				switch err := t.try(ctx, scenario); {
+				case ctx.Err() != nil:
+					return errors.Join(failures, ctx.Err())
+				case errors.Is(err, site.ErrNotInstalled):
+					skipped[sys.name] = true
 					fmt.Printf("Skipped %s: %v.\n\n", sys.name, err)
-				} else if err != nil {
-					return fmt.Errorf("%s: %w", sys.name, err)
+				case err != nil:
+					fmt.Fprintln(os.Stderr, "  failed:", err)
+					failures = errors.Join(failures, fmt.Errorf("%s: %w", title, err))
 				}
 			}
 		}
 	}
-	return nil
+	return failures
 }
 
 // A trial is one scenario on one start of one system.
@@ -93,25 +107,27 @@ type trial struct {
 	settings
 	*subject
 	system  system
+	round   int
+	warm    map[work]bool
 	site    *site.Site
 	results *report
 }
 
-func try(ctx context.Context, s settings, scenario scenario, sys system, results *report) error {
-	at, err := site.New()
-	if err != nil {
+func (t *trial) try(ctx context.Context, scenario scenario) (err error) {
+	if t.site, err = site.New(); err != nil {
 		return err
 	}
-	defer at.Close()
+	defer t.site.Close()
+	t.site.Separate(scenario.roundTrip)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	running, err := sys.start(ctx, s, at)
-	if err != nil {
+	if t.subject, err = t.system.start(ctx, t.settings, t.site); err != nil {
 		return err
 	}
-	return scenario.measure(ctx, &trial{s, running, sys, at, results})
+	return scenario.measure(ctx, t)
 }
 
 func (t *trial) record(name, unit string, better direction, sample float64) {
-	t.results.add(figure{name, unit, better}, t.system, sample)
+	fmt.Fprintf(os.Stderr, "  %s: %s %s\n", name, rounded(sample), unit)
+	t.results.add(figure{name, unit, better}, t.system, t.round, sample)
 }

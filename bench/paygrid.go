@@ -5,12 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,18 +26,19 @@ var plugins = fmt.Sprintf(`plugins:
     acquirers: [{name: main, protocol: simulated}]
 `, loadgen.MerchantLimit, loadgen.AcquirerLimit, loadgen.SystemLimit)
 
-// A paygridCluster is nodes with default settings, and a client of all of them.
+// A paygridCluster is nodes with default settings but for their shards, and a client of all of them.
 type paygridCluster struct {
 	*localcluster.Cluster
-	site    *site.Site
-	pending *grid.Map[string, string]
-	web     *http.Client
-	heard   atomic.Pointer[func(key string)]
+	site     *site.Site
+	store    loadgen.Store
+	pending  *grid.Map[string, string]
+	heard    atomic.Pointer[func(key string)]
+	timeouts atomic.Int64
 }
 
-func startPaygrid(nodes int, yaml string) func(context.Context, settings, *site.Site) (*subject, error) {
+func startPaygrid(nodes, shards int) func(context.Context, settings, *site.Site) (*subject, error) {
 	return func(ctx context.Context, s settings, at *site.Site) (*subject, error) {
-		p := &paygridCluster{site: at, web: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: s.clients}}}
+		p := &paygridCluster{site: at}
 		relays, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
 			return nil, err
@@ -48,7 +47,11 @@ func startPaygrid(nodes int, yaml string) func(context.Context, settings, *site.
 		go p.hear(relays)
 		p.Cluster, err = localcluster.Start(ctx, localcluster.Options{
 			Binary: filepath.Join(s.binaries, "node"), Dir: at.Dir, Nodes: nodes,
-			Config: yaml + loadgen.Definitions + fmt.Sprintf(plugins, relays.Addr()),
+			Config: fmt.Sprintf("cluster: {shards: %d}\n", shards) + loadgen.Definitions + fmt.Sprintf(plugins, relays.Addr()),
+			Prepare: func(n *localcluster.Node) (err error) {
+				n.AdvertiseAddr, err = at.Route(n.ClusterAddr)
+				return err
+			},
 		})
 		if err != nil {
 			return nil, err
@@ -64,10 +67,10 @@ func startPaygrid(nodes int, yaml string) func(context.Context, settings, *site.
 			return nil, err
 		}
 		at.OnClose(c.Close)
-		p.pending = grid.NewMap[string, string](c.Grid(), loadgen.PendingMap)
+		p.store, p.pending = loadgen.GridStore(c.Grid()), grid.NewMap[string, string](c.Grid(), loadgen.PendingMap)
 		return &subject{
-			copies: 3, warmUp: time.Second,
-			run: runOn([]loadgen.Store{loadgen.GridStore(c.Grid())}, p.operation), fill: p.fill, index: p.index, schedule: p.schedule, restart: p.restart,
+			ours: true, copies: 3, warmUp: time.Second, notice: 8 * time.Second,
+			run: p.run, fill: p.fill, timeouts: p.timeouts.Load, index: p.index, schedule: p.schedule, restart: p.restart, size: p.size,
 		}, nil
 	}
 }
@@ -85,10 +88,23 @@ func (p *paygridCluster) restart(ctx context.Context) error {
 	return p.Restart(ctx)
 }
 
-func (p *paygridCluster) operation(w work, stored int64) loadgen.Operation {
-	if w == card {
-		return p.pay
+func (p *paygridCluster) size(ctx context.Context) (int64, error) {
+	n, err := p.pending.Count(ctx)
+	return int64(n), err
+}
+
+func (p *paygridCluster) run(ctx context.Context, w work, options loadgen.Options, stored int64) (loadgen.Result, error) {
+	switch w {
+	case card:
+		return p.pay(ctx, options)
+	case count:
+		return loadgen.Run(ctx, options, p.count(stored))
+	default:
+		return runOn(p.store)(ctx, w, options, stored)
 	}
+}
+
+func (p *paygridCluster) count(stored int64) loadgen.Operation {
 	return func(ctx context.Context, _ int, number int64) error {
 		n, err := p.pending.Count(ctx, grid.Where("merchant = ?", loadgen.NewPayment(number).Merchant))
 		if err == nil && int64(n) != stored/loadgen.Merchants {
@@ -98,32 +114,8 @@ func (p *paygridCluster) operation(w work, stored int64) loadgen.Operation {
 	}
 }
 
-func (p *paygridCluster) pay(ctx context.Context, client int, number int64) error {
-	payment, url := loadgen.NewPayment(number), p.Nodes[client%len(p.Nodes)].URL+"/v1/card/payments"
-	body := fmt.Sprintf(`{"id":%q,"system":%q,"merchant":%q,"amount":1200,"currency":"JPY","card":{"number":"4111111111111111","expiry":"3912"}}`,
-		payment.Key, payment.System, payment.Merchant)
-	if err := p.send(ctx, http.MethodPost, url, body); err != nil {
-		return err
-	}
-	return p.send(ctx, http.MethodPost, url+"/"+payment.Key+"/confirm", "")
-}
-
-func (p *paygridCluster) send(ctx context.Context, method, url, body string) error {
-	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
-	if err != nil {
-		return err
-	}
-	response, err := p.web.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	if response.StatusCode >= 300 {
-		return fmt.Errorf("%s: %s: %s", url, response.Status, answer)
-	}
-	return err
-}
+// mostTimeouts is how many calls a load may repeat before it fails.
+const mostTimeouts = 20
 
 func (p *paygridCluster) fill(ctx context.Context, from, to int64) error {
 	return inPieces(ctx, from, to, 1000, 6, func(ctx context.Context, from, to int64) error {
@@ -134,8 +126,11 @@ func (p *paygridCluster) fill(ctx context.Context, from, to int64) error {
 		}
 		for {
 			err := p.pending.PutMany(ctx, values, grid.TTL(ttl))
-			if !errors.Is(err, grid.ErrUnknown) || ctx.Err() != nil {
+			if !errors.Is(err, grid.ErrUnknown) && !errors.Is(err, grid.ErrUnavailable) || ctx.Err() != nil {
 				return err
+			}
+			if p.timeouts.Add(1) > mostTimeouts {
+				return fmt.Errorf("over %d calls timed out in the load: %w", mostTimeouts, err)
 			}
 			fmt.Fprintf(os.Stderr, "repeating the puts from %d on: %v\n", from, err)
 		}
@@ -144,14 +139,19 @@ func (p *paygridCluster) fill(ctx context.Context, from, to int64) error {
 
 func (p *paygridCluster) index(ctx context.Context) error {
 	definitions := loadgen.Definitions + "  " + loadgen.PendingMap + ": {indexes: [merchant]}\n"
-	if err := p.send(ctx, http.MethodPut, p.Nodes[0].URL+"/v1/config", definitions); err != nil {
+	conn, err := p.dial(0)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if err := conn.send(http.MethodPut, "/v1/config", definitions); err != nil {
 		return err
 	}
 	// Until the index is whole a count scans, which takes far longer than this.
 	return site.Await(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
 		defer cancel()
-		return p.operation(count, million)(ctx, 0, 0)
+		return p.count(million)(ctx, 0, 0)
 	})
 }
 

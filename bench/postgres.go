@@ -43,7 +43,7 @@ func startPostgres(ctx context.Context, s settings, at *site.Site) (*subject, er
 	if err == nil {
 		_, err = pool.Exec(ctx, schema)
 	}
-	return &subject{copies: 1, warmUp: time.Second, run: runOn([]loadgen.Store{postgresStore{pool}}, nil)}, err
+	return &subject{copies: 1, warmUp: time.Second, run: runOn(postgresStore{pool})}, err
 }
 
 type postgresStore struct{ *pgxpool.Pool }

@@ -12,7 +12,20 @@ const (
 	ttl = time.Hour
 	// fixedRate is one that every system can keep up with.
 	fixedRate = 1000
-	mebibyte  = 1 << 20
+	// crowd is enough clients that their round trips do not bound the rate between zones.
+	crowd    = 512
+	mebibyte = 1 << 20
+)
+
+// The figures that the summary refers to.
+const (
+	puts        = "Put with a TTL"
+	onePut      = "One client's put, median"
+	steadyPuts  = "Put at 1,000 a second, p99"
+	gets        = "Get"
+	cycles      = "Payment cycle"
+	cards       = "Whole card payment over HTTP"
+	acrossZones = ", across zones"
 )
 
 // A cost is a run with what it took of the servers, for each operation.
@@ -23,7 +36,12 @@ type cost struct {
 
 // apply runs a work for the usual time, after a warm-up. Payment numbers start at *next, and move it on.
 func (t *trial) apply(ctx context.Context, w work, options loadgen.Options, stored int64, next *int64) (c cost, err error) {
-	for _, options.Duration = range []time.Duration{t.warmUp, t.duration} {
+	warmUp := t.warmUp
+	if t.warm[w] {
+		warmUp = 200 * time.Millisecond
+	}
+	t.warm[w] = true
+	for _, options.Duration = range []time.Duration{warmUp, t.duration} {
 		before, _ := t.site.Usage()
 		options.First = *next
 		if c.Result, err = t.run(ctx, w, options, stored); err != nil {
@@ -49,43 +67,60 @@ func measureRates(ctx context.Context, t *trial) error {
 	if idle, err := t.site.Usage(); err == nil && t.figures.MatchString("Idle") {
 		t.record("Idle memory per server", "MiB", lower, float64(idle.Resident)/mebibyte/float64(len(t.site.PIDs)))
 	}
+	all := loadgen.Options{Clients: t.clients}
+	return t.measure(ctx, "", []load{
+		{puts, put, all},
+		{onePut, put, loadgen.Options{Clients: 1}},
+		{steadyPuts, put, loadgen.Options{Clients: t.clients, Rate: fixedRate}},
+		{gets, get, all},
+		{cycles, cycle, all},
+		{cards, card, all},
+	})
+}
+
+// measureZones has the servers a round trip apart, and the clients near all of them.
+func measureZones(ctx context.Context, t *trial) error {
+	all := loadgen.Options{Clients: t.clients}
+	err := t.measure(ctx, acrossZones, []load{
+		{puts, put, all},
+		{fmt.Sprintf("Put by %d clients", crowd), put, loadgen.Options{Clients: crowd}},
+		{onePut, put, loadgen.Options{Clients: 1}},
+		{gets, get, all},
+		{cycles, cycle, all},
+	})
+	if err == nil {
+		t.record("Round trip that the relays added, mean", "ms", lower, milliseconds(t.site.RoundTrip()))
+	}
+	return err
+}
+
+// A load is what gives a figure.
+type load struct {
+	name    string
+	work    work
+	options loadgen.Options
+}
+
+func (t *trial) measure(ctx context.Context, where string, loads []load) error {
 	stored, err := t.seed(ctx)
 	if err != nil {
 		return err
 	}
-	next, all := stored, loadgen.Options{Clients: t.clients}
-	for _, m := range []struct {
-		name    string
-		work    work
-		options loadgen.Options
-	}{
-		{"Put with a TTL", put, all},
-		{"One client's put", put, loadgen.Options{Clients: 1}},
-		{fmt.Sprintf("Put at %d a second", fixedRate), put, loadgen.Options{Clients: t.clients, Rate: fixedRate}},
-		{"Get", get, all},
-		{"Payment cycle", cycle, all},
-		{"Payment cycle", card, all},
-	} {
-		if !t.figures.MatchString(m.name) || m.work == card && t.system.name != paygrid.name {
+	next := stored
+	for _, l := range loads {
+		if !t.figures.MatchString(l.name) || l.work == card && !t.ours {
 			continue
 		}
-		trial := *t
-		if m.work == card {
-			trial.system = t.system.named("paygrid, whole card payments over HTTP")
-		} else if m.options != all {
-			trial.subject = new(*t.subject)
-			trial.warmUp = 200 * time.Millisecond // puts are warm by now
-		}
-		switch c, err := trial.apply(ctx, m.work, m.options, stored, &next); {
+		switch c, err := t.apply(ctx, l.work, l.options, stored, &next); {
 		case err != nil:
 			return err
-		case m.options.Clients == 1:
-			trial.record(m.name+", median", "ms", lower, milliseconds(c.Latency(0.5)))
-		case m.options.Rate > 0:
-			trial.record(m.name+", p99", "ms", lower, milliseconds(c.Latency(0.99)))
+		case l.options.Clients == 1:
+			t.record(l.name+where, "ms", lower, milliseconds(c.Latency(0.5)))
+		case l.options.Rate > 0:
+			t.record(l.name+where, "ms", lower, milliseconds(c.Latency(0.99)))
 		default:
-			trial.record(m.name, "per second", higher, c.PerSecond())
-			trial.record(m.name+", servers' CPU", "µs each", lower, c.cpu)
+			t.record(l.name+where, "per second", higher, c.PerSecond())
+			t.record(l.name+where+", servers' CPU", "µs each", lower, c.cpu)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,76 +17,120 @@ const (
 	lower  direction = false
 )
 
+func (d direction) best(a, b float64) float64 {
+	if d == higher {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
+// lead is above 1 if ours is the better.
+func (d direction) lead(ours, theirs float64) float64 {
+	if d == higher {
+		return ours / theirs
+	}
+	return theirs / ours
+}
+
 // A figure is one thing that is measured.
 type figure struct {
 	name, unit string
 	better     direction
 }
 
-// A report holds one sample per figure, system and round.
-type report struct {
-	figures []figure
-	rows    map[figure][]*row
+// A report has a table for each figure, with a row for each system.
+type report struct{ tables []table }
+
+type table struct {
+	figure
+	rows []row
 }
 
 type row struct {
 	system  system
-	samples []float64
+	samples samples
 }
 
-func (r *report) add(f figure, sys system, sample float64) {
-	if r.rows == nil {
-		r.rows = map[figure][]*row{}
-	}
-	if r.rows[f] == nil {
-		r.figures = append(r.figures, f)
-	}
-	i := slices.IndexFunc(r.rows[f], func(each *row) bool { return each.system.name == sys.name })
+// samples are by round.
+type samples map[int]float64
+
+func (r *report) add(f figure, sys system, round int, sample float64) {
+	i := slices.IndexFunc(r.tables, func(t table) bool { return t.figure == f })
 	if i < 0 {
-		i, r.rows[f] = len(r.rows[f]), append(r.rows[f], &row{system: sys})
+		i, r.tables = len(r.tables), append(r.tables, table{figure: f})
 	}
-	r.rows[f][i].samples = append(r.rows[f][i].samples, sample)
+	t := &r.tables[i]
+	if t.of(sys) == nil {
+		t.rows = append(t.rows, row{sys, samples{}})
+	}
+	t.of(sys)[round] = sample
+}
+
+func (r *report) table(name string) table {
+	if i := slices.IndexFunc(r.tables, func(t table) bool { return t.name == name }); i >= 0 {
+		return r.tables[i]
+	}
+	return table{}
+}
+
+func (t table) of(sys system) samples {
+	if i := slices.IndexFunc(t.rows, func(each row) bool { return each.system.name == sys.name }); i >= 0 {
+		return t.rows[i].samples
+	}
+	return nil
 }
 
 // print writes Markdown. A ratio compares samples of the same round, and above 1 the first row is ahead.
-func (r *report) print(to io.Writer) {
-	for _, f := range r.figures {
-		rows := r.rows[f]
-		longest := 0.0
-		for _, each := range rows {
-			longest = max(longest, median(each.samples))
-		}
-		fmt.Fprintf(to, "| %s | %s | | %s is ahead by | Survives |\n|---|--:|---|--:|---|\n", f.name, f.unit, rows[0].system.name)
-		for i, each := range rows {
-			ahead := ""
-			if i > 0 {
-				ratios := ratios(rows[0].samples, each.samples, f.better)
-				ahead = fmt.Sprintf("%.2f (%.2f-%.2f)", median(ratios), slices.Min(ratios), slices.Max(ratios))
-			}
-			middle := median(each.samples)
-			digits := 2
-			if middle >= 100 {
-				digits = 0
-			}
-			fmt.Fprintf(to, "| %s | %s | %s | %s | %s |\n", each.system.name, humanize.CommafWithDigits(middle, digits),
-				strings.Repeat("█", 1+int(19*middle/longest)), ahead, each.system.survives)
-		}
-		fmt.Fprintln(to)
+func (t table) print(to io.Writer) {
+	longest := 0.0
+	for _, each := range t.rows {
+		longest = max(longest, median(each.samples.sorted()))
 	}
+	fmt.Fprintf(to, "| %s | %s | | %s is ahead by | Survives |\n|---|--:|---|--:|---|\n", t.name, t.unit, t.rows[0].system.name)
+	for i, each := range t.rows {
+		ahead, bar, middle := "", "", median(each.samples.sorted())
+		if leads := combine(t.rows[0].samples, each.samples, t.better.lead); i > 0 && len(leads) > 0 {
+			ahead = spread(leads)
+		}
+		if middle > 0 {
+			bar = strings.Repeat("█", 1+int(19*middle/longest))
+		}
+		fmt.Fprintf(to, "| %s | %s | %s | %s | %s |\n", each.system.name, rounded(middle), bar, ahead, each.system.survives)
+	}
+	fmt.Fprintln(to)
 }
 
-func ratios(ours, theirs []float64, better direction) []float64 {
-	if better == lower {
-		ours, theirs = theirs, ours
+func rounded(value float64) string {
+	if value >= 100 {
+		return humanize.CommafWithDigits(value, 0)
 	}
-	ratios := make([]float64, min(len(ours), len(theirs)))
-	for i := range ratios {
-		ratios[i] = ours[i] / theirs[i]
-	}
-	return ratios
+	return humanize.CommafWithDigits(value, 2)
 }
 
-func median(samples []float64) float64 {
-	sorted := slices.Sorted(slices.Values(samples))
+// combine applies f to the samples of each round that has both.
+func combine(a, b samples, f func(a, b float64) float64) samples {
+	both := samples{}
+	for round := range a {
+		if _, found := b[round]; found {
+			both[round] = f(a[round], b[round])
+		}
+	}
+	return both
+}
+
+func divide(a, b float64) float64 { return a / b }
+
+func (s samples) sorted() []float64 { return slices.Sorted(maps.Values(s)) }
+
+func spread(s samples) string {
+	sorted := s.sorted()
+	if len(sorted) == 1 {
+		return fmt.Sprintf("%.2f", sorted[0])
+	}
+	return fmt.Sprintf("%.2f (%.2f-%.2f)", median(sorted), sorted[0], sorted[len(sorted)-1])
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

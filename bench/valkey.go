@@ -7,11 +7,15 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/paygrid/paygrid/bench/internal/site"
 	"github.com/paygrid/paygrid/internal/dev/loadgen"
@@ -20,8 +24,9 @@ import (
 
 // startValkey runs one server that stores nothing or, if durable, a primary and two replicas that
 // sync every write.
-func startValkey(durable bool) func(context.Context, settings, *site.Site) (*subject, error) {
+func startValkey(durable bool, flags ...string) func(context.Context, settings, *site.Site) (*subject, error) {
 	return func(ctx context.Context, s settings, at *site.Site) (*subject, error) {
+		logging.Disable() // of each dial that comes before its server listens
 		addresses, err := localcluster.FreeAddresses(3)
 		if err != nil {
 			return nil, err
@@ -29,22 +34,16 @@ func startValkey(durable bool) func(context.Context, settings, *site.Site) (*sub
 		if !durable {
 			addresses = addresses[:1]
 		}
-		_, primary, _ := net.SplitHostPort(addresses[0])
-		for i, address := range addresses {
-			host, port, _ := net.SplitHostPort(address)
-			args := []string{"--bind", host, "--port", port, "--save", "", "--dbfilename", port + ".rdb", "--repl-diskless-sync-delay", "0"}
-			if durable {
-				args = append(args, "--appendonly", "yes", "--appendfsync", "always", "--appenddirname", port, "--auto-aof-rewrite-percentage", "0")
-			}
-			if i > 0 {
-				args = append(args, "--replicaof", host, primary)
-			}
-			if err := at.Spawn(port, exec.Command("valkey-server", args...), os.Kill); err != nil {
-				return nil, err
-			}
+		v := &valkey{site: at, durable: durable, flags: flags}
+		for _, address := range addresses {
+			server := redis.NewClient(&redis.Options{Addr: address, PoolSize: max(s.clients, crowd) + 1, ReadTimeout: restartTimeout})
+			at.OnClose(func() { _ = server.Close() })
+			v.servers = append(v.servers, server)
 		}
-		v := &valkey{Client: redis.NewClient(&redis.Options{Addr: addresses[0], PoolSize: s.clients + 1}), durable: durable}
-		at.OnClose(func() { _ = v.Close() })
+		v.Client = v.servers[0]
+		if err := v.spawn(); err != nil {
+			return nil, err
+		}
 		err = site.Await(ctx, func(ctx context.Context) error {
 			info, err := v.Info(ctx, "replication").Result()
 			if err == nil && strings.Count(info, "state=online") < len(addresses)-1 {
@@ -55,14 +54,64 @@ func startValkey(durable bool) func(context.Context, settings, *site.Site) (*sub
 		if durable {
 			go v.prod(ctx)
 		}
-		return &subject{copies: len(addresses), warmUp: time.Second, run: runOn([]loadgen.Store{v}, nil), fill: v.fill, schedule: v.schedule}, err
+		return &subject{
+			copies: len(addresses), warmUp: time.Second, run: runOn(v), fill: v.fill, schedule: v.schedule, restart: v.restart,
+			size: func(ctx context.Context) (int64, error) { return v.DBSize(ctx).Result() },
+		}, err
 	}
 }
 
 type valkey struct {
-	*redis.Client
-	durable     bool
-	begun, done atomic.Int64 // writes
+	*redis.Client // of the primary
+	servers       []*redis.Client
+	site          *site.Site
+	flags         []string
+	durable       bool
+	begun, done   atomic.Int64 // writes
+}
+
+func (v *valkey) spawn() error {
+	route, err := v.site.Route(v.Options().Addr)
+	if err != nil {
+		return err
+	}
+	_, primary, _ := net.SplitHostPort(route)
+	for i, server := range v.servers {
+		host, port, _ := net.SplitHostPort(server.Options().Addr)
+		if err := os.MkdirAll(filepath.Join(v.site.Dir, port), 0o700); err != nil {
+			return err
+		}
+		args := append([]string{"--bind", host, "--port", port, "--dir", port, "--save", "", "--repl-diskless-sync-delay", "0"}, v.flags...)
+		if v.durable {
+			args = append(args, "--appendonly", "yes", "--appendfsync", "always")
+		}
+		if i > 0 {
+			args = append(args, "--replicaof", host, primary)
+		}
+		if err := v.site.Spawn(port, exec.Command("valkey-server", args...), syscall.SIGKILL); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// restart returns once each server has read its own log. The replicas may then copy the primary's data
+// anew, which only a durable write has to wait for.
+func (v *valkey) restart(ctx context.Context) error {
+	v.site.Kill()
+	if err := v.spawn(); err != nil {
+		return err
+	}
+	var loading errgroup.Group
+	for _, server := range v.servers {
+		// A probe that repeated with a backoff would miss the moment.
+		probe := redis.NewClient(&redis.Options{Addr: server.Options().Addr, MaxRetries: -1, DialerRetries: 1, PoolSize: 1000})
+		defer probe.Close()
+		loading.Go(func() error {
+			return site.Await(ctx, func(ctx context.Context) error { return probe.DBSize(ctx).Err() })
+		})
+	}
+	return loading.Wait()
 }
 
 // prod has the primary ask its replicas for their offsets whenever writes have stalled for a

@@ -3,6 +3,7 @@
 package site
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
+	"syscall"
 	"time"
 )
 
@@ -19,8 +22,10 @@ var ErrNotInstalled = errors.New("not installed")
 // A Site is a temporary folder and the servers that run in it.
 type Site struct {
 	Dir   string
-	PIDs  []int // of the servers
+	PIDs  []int    // of the servers
+	ends  []func() // of the servers
 	undos []func()
+	zones zones
 }
 
 // New returns an empty site.
@@ -41,37 +46,55 @@ func (s *Site) Close() {
 }
 
 // Spawn starts a server, with its output in the site's folder. Close ends it with stop.
-func (s *Site) Spawn(name string, command *exec.Cmd, stop os.Signal) error {
+func (s *Site) Spawn(name string, command *exec.Cmd, stop syscall.Signal) error {
 	if errors.Is(command.Err, exec.ErrNotFound) {
 		return fmt.Errorf("%s is %w", command.Args[0], ErrNotInstalled)
 	}
-	log, err := os.Create(filepath.Join(s.Dir, name+".log"))
+	log, err := os.OpenFile(filepath.Join(s.Dir, name+".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	command.Dir, command.Stdout, command.Stderr = s.Dir, log, log
+	command.SysProcAttr = cmp.Or(command.SysProcAttr, &syscall.SysProcAttr{})
+	command.SysProcAttr.Setpgid = true
 	if err := command.Start(); err != nil {
 		return err
 	}
 	s.PIDs = append(s.PIDs, command.Process.Pid)
-	s.OnClose(func() {
-		_ = command.Process.Signal(stop)
+	end := sync.OnceFunc(func() {
+		_ = syscall.Kill(-command.Process.Pid, stop) // with its children, such as one that writes a snapshot
 		_ = command.Wait()
 	})
+	s.ends = append(s.ends, end)
+	s.OnClose(end)
 	return nil
 }
 
-// Await repeats a check until a server that is starting passes it.
+// Kill ends the servers that Spawn started, side by side, and leaves their files.
+func (s *Site) Kill() {
+	var ending sync.WaitGroup
+	for _, end := range s.ends {
+		ending.Go(end)
+	}
+	ending.Wait()
+	s.PIDs, s.ends = nil, nil
+}
+
+// Await repeats a check until a server that is starting passes it, for a minute unless ctx has a deadline.
 func Await(ctx context.Context, check func(context.Context) error) error {
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+	deadline, limited := ctx.Deadline()
+	if !limited {
+		deadline = time.Now().Add(time.Minute)
+	}
+	for ; ; time.Sleep(25 * time.Millisecond) {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
 		err := check(attempt)
 		cancel()
 		if err == nil || ctx.Err() != nil {
 			return err
 		} else if time.Now().After(deadline) {
-			return fmt.Errorf("not ready after a minute: %w", err)
+			return fmt.Errorf("not ready in time: %w", err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,16 +35,34 @@ type Payment struct {
 	Merchant, Acquirer, System string
 }
 
-// NewPayment returns the payment with a number.
+// NewPayment returns the payment with a number. It allocates once, as the load may share its cores
+// with the servers: the other fields are parts of the value.
 func NewPayment(number int64) Payment {
-	p := Payment{
-		Key:      fmt.Sprintf("pay-%016d", number),
-		Merchant: fmt.Sprint("M", number%Merchants), Acquirer: fmt.Sprint("A", number%Acquirers), System: fmt.Sprint("S", number%Systems),
+	var value strings.Builder
+	value.Grow(valueSize)
+	field := func(before, prefix string, n int64, width int) string {
+		var buffer [20]byte
+		digits := strconv.AppendInt(buffer[:0], n, 10)
+		value.WriteString(before)
+		start := value.Len()
+		value.WriteString(prefix)
+		value.WriteString(zeros[:max(0, width-len(digits))])
+		value.Write(digits)
+		return value.String()[start:]
 	}
-	start := `{"merchant":"` + p.Merchant + `","acquirer":"` + p.Acquirer + `","system":"` + p.System + `","id":"` + p.Key + `","note":"`
-	p.Value = start + strings.Repeat("x", valueSize-len(start)-2) + `"}`
+	p := Payment{
+		Merchant: field(`{"merchant":"`, "M", number%Merchants, 0),
+		Acquirer: field(`","acquirer":"`, "A", number%Acquirers, 0),
+		System:   field(`","system":"`, "S", number%Systems, 0),
+		Key:      field(`","id":"`, "pay-", number, len(zeros)),
+	}
+	value.WriteString(`","note":"`)
+	value.WriteString(filler[value.Len():])
+	p.Value = value.String()
 	return p
 }
+
+var zeros, filler = strings.Repeat("0", 16), strings.Repeat("x", valueSize-2) + `"}`
 
 // A Store is a system under load, as one client sees it.
 type Store interface {

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -179,31 +177,4 @@ func build(ctx context.Context, source, dir string, flags ...string) (string, er
 		return "", fmt.Errorf("build paygrid: %w\n%s", err, output)
 	}
 	return binary, nil
-}
-
-// FreeAddresses returns distinct loopback addresses that are free for both TCP and UDP. They lie
-// below the ports that the kernel hands to outgoing connections, so that none of those takes a
-// node's port while the node is down.
-func FreeAddresses(count int) ([]string, error) {
-	var addresses []string
-	for range 100 * count {
-		address := fmt.Sprint("127.0.0.1:", 12000+rand.IntN(20000))
-		if !slices.Contains(addresses, address) && isFree(address) {
-			addresses = append(addresses, address)
-		}
-		if len(addresses) == count {
-			return addresses, nil
-		}
-	}
-	return nil, errors.New("found no free loopback ports between 12000 and 32000")
-}
-
-func isFree(address string) bool {
-	stream, err := net.Listen("tcp", address)
-	if err != nil {
-		return false
-	}
-	defer stream.Close()
-	packets, err := net.ListenPacket("udp", address)
-	return err == nil && packets.Close() == nil
 }
