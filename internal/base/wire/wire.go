@@ -141,18 +141,22 @@ func (r *Reader) Rest() []byte {
 	return v
 }
 
-// List reads a count and then that many elements. It grows with what it has really read, so a
-// false count allocates little.
-func List[T any](r *Reader, element func(*Reader) T) []T {
-	n := r.Count()
-	if r.longest > 0 && n > r.longest {
-		r.Fail()
-		return nil
-	} else if n == 0 {
-		return nil
+// Elements reads a count, and yields once for each element until one fails to be read. So a false
+// count costs little.
+func (r *Reader) Elements() func(yield func() bool) {
+	return func(yield func() bool) {
+		n := r.Count()
+		if r.longest > 0 && n > r.longest {
+			r.Fail()
+		}
+		for ; n > 0 && !r.failed && yield(); n-- {
+		}
 	}
-	list := make([]T, 0, min(n, 1024))
-	for ; n > 0 && !r.failed; n-- {
+}
+
+// List reads a count and then that many elements.
+func List[T any](r *Reader, element func(*Reader) T) (list []T) {
+	for range r.Elements() {
 		list = append(list, element(r))
 	}
 	return list

@@ -3,8 +3,6 @@
 package command
 
 import (
-	"fmt"
-
 	"github.com/paygrid/paygrid/internal/base/wire"
 )
 
@@ -71,17 +69,7 @@ func (b *Batch) Encode() []byte {
 }
 
 // DecodeBatch reads a log entry. The batch shares its bytes.
-func DecodeBatch(data []byte) (Batch, error) {
-	r := wire.NewReader(data)
-	if format := r.Byte(); format != Format {
-		return Batch{}, fmt.Errorf("log entry has format %d, and this release reads format %d", format, Format)
-	}
-	batch := Batch{Now: r.Int(), Memory: below(r, memories), Commands: wire.List(r, Decode)}
-	if err := r.Close(); err != nil {
-		return Batch{}, fmt.Errorf("log entry holds a command that this release does not know: %w", err)
-	}
-	return batch, nil
-}
+func DecodeBatch(data []byte) (Batch, error) { return new(Decoder).Batch(data) }
 
 // Size estimates the encoded size.
 func (c *Command) Size() int {
@@ -114,15 +102,7 @@ func (c *Command) Encode(w *wire.Writer) {
 }
 
 // Decode reads one command, which shares the reader's bytes.
-func Decode(r *wire.Reader) Command {
-	c := Command{Kind: below(r, kinds)}
-	switch c.Kind {
-	case Write:
-		c.Request = DecodeRequest(r)
-	case Acknowledge:
-		c.Acks = wire.List(r, decodeAck)
-	default:
-		c.Number, c.Data = r.Uint(), r.Bytes()
-	}
+func Decode(r *wire.Reader) (c Command) {
+	new(Decoder).command(r, &c)
 	return c
 }

@@ -117,15 +117,9 @@ func (r *Request) Encode(w *wire.Writer) {
 }
 
 // DecodeRequest reads a request, whose values share the reader's bytes.
-func DecodeRequest(r *wire.Reader) Request {
-	return Request{
-		ID:          DecodeRequestID(r),
-		Key:         DecodeRequestID(r),
-		Age:         time.Duration(r.Int()),
-		Independent: r.Bool(),
-		Trace:       r.Text(),
-		Ops:         wire.List(r, decodeOp),
-	}
+func DecodeRequest(r *wire.Reader) (request Request) {
+	new(Decoder).request(r, &request)
+	return request
 }
 
 // Encode appends the op to w.
@@ -144,25 +138,6 @@ func (op *Op) Encode(w *wire.Writer) {
 	w.Int(op.Delta)
 	w.Byte(byte(op.Priority))
 	w.Bool(op.ReturnOld)
-}
-
-func decodeOp(r *wire.Reader) Op {
-	return Op{
-		Kind:      below(r, opKinds),
-		Target:    r.Text(),
-		Key:       r.Text(),
-		Value:     r.Bytes(),
-		Tag:       r.Text(),
-		If:        below(r, conditions),
-		Version:   r.Uint(),
-		Expected:  r.Bytes(),
-		TTLMode:   below(r, ttlModes),
-		TTL:       r.Int(),
-		MaxIdle:   time.Duration(r.Int()),
-		Delta:     r.Int(),
-		Priority:  below(r, priorities),
-		ReturnOld: r.Bool(),
-	}
 }
 
 // below reads one of an enumeration's values. A value from a later release fails the message.

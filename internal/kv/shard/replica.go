@@ -18,10 +18,11 @@ import (
 
 // A Replica is this node's copy of one shard.
 type Replica struct {
-	id     int
-	set    *Set
-	logger *slog.Logger
-	group  *group.Group
+	id      int
+	set     *Set
+	logger  *slog.Logger
+	group   *group.Group
+	decoder command.Decoder // Apply's
 
 	mu      sync.RWMutex
 	state   *fsm.State
@@ -64,7 +65,8 @@ func (r *Replica) Leader() string { return r.group.Leader() }
 
 // Apply applies one log entry, and returns its results or an error.
 func (r *Replica) Apply(entry *raft.Log) any {
-	batch, err := command.DecodeBatch(entry.Data)
+	batch, err := r.decoder.Batch(entry.Data)
+	defer r.decoder.Release()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.halted != nil {

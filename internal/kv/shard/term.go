@@ -12,6 +12,7 @@ import (
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
+	"github.com/paygrid/paygrid/internal/raft/group"
 )
 
 // ErrNotLeader means that nothing was applied, and that the shard's leader should be asked.
@@ -38,7 +39,8 @@ type term struct {
 	offset atomic.Int64
 
 	queue      queue
-	proposing  sync.Mutex // held while a batch is in flight, and by a handover
+	flights    *group.Flights
+	proposing  sync.Mutex // held while a batch is sent, and by a handover
 	dispatcher outbox.Dispatcher
 	feeds      feeds
 }
@@ -66,7 +68,7 @@ func (r *Replica) leads(number uint64) bool {
 }
 
 func (r *Replica) lead(ctx context.Context, number uint64) {
-	t := &term{Replica: r, number: number, queue: newQueue(&r.set.queued), feeds: feeds{byMap: map[string]*feed{}}}
+	t := &term{Replica: r, number: number, queue: newQueue(&r.set.queued), flights: r.group.NewFlights(), feeds: feeds{byMap: map[string]*feed{}}}
 	t.ctx, t.end = context.WithCancel(ctx)
 	var supervisor sync.WaitGroup
 	supervisor.Go(t.supervise)
@@ -86,7 +88,7 @@ func (r *Replica) lead(ctx context.Context, number uint64) {
 
 	t.propose()
 
-	t.end()
+	t.flights.Wait()
 	r.mu.Lock()
 	r.term.Store(nil)
 	observed.Outbox().Observe(nil)
@@ -104,7 +106,7 @@ func (t *term) begin() bool {
 			return false
 		}
 	}
-	if _, err := t.commit(t.stamp(), nil); err != nil {
+	if _, err := t.send(t.stamp(), nil)(); err != nil {
 		return false
 	}
 	t.mu.RLock()
@@ -176,6 +178,7 @@ func (r *Replica) HandOver(ctx context.Context, transfer func() error) error {
 	}
 	t.proposing.Lock()
 	defer t.proposing.Unlock()
+	t.flights.Wait()
 	err := transfer()
 	if !t.leads(t.number) {
 		t.end()

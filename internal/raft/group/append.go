@@ -91,35 +91,37 @@ func (in *instance) AppendEntries(id raft.ServerID, _ raft.ServerAddress, reques
 		return nil
 	}
 	ownCopy := in.group.log.Pending()
-	for piece, rest := *request, request.Entries; ; {
-		piece.Entries, rest = cutPiece(rest)
-		// A follower commits up to the end of its own log, even if that end is a deposed leader's.
-		piece.LeaderCommitIndex = min(request.LeaderCommitIndex, lastIndex(&piece))
+	for rest := *request; ; {
+		var piece raft.AppendEntriesRequest
+		piece, rest = cutPiece(&rest)
 		a, err := in.sendAppend(id, &piece)
-		*response = raft.AppendEntriesResponse{Term: a.term, LastLog: a.lastLog, Success: a.yes, NoRetryBackoff: a.noBackoff}
-		if err != nil || !a.yes {
+		if *response = a.appendResponse(); err != nil || !a.yes {
 			return err
 		}
 		peer.accepted(&piece)
 		if len(piece.Entries) == 0 {
 			return nil
 		}
-		if len(rest) == 0 {
+		if len(rest.Entries) == 0 {
 			return ownCopy.Wait() // see storage.StoreLogs
 		}
-		last := piece.Entries[len(piece.Entries)-1]
-		piece.PrevLogEntry, piece.PrevLogTerm = last.Index, last.Term
 	}
 }
 
-func cutPiece(entries []*raft.Log) (piece, rest []*raft.Log) {
-	bytes := 0
-	for i, entry := range entries {
+// cutPiece returns the next message of an append, and what is left of it.
+func cutPiece(request *raft.AppendEntriesRequest) (piece, rest raft.AppendEntriesRequest) {
+	piece, bytes := *request, 0
+	for i, entry := range request.Entries {
 		if bytes += len(entry.Data); bytes > pieceBytes && i > 0 {
-			return entries[:i], entries[i:]
+			rest = *request
+			piece.Entries, rest.Entries = request.Entries[:i], request.Entries[i:]
+			rest.PrevLogEntry, rest.PrevLogTerm = request.Entries[i-1].Index, request.Entries[i-1].Term
+			break
 		}
 	}
-	return entries, nil
+	// A follower commits up to the end of its own log, even if that end is a deposed leader's.
+	piece.LeaderCommitIndex = min(request.LeaderCommitIndex, lastIndex(&piece))
+	return piece, rest
 }
 
 // sendAppend does not report a follower that is away. Raft would back off for up to 10 s, in which

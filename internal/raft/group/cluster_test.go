@@ -85,7 +85,8 @@ type node struct {
 type cluster struct {
 	t         testing.TB
 	timing    Timing
-	plain     bool // no encryption
+	delay     time.Duration // between the nodes, from heal on
+	plain     bool          // no encryption
 	faults    mux.Faults
 	addresses sync.Map
 	nodes     []*node

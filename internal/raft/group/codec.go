@@ -124,6 +124,10 @@ func answerOf(response raft.RPCResponse) (answer, error) {
 	return answer{}, fmt.Errorf("unexpected response %T", response.Response)
 }
 
+func (a answer) appendResponse() raft.AppendEntriesResponse {
+	return raft.AppendEntriesResponse{Term: a.term, LastLog: a.lastLog, Success: a.yes, NoRetryBackoff: a.noBackoff}
+}
+
 func (a answer) encode() []byte {
 	w := wire.Writer{Buffer: make([]byte, 0, 16)}
 	w.Uint(a.term)

@@ -27,8 +27,7 @@ type rounds struct {
 	mutex  sync.Mutex
 	next   *round
 	wanted chan struct{}
-	// quick lists the voters that made the last majority. Only confirmLoop touches it.
-	quick []raft.ServerID
+	quick  []raft.ServerID // the voters that made the last majority
 }
 
 // ConfirmLeader returns nil only if this node led in term, and no later term had a leader, at some
@@ -57,7 +56,10 @@ func (g *Group) ConfirmLeader(ctx context.Context, term uint64) error {
 	return errUnconfirmed
 }
 
+// confirmLoop has one round in flight, or several if the followers are far.
 func (g *Group) confirmLoop() {
+	flights := g.NewFlights()
+	defer flights.Wait()
 	for {
 		select {
 		case <-g.rounds.wanted:
@@ -68,12 +70,15 @@ func (g *Group) confirmLoop() {
 		current := g.rounds.next
 		g.rounds.next = nil
 		g.rounds.mutex.Unlock()
-		in := g.current.Load()
-		if term := in.raft.CurrentTerm(); in.leads(term) && in.pollVoters(term) && in.leads(term) {
-			current.term = term
-		}
-		close(current.done)
+		flights.Run(func() { g.current.Load().poll(current) })
 	}
+}
+
+func (in *instance) poll(r *round) {
+	if term := in.raft.CurrentTerm(); in.leads(term) && in.pollVoters(term) && in.leads(term) {
+		r.term = term
+	}
+	close(r.done)
 }
 
 // pollVoters reports whether a majority of voters are in term. It asks as few as will do.
@@ -88,17 +93,25 @@ func (in *instance) pollVoters(term uint64) bool {
 		return true
 	}
 	rounds := &in.group.rounds
+	rounds.mutex.Lock()
 	slices.SortStableFunc(unasked, func(a, b raft.ServerID) int {
 		return slices.Index(rounds.quick, b) - slices.Index(rounds.quick, a)
 	})
-	rounds.quick = rounds.quick[:0]
+	rounds.mutex.Unlock()
+	quick := make([]raft.ServerID, 0, needed)
 
 	agreed := make(chan raft.ServerID, len(unasked)) // "" for a voter that did not
 	waiting := 0
 	callMore := func(count int) {
 		count = min(count, len(unasked))
 		for _, id := range unasked[:count] {
-			in.requestTerm(id, term, agreed)
+			in.requestTerm(id, func(theirs uint64) {
+				if theirs == term {
+					agreed <- id
+				} else {
+					agreed <- ""
+				}
+			})
 		}
 		unasked, waiting = unasked[count:], waiting+count
 	}
@@ -111,7 +124,10 @@ func (in *instance) pollVoters(term uint64) bool {
 			waiting--
 			if id == "" {
 				callMore(1)
-			} else if rounds.quick = append(rounds.quick, id); len(rounds.quick) == needed {
+			} else if quick = append(quick, id); len(quick) == needed {
+				rounds.mutex.Lock()
+				defer rounds.mutex.Unlock()
+				rounds.quick = quick
 				return true
 			}
 		case <-timer.C:
@@ -128,15 +144,15 @@ func (in *instance) pollVoters(term uint64) bool {
 	return false
 }
 
-func (in *instance) requestTerm(id raft.ServerID, term uint64, agreed chan<- raft.ServerID) {
+// requestTerm gives answered a voter's term, or zero.
+func (in *instance) requestTerm(id raft.ServerID, answered func(term uint64)) {
 	var w wire.Writer
 	w.Uint(uint64(in.group.id))
 	in.group.host.options.Mux.Go(string(id), methodTerm, w.Buffer, func(answer []byte, err error) {
-		if err == nil && wire.NewReader(answer).Uint() == term {
-			agreed <- id
-		} else {
-			agreed <- ""
+		if err != nil {
+			answer = nil
 		}
+		answered(wire.NewReader(answer).Uint())
 	})
 }
 

@@ -16,11 +16,68 @@ import (
 	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
-func TestALeaderCommitsNothingBeforeItsOwnCopyIsOnDisk(t *testing.T) {
+// nearAndFar runs a test with one append in flight, and with a pipeline.
+func nearAndFar(t *testing.T, test func(t *testing.T, c *cluster)) {
 	t.Parallel()
-	c := &cluster{t: t, timing: Timing{Heartbeat: time.Hour}}
+	for name, delay := range map[string]time.Duration{"near": 0, "far": far} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, &cluster{t: t, delay: delay})
+		})
+	}
+}
+
+// heal ends every fault but the cluster's distances.
+func (c *cluster) heal() {
+	c.faults.Heal()
+	for _, from := range c.nodes {
+		for _, to := range c.others(from) {
+			c.faults.Delay(from.id, to.id, c.delay)
+		}
+	}
+}
+
+// awaitPipeline returns once the leader has measured the distance, and raft has acted on it.
+func (c *cluster) awaitPipeline(leader *node) {
+	c.heal()
+	eventually(c.t, "the distance is known", func() bool { return leader.group.current.Load().roundTrip() >= c.delay })
+	c.write("paced", leader)
+	c.agree("paced", c.nodes...)
+}
+
+func TestAFarFollowerIsSentAppendsBeforeItHasAnsweredTheLast(t *testing.T) {
+	t.Parallel()
+	c := &cluster{t: t, timing: Timing{Heartbeat: time.Hour}, delay: far}
+	c.bootstrap("ab")
+	leader := c.leader(c.nodes...)
+	follower := c.others(leader)[0]
+	c.awaitPipeline(leader)
+	c.faults.Cut(follower.id, leader.id)
+	var futures []raft.Future
+	for _, command := range []string{"one", "two", "three"} {
+		last := follower.group.Raft().LastIndex()
+		futures = append(futures, leader.group.Apply([]byte(command), 0))
+		eventually(t, "the follower has "+command, func() bool { return follower.group.Raft().LastIndex() > last })
+	}
+	c.heal()
+	futures = append(futures, leader.group.Apply([]byte(padded("large", 2*pieceBytes)), 0), leader.group.Apply([]byte(padded("last", pieceBytes)), 0))
+	for _, future := range futures {
+		must.OK(t, future.Error())
+	}
+	if lines := c.agree("last", c.nodes...); !slices.Equal(lines, []string{"paced", "one", "two", "three", "large", "last"}) {
+		t.Errorf("applied %q", lines)
+	}
+}
+
+func TestALeaderCommitsNothingBeforeItsOwnCopyIsOnDisk(t *testing.T) {
+	nearAndFar(t, testOwnCopy)
+}
+
+func testOwnCopy(t *testing.T, c *cluster) {
+	c.timing = Timing{Heartbeat: time.Hour}
 	c.bootstrap("abc")
 	leader := c.leader(c.nodes...)
+	c.awaitPipeline(leader)
 	// Another group's backlog puts the leader's disk far behind the followers'.
 	backlog, data := leader.host.store.Log(9), make([]byte, 250<<10)
 	for index := range uint64(100) {
@@ -35,21 +92,28 @@ func TestALeaderCommitsNothingBeforeItsOwnCopyIsOnDisk(t *testing.T) {
 }
 
 func TestReplicasKeepEveryAcknowledgedWriteThroughRandomFaults(t *testing.T) {
-	t.Parallel()
-	c := &cluster{t: t, timing: Timing{Heartbeat: 100 * time.Millisecond, Commit: 5 * time.Millisecond, SnapshotBytes: 8 << 10}}
+	nearAndFar(t, testRandomFaults)
+}
+
+func testRandomFaults(t *testing.T, c *cluster) {
+	c.timing = Timing{Heartbeat: 100 * time.Millisecond, Commit: 5 * time.Millisecond, SnapshotBytes: 8 << 10}
 	c.bootstrap("abc")
+	c.heal()
 	groups := make([]atomic.Pointer[Group], len(c.nodes))
-	acknowledged := make([][]string, len(c.nodes))
+	acknowledged := make([][]string, 2*len(c.nodes))
 	ctx, stop := context.WithCancel(t.Context())
 	var writers sync.WaitGroup
 	defer writers.Wait()
 	defer stop()
 	for i, n := range c.nodes {
 		groups[i].Store(n.group)
+	}
+	for i := range acknowledged {
 		writers.Go(func() {
-			for count := 0; wait.For(ctx, time.Millisecond); count++ {
-				line := fmt.Sprint(n.id, count)
-				if groups[i].Load().Apply([]byte(padded(line, 500)), 0).Error() == nil {
+			for count := 0; wait.For(ctx, 2*time.Millisecond); count++ {
+				line, group := fmt.Sprint(i, "-", count), groups[i/2].Load()
+				group.current.Load().roundTrip() // as Flights does
+				if group.Apply([]byte(padded(line, 500)), 0).Error() == nil {
 					acknowledged[i] = append(acknowledged[i], line)
 				}
 			}
@@ -72,7 +136,7 @@ func TestReplicasKeepEveryAcknowledgedWriteThroughRandomFaults(t *testing.T) {
 		case 4:
 			_ = n.group.Transfer(ctx, "") // it need not lead
 		default:
-			c.faults.Heal()
+			c.heal()
 		}
 		time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond) // how long the fault lasts
 	}

@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -80,16 +79,6 @@ func (g *Group) Leader() string {
 func (g *Group) Changed() <-chan struct{} { return *g.changed.Load() }
 
 func (g *Group) announce() { close(*g.changed.Swap(new(make(chan struct{})))) }
-
-// Apply proposes a command, which nobody may change afterwards. Unlike raft's own, the future
-// always ends, also when the group closes. Only raft.ErrNotLeader, raft.ErrEnqueueTimeout and
-// raft.ErrLeadershipTransferInProgress mean that the command will never be applied.
-func (g *Group) Apply(command []byte, timeout time.Duration) raft.ApplyFuture {
-	current := g.current.Load()
-	future := current.raft.Apply(command, timeout)
-	abandonAt(current.stopped, future)
-	return future
-}
 
 // LogBytes returns about how much room the group's log takes.
 func (g *Group) LogBytes() int64 { return g.log.BytesAfter(0) }

@@ -200,12 +200,30 @@ func TestEveryProposalEndsWhenItsGroupCloses(t *testing.T) {
 	}
 	var closer sync.WaitGroup
 	closer.Go(func() { _ = n.group.Close() })
-	eventually(t, "raft shuts down", func() bool { return n.group.Raft().State() == raft.Shutdown })
+	eventually(t, "it steps down", func() bool { return n.group.Raft().State() != raft.Leader })
 	n.ledger.gate.Unlock()
+	for _, future := range futures {
+		must.OK(t, future.Error())
+	}
 	closer.Wait()
-	if err := futures[len(futures)-1].Error(); !errors.Is(err, raft.ErrRaftShutdown) {
+	if err := n.group.Apply([]byte("late"), 0).Error(); !errors.Is(err, raft.ErrNotLeader) {
+		t.Errorf("after the close, got %v", err)
+	}
+}
+
+func TestAGroupClosesWithoutWaitingOutTheLeaseOfALeaderThatIsCutOff(t *testing.T) {
+	t.Parallel()
+	c := &cluster{t: t, timing: Timing{Heartbeat: time.Hour}}
+	c.bootstrap("abc")
+	n := c.leader(c.nodes...)
+	c.isolate(n)
+	future := n.group.Apply([]byte("x"), 0)
+	var closer sync.WaitGroup
+	closer.Go(func() { _ = n.group.Close() })
+	if err := future.Error(); !errors.Is(err, raft.ErrLeadershipLost) {
 		t.Errorf("got %v", err)
 	}
+	closer.Wait()
 }
 
 func TestALateHandOverIsIgnored(t *testing.T) {

@@ -3,7 +3,6 @@ package group
 import (
 	"context"
 	"math"
-	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -23,16 +22,17 @@ type instance struct {
 	raft    *raft.Raft
 	started atomic.Bool // raft is set; its own goroutines begin before that
 
-	ctx     context.Context // ends when the instance is to stop
-	cancel  context.CancelFunc
-	stopped chan struct{} // closes once it has
-	worker  sync.WaitGroup
+	ctx       context.Context // ends when the instance is to stop
+	cancel    context.CancelFunc
+	worker    sync.WaitGroup
+	proposing sync.RWMutex // each proposal holds it for reading until it is answered
 
 	inbox    chan delivery
 	consumer chan raft.RPC
 	storing  atomic.Uint64 // the term of the entries or snapshot that raft is taking in, or zero
 
 	peers     sync.Map // by raft.ServerID, a *peer
+	distances distances
 	reloading sync.Mutex
 	transfers atomic.Uint64 // that raft accepted
 	// A follower that is fed a snapshot needs the log after it to stay.
@@ -62,7 +62,6 @@ func (g *Group) startInstance() error {
 		group:    g,
 		timing:   g.host.options.Timing,
 		header:   raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: self, Addr: self},
-		stopped:  make(chan struct{}),
 		inbox:    make(chan delivery, inboxLength),
 		consumer: make(chan raft.RPC),
 	}
@@ -113,9 +112,9 @@ func (in *instance) observe(event any) {
 
 func (in *instance) shutDown() {
 	in.cancel()
+	in.endProposals()
 	_ = in.raft.Shutdown().Error() // only waits
 	in.worker.Wait()
-	close(in.stopped)
 }
 
 // checkLeader makes a follower look now at how long its leader has been silent. Raft looks only
@@ -162,13 +161,4 @@ func (in *instance) voters() []raft.ServerID {
 		}
 	}
 	return voters
-}
-
-// abandonAt makes a future's Error return raft.ErrRaftShutdown once stop is closed. Raft never
-// answers a future that is in one of its queues when it shuts down. It has a field for this, but
-// sets it only on futures of its own.
-func abandonAt(stop chan struct{}, future raft.Future) {
-	if value := reflect.ValueOf(future); value.Kind() == reflect.Pointer { // any other has already failed
-		value.Elem().FieldByName("ShutdownCh").Set(reflect.ValueOf(stop))
-	}
 }

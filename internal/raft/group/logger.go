@@ -31,7 +31,7 @@ func (l raftLogger) Warn(message string, args ...any)  { l.log(slog.LevelDebug, 
 func (l raftLogger) Error(message string, args ...any) {
 	switch message {
 	case "failed to appendEntries to", "failed to heartbeat to", "failed to make requestVote RPC",
-		"peer has newer term, stopping replication",
+		"failed to pipeline appendEntries", "peer has newer term, stopping replication",
 		"failed to get log",          // a follower needs a snapshot
 		"failed to install snapshot": // said again by its caller
 		l.log(slog.LevelDebug, message, args)

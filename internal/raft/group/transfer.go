@@ -31,11 +31,15 @@ func (g *Group) Transfer(ctx context.Context, nodeID string) error {
 		return err
 	}
 
-	givenUp := make(chan struct{})
-	defer context.AfterFunc(ctx, func() { close(givenUp) })()
-	future := in.raft.LeadershipTransferToServer(successor, raft.ServerAddress(successor))
-	abandonAt(givenUp, future)
-	err = future.Error()
+	answered := make(chan error, 1) // which raft may never do, if it is shut down this moment
+	go func() {
+		answered <- in.raft.LeadershipTransferToServer(successor, raft.ServerAddress(successor)).Error()
+	}()
+	select {
+	case err = <-answered:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
 	if !errors.Is(err, raft.ErrLeadershipTransferInProgress) {
 		in.transfers.Add(1)
 	}

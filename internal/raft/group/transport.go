@@ -25,12 +25,6 @@ func (*instance) DecodePeer(id []byte) raft.ServerAddress { return raft.ServerAd
 // it can race a deposed leader's append and leave replicas that differ.
 func (*instance) SetHeartbeatHandler(func(raft.RPC)) {}
 
-// AppendEntriesPipeline declines. With one append in flight, all that gathers meanwhile shares the
-// next message and the follower's next sync.
-func (*instance) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
-	return nil, raft.ErrPipelineReplicationNotSupported
-}
-
 // call has no timeout of its own: a link that falls silent fails all its calls.
 func (in *instance) call(id raft.ServerID, request any) (answer, error) {
 	if in.ctx.Err() != nil {
