@@ -74,9 +74,8 @@ func (b *backend) Write(ctx context.Context, request command.Request) (command.R
 	)
 	size := (&command.Command{Request: request}).Size()
 	err := b.failOver(ctx, b.leader(request.Ops[0].Target, request.Ops[0].Key), func(a attempt) error {
-		start := time.Now()
 		if !applied.IsZero() {
-			request.Age = max(start.Sub(applied), 1)
+			request.Age = max(a.start.Sub(applied), 1)
 		}
 		w := a.request(size)
 		request.Encode(&w)
@@ -86,7 +85,7 @@ func (b *backend) Write(ctx context.Context, request command.Request) (command.R
 		}
 		uncertain = uncertain || changes && errors.Is(err, api.ErrUnknown)
 		if applied.IsZero() && (uncertain || changes && partial != nil) {
-			applied = start
+			applied = a.start
 		}
 		return err
 	})

@@ -48,6 +48,7 @@ func (b *backend) connection(s *server) *rpc.Client {
 // An attempt is one try of a call on one server, which may take as long as turn.
 type attempt struct {
 	server *server
+	start  time.Time
 	turn   time.Duration
 }
 
@@ -70,16 +71,17 @@ func (a attempt) call(ctx context.Context, connection *rpc.Client, method rpc.Me
 // failOver calls try on one server after another, for as long as it fails with ErrUnavailable or
 // ErrUnknown and there is time, and returns its last error. It begins with first, unless that is nil.
 func (b *backend) failOver(ctx context.Context, first *server, try func(attempt) error) error {
+	start := time.Now()
 	deadline, bounded := ctx.Deadline()
 	if !bounded {
-		deadline = time.Now().Add(api.Timeout)
+		deadline = start.Add(api.Timeout)
 	}
 	turn, pauses := firstTurn, wait.Jittered(4*time.Millisecond, 190*time.Millisecond)
 	pause := pauses.NextBackOff()
-	for tries := 1; ; tries++ {
-		index, start := b.current.Load(), time.Now()
+	for tries := 1; ; tries, start = tries+1, time.Now() {
+		index := b.current.Load()
 		// The node gives up a little before the caller does, so that it can still say "not applied".
-		a := attempt{cmp.Or(first, b.servers[index]), max(deadline.Sub(start)*9/10, time.Millisecond)}
+		a := attempt{cmp.Or(first, b.servers[index]), start, max(deadline.Sub(start)*9/10, time.Millisecond)}
 		if len(b.servers) > 1 {
 			a.turn = min(a.turn, turn)
 		}

@@ -11,34 +11,44 @@ import (
 // opWeight is what an op takes on its way to a shard, beside its key and value.
 const opWeight = 512
 
-// reserve waits for room for a request's ops, and for the values that they may return. release
-// keeps only the room that the result needs.
-func (s *Store) reserve(ctx context.Context, ops []command.Op) (release func(command.Result), err error) {
-	permit, weight, unreserve := inflight.From(ctx), 0, func() {}
+// A reservation is room for a request's ops, and for the values that they may return.
+type reservation struct {
+	permit    *inflight.Permit
+	weight    int
+	unreserve func() // nil if no value is returned
+}
+
+func (s *Store) reserve(ctx context.Context, ops []command.Op) (r reservation, err error) {
+	r.permit = inflight.From(ctx)
 	if len(ops) > 1 {
-		weight = opWeight * min(len(ops), api.MaxOps)
-		if err := permit.Take(ctx, weight); err != nil {
-			return nil, err
+		r.weight = opWeight * min(len(ops), api.MaxOps)
+		if err := r.permit.Take(ctx, r.weight); err != nil {
+			return r, err
 		}
 	}
-	if most := min(api.MaxValue*returning(ops), command.MaxResult*s.Router.Shards()); most > 0 {
-		if unreserve, err = permit.Reserve(ctx, most); err != nil {
-			permit.Add(-weight)
-			return nil, err
+	if count := returning(ops); count > 0 {
+		if r.unreserve, err = r.permit.Reserve(ctx, min(api.MaxValue*count, command.MaxResult*s.Router.Shards())); err != nil {
+			r.release(nil)
 		}
 	}
-	return func(result command.Result) {
-		size := 0
-		for i := range result {
-			size += len(result[i].Value) + len(result[i].Tag)
-		}
-		if size > 0 {
-			permit.Add(inflight.Answer(size))
-		}
-		if unreserve(); weight > 0 {
-			permit.Add(-weight)
-		}
-	}, nil
+	return r, err
+}
+
+// release keeps only the room that the result needs.
+func (r reservation) release(result command.Result) {
+	size := 0
+	for i := range result {
+		size += len(result[i].Value) + len(result[i].Tag)
+	}
+	if size > 0 {
+		r.permit.Add(inflight.Answer(size))
+	}
+	if r.unreserve != nil {
+		r.unreserve()
+	}
+	if r.weight > 0 {
+		r.permit.Add(-r.weight)
+	}
 }
 
 // returning counts the ops that may copy a large value. A plain remove, which is how many clients confirm

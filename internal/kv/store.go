@@ -28,11 +28,11 @@ type Store struct {
 // Write applies a client's request once there is room for it, and for the values that it may return.
 func (s *Store) Write(ctx context.Context, request command.Request) (result command.Result, err error) {
 	received := s.Clock.Monotonic()
-	release, err := s.reserve(ctx, request.Ops)
+	room, err := s.reserve(ctx, request.Ops)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { release(result) }()
+	defer func() { room.release(result) }()
 	return s.write(ctx, "", request, received)
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
-// slotOf returns an op's slot. Res task without a key has none of its own.
+// slotOf returns an op's slot. A task without a key has none of its own.
 func slotOf(c *catalog.Catalog, op *command.Op) (int, bool) {
 	if op.Kind == command.Enqueue {
 		return command.Slot(op.Key), op.Key != ""
@@ -18,7 +18,7 @@ func slotOf(c *catalog.Catalog, op *command.Op) (int, bool) {
 	return slot, true
 }
 
-// freeSlot places the i'th op of a request if it has no slot. Res repeat must reach the shard that
+// freeSlot places the i'th op of a request if it has no slot. A repeat must reach the shard that
 // remembers the first try, so the choice comes from the request's identity.
 func freeSlot(request *command.Request, i int) int {
 	id := request.Key

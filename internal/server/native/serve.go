@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,7 +39,7 @@ func Serve(ctx context.Context, conn net.Conn, backend api.Backend, leads func()
 	_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: "+Protocol+"\r\n\r\n")
 	_ = conn.SetDeadline(time.Time{})
 	s := &session{ctx: ctx, backend: backend}
-	server := &rpc.Server{MaxRequest: maxRequest, Budget: budget, Port: "native"}
+	server := &rpc.Server{MaxRequest: maxRequest, Budget: budget, Port: "native", Timeout: timeout}
 	server.Handle(Get, s.handler(s.get))
 	server.Handle(Write, s.handler(s.write))
 	server.Handle(Query, s.handler(s.query))
@@ -55,15 +56,13 @@ func Serve(ctx context.Context, conn net.Conn, backend api.Backend, leads func()
 	}
 }
 
+func timeout(request []byte) time.Duration { return time.Duration(wire.NewReader(request).Int()) }
+
 func (s *session) handler(serve func(context.Context, *wire.Reader, *wire.Writer) error) rpc.Handler {
 	return func(ctx context.Context, _ string, request []byte) ([]byte, error) {
 		r := wire.NewReader(request)
 		r.LimitLists(api.MaxOps)
-		if budget := time.Duration(r.Int()); budget > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, budget)
-			defer cancel()
-		}
+		r.Int() // the timeout
 		w := wire.Writer{Buffer: make([]byte, 0, 64)}
 		if err := serve(ctx, r, &w); err != nil {
 			return nil, refusal(err)
@@ -84,6 +83,7 @@ func (s *session) get(ctx context.Context, r *wire.Reader, w *wire.Writer) error
 	}
 	entry, err := s.backend.Get(ctx, mapName, key)
 	if w.Bool(entry != nil); entry != nil {
+		w.Buffer = slices.Grow(w.Buffer, 32+len(entry.Key)+len(entry.Value)+len(entry.Tag))
 		entry.Encode(w)
 	}
 	return err

@@ -55,20 +55,38 @@ func (m *Mux) Go(nodeID string, method Method, request []byte, done func([]byte,
 	}
 }
 
-// The methods that the router forwards for clients: writes, and then gets, queries and polls.
-const forwardedWrite, lastForwardedRead Method = 64, 67
-
-// A node has three links to each peer: for forwarded writes, for forwarded reads, and for the rest.
-// So raft and the heartbeats neither wait behind clients' data nor are lost with it, and a confirm
-// does not wait behind the values that others read.
+// A node has four links to each peer. So raft and the heartbeats neither wait behind a large reply nor
+// are lost with it, and a confirm does not wait behind the values that others read.
 type linkName struct {
-	nodeID      string
-	write, read bool
+	nodeID  string
+	traffic traffic
+}
+
+type traffic uint8
+
+const (
+	consensus traffic = iota // raft's and the cluster's own calls
+	forwardedWrites
+	forwardedReads // gets, queries and polls
+	others
+)
+
+func trafficOf(method Method) traffic {
+	switch {
+	case method < 64:
+		return consensus
+	case method == 64:
+		return forwardedWrites
+	case method <= 67:
+		return forwardedReads
+	default:
+		return others
+	}
 }
 
 // link returns the connection that carries this node's calls of a method to a peer, or nil after Close.
 func (m *Mux) link(nodeID string, method Method) *rpc.Client {
-	name := linkName{nodeID, method == forwardedWrite, forwardedWrite < method && method <= lastForwardedRead}
+	name := linkName{nodeID, trafficOf(method)}
 	m.mu.RLock()
 	link := m.links[name]
 	m.mu.RUnlock()

@@ -9,6 +9,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/paygrid/paygrid/internal/transport/inflight"
 )
@@ -23,6 +24,8 @@ type Server struct {
 	// Peers says that the callers are nodes, which have bounded their requests themselves. Those are
 	// read at once, since a heartbeat may come behind any of them, and only large answers wait for room.
 	Peers bool
+	// Timeout, if set, finds in a request how long its Handler may take, or zero for no limit.
+	Timeout func(request []byte) time.Duration
 
 	routes [256]atomic.Pointer[route]
 }
@@ -159,7 +162,7 @@ func (c *session) dispatch(in frame) error {
 	if c.server.Peers {
 		in.permit = c.account.Forwarded()
 	}
-	ctx, cancel := context.WithCancel(c.values)
+	ctx, cancel := c.context(in.payload)
 	c.mu.Lock()
 	_, repeated := c.running[id]
 	room := !repeated && len(c.running) < maxCalls
@@ -178,6 +181,15 @@ func (c *session) dispatch(in frame) error {
 		c.startWorker(j)
 	}
 	return nil
+}
+
+func (c *session) context(request []byte) (context.Context, context.CancelFunc) {
+	if c.server.Timeout != nil {
+		if timeout := c.server.Timeout(request); timeout > 0 {
+			return context.WithTimeout(c.values, timeout)
+		}
+	}
+	return context.WithCancel(c.values)
 }
 
 // startWorker runs a job, and then stays for more: a new goroutine would have to grow its stack
