@@ -60,6 +60,7 @@ linters:
             - github.com/paygrid/paygrid/config
             - github.com/paygrid/paygrid/ttl
             - github.com/paygrid/paygrid/internal/base/format
+            - github.com/paygrid/paygrid/internal/base/tree
             - github.com/paygrid/paygrid/internal/base/wire
             - github.com/paygrid/paygrid/internal/fsm/
             - github.com/paygrid/paygrid/internal/kv/api

@@ -142,7 +142,7 @@ func (c *call) describe(first *api.Delivery) tracing.Delivery {
 	d := tracing.Delivery{Subscription: c.schedule.pool.name, Type: first.Type.String(), ID: first.ID, Attempt: first.Attempt}
 	for _, j := range c.jobs {
 		for _, item := range slices.Backward(j) {
-			d.Origins = append(d.Origins, item.Entry.Trace())
+			d.Origins = append(d.Origins, item.Entry.Extra().Trace)
 		}
 	}
 	return d

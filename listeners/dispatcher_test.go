@@ -87,7 +87,7 @@ func (s *loneShard) add(subscription string, keys ...string) {
 	defer s.mu.Unlock()
 	for _, key := range keys {
 		s.id++
-		s.items.Add(subscription, outbox.NewTask(&command.Op{Key: key}, s.id, s.Now()))
+		s.items.Add(subscription, outbox.NewTask(&command.Op{Key: key}, s.id, s.Now(), ""))
 	}
 }
 

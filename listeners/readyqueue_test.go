@@ -37,7 +37,7 @@ func TestAReadyQueueOffersExactlyWhatMayRun(t *testing.T) {
 				items.Add("q", outbox.NewTask(&command.Op{
 					Key: rapid.SampledFrom([]string{"", "a", "b"}).Draw(t, "key"), Priority: command.Priority(rapid.IntRange(0, 2).Draw(t, "priority")),
 					TTLMode: command.TTLAfter, TTL: rapid.Int64Range(0, 2).Draw(t, "delay"),
-				}, id, now))
+				}, id, now, ""))
 			},
 			"take": func(t *rapid.T) {
 				if item, rank := l.first(); item != nil {
@@ -115,7 +115,7 @@ func TestAWaitingTaskTakesUnder300BytesBeyondItsPayload(t *testing.T) {
 	before, now := heap(), int64(1)
 	items, _ := observedOutbox(&now)
 	for i := range tasks {
-		items.Add("q", outbox.NewTask(&command.Op{Key: strconv.Itoa(10_000_000 + i), Value: make([]byte, 56)}, uint64(i+1), now))
+		items.Add("q", outbox.NewTask(&command.Op{Key: strconv.Itoa(10_000_000 + i), Value: make([]byte, 56)}, uint64(i+1), now, ""))
 	}
 	each := (heap()-before)/tasks - payload
 	runtime.KeepAlive(items)

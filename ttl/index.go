@@ -2,54 +2,65 @@
 // and holds exactly one item per entry, so rewriting a key leaves nothing behind.
 package ttl
 
-import "github.com/tidwall/btree"
+import (
+	"math"
+
+	"github.com/paygrid/paygrid/internal/base/tree"
+)
 
 // Keyed is an entry. Its key orders it among those with the same deadline.
 type Keyed interface{ Key() string }
 
 // An Index orders entries by deadline. It is not safe for concurrent use, but a Copy is
 // independent of its original.
-type Index[T Keyed] struct{ tree *btree.BTreeG[item[T]] }
+type Index[T Keyed] struct{ state *state[T] }
 
-type item[T Keyed] struct {
-	deadline int64
-	entry    T
+type state[T Keyed] struct {
+	items tree.Tree[int64, T]
+	owner *tree.Owner
 }
 
 // New returns an empty index.
-func New[T Keyed]() Index[T] {
-	less := func(a, b item[T]) bool {
-		return a.deadline < b.deadline || a.deadline == b.deadline && a.entry.Key() < b.entry.Key()
-	}
-	return Index[T]{btree.NewBTreeGOptions(less, btree.Options{NoLocks: true})}
-}
+func New[T Keyed]() Index[T] { return Index[T]{&state[T]{owner: new(tree.Owner)}} }
 
 // Add puts an entry in.
-func (x Index[T]) Add(deadline int64, entry T) { x.tree.Set(item[T]{deadline, entry}) }
+func (x Index[T]) Add(deadline int64, entry T) {
+	x.state.items.Put(x.state.owner, tree.Item[int64, T]{Place: deadline, Entry: entry})
+}
+
+// AddAll puts many entries in, several times as fast as Add would if they come in no order.
+func (x Index[T]) AddAll(entries []T, deadline func(T) int64) {
+	items := make([]tree.Item[int64, T], len(entries))
+	for i, entry := range entries {
+		items[i].Place, items[i].Entry = deadline(entry), entry
+	}
+	x.state.items.PutAll(x.state.owner, items)
+}
 
 // Remove takes out an entry that was added with this deadline.
-func (x Index[T]) Remove(deadline int64, entry T) { x.tree.Delete(item[T]{deadline, entry}) }
+func (x Index[T]) Remove(deadline int64, entry T) {
+	x.state.items.Delete(x.state.owner, deadline, entry.Key())
+}
 
 // First returns the entry that falls due first, if there is any.
 func (x Index[T]) First() (deadline int64, entry T, ok bool) {
-	first, ok := x.tree.Min()
-	return first.deadline, first.entry, ok
+	first, ok := x.state.items.First()
+	return first.Place, first.Entry, ok
 }
 
 // Len returns the number of entries.
-func (x Index[T]) Len() int { return x.tree.Len() }
+func (x Index[T]) Len() int { return x.state.items.Len() }
 
 // Due counts the entries whose deadline is at or before now.
 func (x Index[T]) Due(now int64) int {
-	due := 0
-	x.tree.Scan(func(it item[T]) bool {
-		if it.deadline <= now {
-			due++
-		}
-		return it.deadline <= now
-	})
-	return due
+	if now == math.MaxInt64 {
+		return x.Len()
+	}
+	return x.state.items.Rank(now + 1)
 }
 
 // Copy returns a copy in constant time.
-func (x Index[T]) Copy() Index[T] { return Index[T]{x.tree.Copy()} }
+func (x Index[T]) Copy() Index[T] {
+	x.state.owner = new(tree.Owner)
+	return Index[T]{&state[T]{x.state.items, new(tree.Owner)}}
+}

@@ -59,8 +59,8 @@ type lifetime struct {
 }
 
 func lifetimeOf(entry *table.Entry) lifetime {
-	if entry.Extra != nil && entry.Extra.MaxIdle != 0 {
-		return lifetime{entry.Extra.HardDeadline, entry.Extra.MaxIdle}
+	if extra := entry.Extra(); extra.MaxIdle != 0 {
+		return lifetime{extra.HardDeadline, extra.MaxIdle}
 	}
 	return lifetime{hard: entry.Deadline}
 }
@@ -88,22 +88,20 @@ func (m *mapState) lifetimeAfter(op *command.Op, old *table.Entry, now int64) li
 	return life
 }
 
-// stamp gives an entry that is not yet stored its deadline and its tag.
-func (life lifetime) stamp(entry *table.Entry, tag string, now int64) {
-	entry.Deadline, entry.Extra = life.hard, nil
-	if life.maxIdle != 0 {
-		entry.Extra = &table.Extra{MaxIdle: life.maxIdle, HardDeadline: life.hard, Tag: tag}
-		if idle := now + life.maxIdle; life.hard == 0 || idle < life.hard {
-			entry.Deadline = idle
-		}
-	} else if tag != "" {
-		entry.Extra = &table.Extra{Tag: tag}
+// extra returns what an entry of this lifetime stores beside its value.
+func (life lifetime) extra(tag, trace string) table.Extra {
+	if life.maxIdle == 0 {
+		return table.Extra{Tag: tag, Trace: trace}
 	}
+	return table.Extra{MaxIdle: life.maxIdle, HardDeadline: life.hard, Tag: tag, Trace: trace}
 }
 
-func tagOf(entry *table.Entry) string {
-	if entry.Extra == nil {
-		return ""
+// deadline returns when an entry that is used now falls due.
+func (life lifetime) deadline(now int64) int64 {
+	if idle := now + life.maxIdle; life.maxIdle != 0 && (life.hard == 0 || idle < life.hard) {
+		return idle
 	}
-	return entry.Extra.Tag
+	return life.hard
 }
+
+func tagOf(entry *table.Entry) string { return entry.Extra().Tag }

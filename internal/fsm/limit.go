@@ -19,15 +19,38 @@ type limit struct {
 	counts map[string]*int // no zeros, so memory follows the live entries
 }
 
-// bucket returns the value that an entry counts under, and whether it counts.
-func (l *limit) bucket(entry *table.Entry) (string, bool) {
-	if entry == nil || !l.filter.Match(entry.Key(), entry.Value()) {
-		return "", false
+// A bucket is the value that an entry counts under, if it counts.
+type bucket struct {
+	value  string
+	counts bool
+}
+
+func (l *limit) bucket(doc *predicate.Document) bucket {
+	if !l.filter.MatchDocument(doc) {
+		return bucket{}
 	}
 	if l.By == "" {
-		return "", true
+		return bucket{counts: true}
 	}
-	return l.by.Text(entry.Key(), entry.Value())
+	value, counts := l.by.Text(doc)
+	return bucket{value, counts}
+}
+
+func documentOf(entry *table.Entry) *predicate.Document {
+	return &predicate.Document{Key: entry.Key(), Value: entry.Value()}
+}
+
+// bucketsOf returns an entry's bucket under each limit, good until the next call. A put asks twice in
+// a row, to be admitted and to be counted, and its JSON is read once.
+func (m *mapState) bucketsOf(entry *table.Entry) []bucket {
+	if m.bucketed != entry {
+		m.bucketed, m.buckets = entry, m.buckets[:0]
+		doc := documentOf(entry)
+		for _, l := range m.limits {
+			m.buckets = append(m.buckets, l.bucket(doc))
+		}
+	}
+	return m.buckets
 }
 
 func (l *limit) maximum(value string) int {
@@ -44,36 +67,36 @@ func (l *limit) used(value string) int {
 	return 0
 }
 
-func (l *limit) count(entry *table.Entry, delta int) {
-	value, counts := l.bucket(entry)
-	if !counts {
+func (l *limit) count(b bucket, delta int) {
+	if !b.counts {
 		return
 	}
-	count := l.counts[value]
+	count := l.counts[b.value]
 	if count == nil {
 		count = new(0)
-		l.counts[strings.Clone(value)] = count // value is a part of the entry, and would keep it alive
+		l.counts[strings.Clone(b.value)] = count // the value is a part of the entry, and would keep it alive
 	}
 	if *count += delta; *count == 0 {
-		delete(l.counts, value)
+		delete(l.counts, b.value)
 	}
 }
 
 func (m *mapState) count(entry *table.Entry, delta int) {
-	for _, l := range m.limits {
-		l.count(entry, delta)
+	for i, l := range m.limits {
+		l.count(m.bucketsOf(entry)[i], delta)
 	}
 }
 
 // refusal returns the limit that putting next in the place of old would pass, if any. An entry that
 // stays under its value takes no new room, even if the limit has been lowered since.
 func (m *mapState) refusal(old, next *table.Entry) *command.Refusal {
-	for _, l := range m.limits {
-		value, counts := l.bucket(next)
-		if !counts || l.used(value) < l.maximum(value) {
+	for i, l := range m.limits {
+		b := m.bucketsOf(next)[i]
+		value := b.value
+		if !b.counts || l.used(value) < l.maximum(value) {
 			continue
 		}
-		if was, counted := l.bucket(old); !counted || was != value {
+		if old == nil || l.bucket(documentOf(old)) != b {
 			return &command.Refusal{Name: l.Label(), Value: value, Max: l.maximum(value)}
 		}
 	}
@@ -86,7 +109,7 @@ func (m *mapState) refusal(old, next *table.Entry) *command.Refusal {
 // defineLimits counts afresh only for a limit that counts something new.
 func (m *mapState) defineLimits() error {
 	previous := m.limits
-	m.limits = nil
+	m.limits, m.bucketed = nil, nil
 	for _, definition := range m.definition.Limits {
 		l := &limit{Limit: definition}
 		var err error
@@ -102,7 +125,7 @@ func (m *mapState) defineLimits() error {
 		} else {
 			l.counts = map[string]*int{}
 			m.entries.Scan(func(entry *table.Entry) bool {
-				l.count(entry, +1)
+				l.count(l.bucket(documentOf(entry)), +1)
 				return true
 			})
 		}

@@ -30,6 +30,9 @@ type mapState struct {
 	limits     []*limit
 	listeners  []listener
 
+	bucketed *table.Entry // the last that bucketsOf was asked about
+	buckets  []bucket
+
 	locks, locked *mapState // the map of this one's locks, and the reverse
 	pinning       bool      // a lock can pin an entry
 }
@@ -61,27 +64,44 @@ func (m *mapState) replace(old, next *table.Entry) {
 }
 
 func (m *mapState) swap(old, next *table.Entry) {
-	if old != nil {
-		m.unfile(old)
-		m.count(old, -1)
-	}
 	if next == nil {
 		m.entries.Delete(old.Key())
-		return
+	} else {
+		m.entries.Put(next)
+		m.count(next, +1)
 	}
-	m.entries.Put(next)
-	m.file(next)
-	m.count(next, +1)
+	if old != nil {
+		m.count(old, -1)
+		m.unfile(old)
+	}
+	if next != nil {
+		m.file(next)
+	}
 }
 
 // file puts an entry in line for expiry and for eviction.
 func (m *mapState) file(entry *table.Entry) {
-	if entry.Deadline != 0 && m.pin(entry.Key()) == nil {
+	if m.expires(entry) {
 		m.deadlines.Add(entry.Deadline, entry)
 	}
 	if m.ages != nil {
 		m.ages.Add(m.age(entry), entry)
 	}
+}
+
+func (m *mapState) expires(entry *table.Entry) bool {
+	return entry.Deadline != 0 && m.pin(entry.Key()) == nil
+}
+
+func (m *mapState) fileDeadlines() {
+	expiring := make([]*table.Entry, 0, m.entries.Len())
+	m.entries.Scan(func(entry *table.Entry) bool {
+		if m.expires(entry) {
+			expiring = append(expiring, entry)
+		}
+		return true
+	})
+	m.deadlines.AddAll(expiring, func(entry *table.Entry) int64 { return entry.Deadline })
 }
 
 func (m *mapState) unfile(entry *table.Entry) {

@@ -3,18 +3,15 @@ package fsm
 import (
 	"strconv"
 
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
 	"github.com/paygrid/paygrid/internal/fsm/table"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
-func (s *State) applyOp(op *command.Op) command.OpResult {
-	if op.Kind == command.Enqueue {
-		return s.enqueue(op)
-	}
-	m := s.maps[op.Target]
-	old := m.entries.Get(op.Key)
+// applyOp stages an op on old, its key's present entry or nil.
+func (s *State) applyOp(op *command.Op, m *mapState, old *table.Entry) command.OpResult {
 	var result command.OpResult
 	if !holds(op, old) {
 		result.Status = command.ConditionFailed
@@ -22,7 +19,7 @@ func (s *State) applyOp(op *command.Op) command.OpResult {
 	if old != nil {
 		result.Existed, result.Version, result.Deadline = true, old.Version, old.Deadline
 		if op.ReturnOld || op.Kind == command.Get {
-			if s.txn.returned += len(old.Value()) + len(tagOf(old)); s.txn.returned > command.MaxResult {
+			if s.txn.returned += payload(old); s.txn.returned > command.MaxResult {
 				return command.OpResult{Status: command.TooLarge}
 			}
 			result.Value, result.Tag = []byte(old.Value()), tagOf(old)
@@ -38,6 +35,8 @@ func (s *State) applyOp(op *command.Op) command.OpResult {
 	case op.Kind == command.Increment:
 		s.increment(m, op, old, &result)
 	case old == nil:
+	case op.Kind == command.Remove && s.catalog.Format < format.V2:
+		s.stage(step{m: m, old: old})
 	case op.Kind == command.Remove:
 		s.stage(step{m: m, old: old, how: op.Tag})
 	case op.Kind == command.SetTTL:
@@ -74,15 +73,14 @@ func (s *State) put(m *mapState, op *command.Op, old *table.Entry, value []byte,
 			return
 		}
 	}
-	next := table.NewEntry(op.Key, value)
+	life := m.lifetimeAfter(op, old, s.now)
+	next := table.NewEntry(op.Key, value, life.extra(op.Tag, s.txn.trace))
 	if refusal := m.refusal(old, next); refusal != nil {
 		*result = command.OpResult{Status: command.OverLimit, Refusal: refusal}
 		return
 	}
 	s.version++
-	next.Version = s.version
-	m.lifetimeAfter(op, old, s.now).stamp(next, op.Tag, s.now)
-	next.SetTrace(s.txn.trace)
+	next.Version, next.Deadline = s.version, life.deadline(s.now)
 	s.stage(step{m: m, old: old, next: next})
 	result.Version, result.Deadline = next.Version, next.Deadline
 }
@@ -107,11 +105,9 @@ func (s *State) increment(m *mapState, op *command.Op, old *table.Entry, result 
 
 // retime gives an entry a new deadline, and the result's version.
 func (s *State) retime(m *mapState, old *table.Entry, life lifetime, result *command.OpResult) {
-	next := *old
-	next.Version = result.Version
-	life.stamp(&next, tagOf(old), s.now)
-	next.SetTrace(old.Trace())
-	s.stage(step{m: m, old: old, next: &next, silent: true})
+	next := table.NewEntry(old.Key(), old.Value(), life.extra(tagOf(old), old.Extra().Trace))
+	next.Version, next.Deadline = result.Version, life.deadline(s.now)
+	s.stage(step{m: m, old: old, next: next, silent: true})
 	result.Deadline = next.Deadline
 }
 
@@ -119,8 +115,7 @@ func (s *State) enqueue(op *command.Op) command.OpResult {
 	if refusal := s.noRoomOn(op.Target); refusal != nil {
 		return command.OpResult{Status: command.Full, Refusal: refusal}
 	}
-	item := outbox.NewTask(op, s.nextItemID(), s.now)
-	item.Entry.SetTrace(s.txn.trace)
+	item := outbox.NewTask(op, s.nextItemID(), s.now, s.txn.trace)
 	s.txn.tasks = append(s.txn.tasks, task{op.Target, item})
 	return command.OpResult{Version: item.ID}
 }

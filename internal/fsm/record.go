@@ -75,7 +75,7 @@ func (record *Record) Append(buffer []byte) []byte {
 		record.result.id.Encode(&w)
 		w.Int(record.result.at)
 		w.Uint(record.result.fingerprint)
-		w.Text(record.result.result)
+		w.Bytes(record.result.result)
 	default:
 		w.Uint(record.Number)
 		w.Bytes(record.Data)
@@ -105,7 +105,10 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 	}
 	r := wire.NewReader(reader.buffer[4:])
 	record := &reader.record
-	*record = Record{Kind: RecordKind(r.Byte()), Name: r.Text()}
+	*record = Record{Kind: RecordKind(r.Byte()), Name: record.Name}
+	if name := r.Bytes(); string(name) != record.Name { // a map's entries come together, and share one string
+		record.Name = string(name)
+	}
 	switch record.Kind {
 	case CountersRecord:
 		record.counters = counters{now: r.Int(), version: r.Uint(), item: r.Uint()}
@@ -115,7 +118,7 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 	case WaitingRecord, DeadRecord:
 		record.Item = outbox.DecodeItem(r)
 	case callRecord, retriedRecord, KeyedRecord:
-		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Text()}
+		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Bytes()}
 	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
 	default:
@@ -170,7 +173,7 @@ func (s *State) load(record *Record) error {
 	case retriedRecord:
 		s.retried.add(record.result)
 	case KeyedRecord:
-		if s.keyed.find(record.result.id) == nil {
+		if _, found := s.keyed.find(record.result.id); !found {
 			s.keyed.add(record.result)
 		}
 	case endRecord:

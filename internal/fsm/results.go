@@ -1,154 +1,152 @@
 package fsm
 
 import (
+	"encoding/binary"
+	"hash/maphash"
+	"iter"
+	"math/bits"
 	"slices"
-	"time"
 
-	"github.com/cespare/xxhash/v2"
-
-	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 )
 
-// bounds say how many results are kept. They decide results, so they are part of the format.
-type bounds struct {
-	count, bytes int
-	age          time.Duration
-}
-
-var (
-	callBounds = bounds{count: 1 << 15, bytes: 32 << 20, age: time.Minute}
-	keyBounds  = bounds{count: 1 << 16, bytes: 32 << 20, age: 24 * time.Hour}
-)
-
-// ageMargin covers the time that a retry spends on the network.
-const ageMargin = 250 * time.Millisecond
-
-// results remembers what recent requests were answered, oldest first.
+// results remembers what recent requests were answered, oldest first. The zero value is empty.
+//
+// Every write adds a result and drops one, so neither allocates, and there are no pointers for the
+// collector to follow. Records lie end to end in blocks. What is written there never changes, so a
+// snapshot shares the blocks. A hash table with linear probing finds a record by its ID. Dropping
+// the record leaves its slot taken, and the table is made anew once too many are.
 type results struct {
-	bounds    bounds
-	queue     []remembered
-	position  map[command.RequestID]uint64 // counted from the first ever queued
-	dropped   uint64
-	bytes     int
-	forgotten int64 // the time of the newest result that was dropped
+	blocks       [][]byte // those before first's are nil
+	first        position // of the oldest record
+	count, bytes int      // of the records, and of the encoded results in them
+	forgotten    int64    // the time of the newest result that was dropped
+
+	slots []slot // a power of two of them
+	taken int
 }
 
 type remembered struct {
 	id          command.RequestID
 	at          int64
 	fingerprint uint64 // of the ops, under an idempotency key
-	result      string // encoded
+	result      []byte // encoded
 }
 
-func newResults(b bounds) *results {
-	return &results{bounds: b, position: map[command.RequestID]uint64{}}
+type position struct{ block, offset int }
+
+type slot struct {
+	block  uint32
+	offset uint16
+	mark   uint16 // some bits of the ID's hash; 0 in a free slot
 }
 
-func (r *results) find(id command.RequestID) *remembered {
-	position, ok := r.position[id]
-	if !ok {
-		return nil
+const (
+	blockSize = 16 << 10 // a longer record has a block to itself
+	fixedPart = 16 + 8   // of a record: the ID and the time
+)
+
+// slotSeed keeps a caller from choosing IDs that collide. It decides no result.
+var slotSeed = maphash.MakeSeed()
+
+func (r *results) home(id command.RequestID) (at int, mark uint16) {
+	hash := maphash.Comparable(slotSeed, id)
+	return int(hash>>16) & (len(r.slots) - 1), uint16(hash) | 1
+}
+
+func (r *results) find(id command.RequestID) (_ remembered, found bool) {
+	if r.count == 0 {
+		return remembered{}, false
 	}
-	return &r.queue[position-r.dropped]
+	for at, mark := r.home(id); r.slots[at].mark != 0; at = (at + 1) & (len(r.slots) - 1) {
+		p := position{int(r.slots[at].block), int(r.slots[at].offset)}
+		if r.slots[at].mark != mark || p.block < r.first.block || p.block == r.first.block && p.offset < r.first.offset {
+			continue
+		}
+		if record, _ := r.read(p); record.id == id {
+			return record, true
+		}
+	}
+	return remembered{}, false
 }
 
+// add copies a record, whose ID must be new.
 func (r *results) add(record remembered) {
-	r.position[record.id] = r.dropped + uint64(len(r.queue))
-	r.queue = append(r.queue, record)
-	r.bytes += len(record.result)
+	if 4*r.taken >= 3*len(r.slots) {
+		r.reindex()
+	}
+	last, most := len(r.blocks)-1, fixedPart+2*binary.MaxVarintLen64+len(record.result)
+	if last < 0 || len(r.blocks[last])+most > blockSize {
+		r.blocks, last = append(r.blocks, make([]byte, 0, max(most, blockSize))), last+1
+	}
+	block := r.blocks[last]
+	r.index(record.id, position{last, len(block)})
+	block = binary.LittleEndian.AppendUint64(append(block, record.id[:]...), uint64(record.at))
+	block = binary.AppendUvarint(binary.AppendUvarint(block, record.fingerprint), uint64(len(record.result)))
+	r.blocks[last] = append(block, record.result...)
+	r.count, r.bytes = r.count+1, r.bytes+len(record.result)
 }
 
-func (r *results) forget(now int64) {
-	for len(r.queue) > 0 {
-		first := &r.queue[0]
-		if len(r.queue) <= r.bounds.count && r.bytes <= r.bounds.bytes && now-first.at < int64(r.bounds.age) {
+// read returns a record, which shares the block's bytes, and the position of the next.
+func (r *results) read(p position) (record remembered, next position) {
+	data := r.blocks[p.block][p.offset:]
+	record.id, record.at = command.RequestID(data), int64(binary.LittleEndian.Uint64(data[len(record.id):]))
+	fingerprint, width := binary.Uvarint(data[fixedPart:])
+	length, lengthWidth := binary.Uvarint(data[fixedPart+width:])
+	start := fixedPart + width + lengthWidth
+	end := start + int(length)
+	record.fingerprint, record.result = fingerprint, data[start:end]
+	if end == len(data) {
+		return record, position{p.block + 1, 0}
+	}
+	return record, position{p.block, p.offset + end}
+}
+
+func (r *results) all() iter.Seq2[position, remembered] {
+	return func(yield func(position, remembered) bool) {
+		for p := r.first; p.block < len(r.blocks); {
+			record, next := r.read(p)
+			if !yield(p, record) {
+				return
+			}
+			p = next
+		}
+	}
+}
+
+func (r *results) index(id command.RequestID, p position) {
+	at, mark := r.home(id)
+	for r.slots[at].mark != 0 {
+		at = (at + 1) & (len(r.slots) - 1)
+	}
+	r.slots[at] = slot{uint32(p.block), uint16(p.offset), mark}
+	r.taken++
+}
+
+// reindex leaves at least half of the slots free.
+func (r *results) reindex() {
+	r.blocks, r.first.block = slices.Clone(r.blocks[r.first.block:]), 0
+	r.slots, r.taken = make([]slot, 2<<bits.Len(uint(r.count)|15)), 0
+	for p, record := range r.all() {
+		r.index(record.id, p)
+	}
+}
+
+func (r *results) forget(now int64, b bounds) {
+	for r.count > 0 {
+		record, next := r.read(r.first)
+		if r.count <= b.count && r.bytes <= b.bytes && now-record.at < int64(b.age) {
 			return
 		}
-		delete(r.position, first.id)
-		r.bytes -= len(first.result)
-		r.forgotten = first.at
-		*first = remembered{}
-		r.queue, r.dropped = r.queue[1:], r.dropped+1
-		if len(r.queue) == 0 { // neither a map nor a slice gives memory back by itself
-			r.queue, r.position = nil, map[command.RequestID]uint64{}
+		if next.block != r.first.block {
+			r.blocks[r.first.block] = nil
 		}
+		r.first, r.count, r.bytes, r.forgotten = next, r.count-1, r.bytes-len(record.result), record.at
 	}
+	*r = results{forgotten: r.forgotten}
 }
 
+// copy returns the records, for all alone.
 func (r *results) copy() *results {
-	return &results{queue: slices.Clone(r.queue), forgotten: r.forgotten}
-}
-
-// writeOnce applies a request unless it was applied before, and then gives the first answer.
-//
-// A try that its sender gave up on can arrive long after the retry, from the socket of a node that
-// was frozen, and nothing in it shows its age. So a request that was retried is remembered far longer
-// than a busy shard could remember all.
-func (s *State) writeOnce(request *command.Request) command.Result {
-	if request.ID.IsZero() {
-		return s.writeKeyed(request)
-	}
-	if first := s.retried.find(request.ID); first != nil {
-		return first.decode()
-	}
-	if first := s.calls.find(request.ID); first != nil {
-		if request.Age > 0 {
-			s.retried.add(remembered{id: request.ID, at: s.now, result: first.result})
-		}
-		return first.decode()
-	}
-	if request.Age > 0 && s.calls.forgotten != 0 && s.now-int64(request.Age+ageMargin) <= s.calls.forgotten {
-		return refuse(request, command.Forgotten)
-	}
-	result := s.writeKeyed(request)
-	record := remembered{id: request.ID, at: s.now, result: encode(result)}
-	if s.calls.add(record); request.Age > 0 {
-		s.retried.add(record)
-	}
-	return result
-}
-
-func (s *State) writeKeyed(request *command.Request) command.Result {
-	if request.Key.IsZero() {
-		return s.write(request)
-	}
-	var ops wire.Writer
-	for i := range request.Ops {
-		request.Ops[i].Encode(&ops)
-	}
-	fingerprint := xxhash.Sum64(ops.Buffer)
-	if first := s.keyed.find(request.Key); first != nil {
-		if first.fingerprint != fingerprint {
-			return refuse(request, command.Reused)
-		}
-		return first.decode()
-	}
-	result := s.write(request)
-	applied := result[len(result)-1].Status == command.OK
-	if request.Independent {
-		applied = slices.ContainsFunc(result, func(op command.OpResult) bool { return op.Status == command.OK })
-	}
-	if applied {
-		s.keyed.add(remembered{id: request.Key, at: s.now, fingerprint: fingerprint, result: encode(result)})
-	}
-	return result
-}
-
-func refuse(request *command.Request, status command.Status) command.Result {
-	if request.Independent {
-		return slices.Repeat(command.Result{{Status: status}}, len(request.Ops))
-	}
-	return command.Result{{Status: status}}
-}
-
-func encode(result command.Result) string {
-	var room [64]byte
-	w := wire.Writer{Buffer: room[:0]}
-	result.Encode(&w)
-	return string(w.Buffer)
-}
-
-func (r *remembered) decode() command.Result {
-	return command.DecodeResult(wire.NewReader([]byte(r.result)))
+	return &results{blocks: slices.Clone(r.blocks), first: r.first, forgotten: r.forgotten}
 }

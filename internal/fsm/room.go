@@ -55,17 +55,11 @@ func (s *State) overflow() *command.Refusal {
 
 func (s *State) hardBound() *command.Refusal {
 	for _, st := range s.txn.steps {
-		eventType, entry, grows := api.Added, st.next, true
-		switch {
-		case st.silent:
+		if st.silent {
 			continue
-		case st.next == nil && st.how == api.AsEviction:
-			eventType, entry, grows = api.Evicted, st.old, false
-		case st.next == nil:
-			eventType, entry, grows = api.Removed, st.old, false
-		case st.old != nil:
-			eventType, grows = api.Updated, len(st.next.Value())+len(tagOf(st.next)) > max(len(st.old.Value())+len(tagOf(st.old)), smallValue)
 		}
+		eventType, entry, old := st.event()
+		grows := eventType == api.Added || eventType == api.Updated && payload(entry) > max(payload(old), smallValue)
 		if refusal := s.memoryAt(command.FarExceeded); grows && refusal != nil {
 			return refusal
 		}
@@ -83,6 +77,8 @@ func (s *State) hardBound() *command.Refusal {
 	}
 	return nil
 }
+
+func payload(entry *table.Entry) int { return len(entry.Value()) + len(tagOf(entry)) }
 
 // endsWork reports whether the staged transaction passes every bound: it is a plugin's step on an entry
 // of its own, as a reversal is, or it removes more than it adds, which cannot go on for ever.

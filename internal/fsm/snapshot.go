@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
@@ -88,25 +89,44 @@ func (s *Snapshot) Encode(to io.Writer) error {
 			emit(Record{Kind: ticksRecord, Name: subscription, Data: ticks})
 		}
 	}
-	for _, result := range s.calls.queue {
+	for _, result := range s.calls.all() {
 		emit(Record{Kind: callRecord, result: result})
 	}
-	for _, result := range s.retried.queue {
+	for _, result := range s.retried.all() {
 		emit(Record{Kind: retriedRecord, result: result})
 	}
-	for _, result := range s.keyed.queue {
+	for _, result := range s.keyed.all() {
 		emit(Record{Kind: KeyedRecord, result: result})
 	}
 	emit(Record{Kind: endRecord})
 	return buffered.Flush()
 }
 
-// Restore returns the state that a snapshot holds.
+// Restore returns the state that a snapshot holds. Entries come in their table's order and go into
+// bare maps. All that is derived from them follows in bulk.
 func Restore(shard int, from io.Reader) (*State, error) {
 	s := New(shard)
-	if err := ReadSnapshot(bufio.NewReaderSize(from, 256<<10), s.load); err != nil {
+	err := ReadSnapshot(bufio.NewReaderSize(from, 256<<10), func(record *Record) error {
+		switch record.Kind {
+		case CatalogRecord:
+			return s.takeCatalog(record.Number, record.Data)
+		case EntryRecord:
+			s.mapNamed(record.Name).entries.Put(record.Entry)
+			return nil
+		default:
+			return s.load(record)
+		}
+	})
+	if err == nil {
+		err = s.defineMaps()
+	}
+	if err != nil {
 		return nil, err
 	}
+	for _, m := range s.ordered {
+		m.fileDeadlines()
+	}
+	s.BuildIndexes(math.MaxInt)
 	return s, nil
 }
 

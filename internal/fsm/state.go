@@ -14,6 +14,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
@@ -40,11 +41,13 @@ type State struct {
 	maps    map[string]*mapState
 	ordered []*mapState // by name
 	outbox  *outbox.Outbox
-	calls   *results // by command.Request.ID
-	retried *results // the same, of the few requests that were sent more than once
-	keyed   *results // by command.Request.Key
+	calls   results // by command.Request.ID
+	retried results // the same, of the few requests that were sent more than once
+	keyed   results // by command.Request.Key
 
 	memory   command.Memory // from the header of the batch being applied
+	spare    command.Result // room for the results of its requests
+	encoded  wire.Writer
 	txn      txn
 	observer func(Change)
 }
@@ -63,9 +66,6 @@ func New(shard int) *State {
 		catalog: catalog.New(1),
 		maps:    map[string]*mapState{},
 		outbox:  outbox.New(),
-		calls:   newResults(callBounds),
-		retried: newResults(keyBounds),
-		keyed:   newResults(keyBounds),
 	}
 }
 
@@ -85,9 +85,15 @@ func (s *State) Outbox() *outbox.Outbox { return s.outbox }
 // apply the log, and the node must stop.
 func (s *State) Apply(batch *command.Batch) ([]command.Result, error) {
 	s.now, s.memory = max(s.now, batch.Now), batch.Memory
-	s.calls.forget(s.now)
-	s.retried.forget(s.now)
-	s.keyed.forget(s.now)
+	s.calls.forget(s.now, s.callBounds())
+	s.retried.forget(s.now, keyBounds)
+	s.keyed.forget(s.now, keyBounds)
+	ops := 0
+	for i := range batch.Commands {
+		ops += len(batch.Commands[i].Request.Ops)
+	}
+	s.spare = make(command.Result, ops)
+	defer func() { s.spare = nil }()
 	results := make([]command.Result, len(batch.Commands))
 	for i := range batch.Commands {
 		var err error
@@ -127,14 +133,25 @@ func (s *State) define(version uint64, data []byte) error {
 	if version <= s.catalog.Version {
 		return nil
 	}
+	if err := s.takeCatalog(version, data); err != nil {
+		return err
+	}
+	return s.defineMaps()
+}
+
+func (s *State) takeCatalog(version uint64, data []byte) error {
 	next, err := catalog.Decode(version, data)
 	if err != nil {
 		return err
 	}
 	s.catalog, s.version = next, max(s.version, next.VersionFloor)
 	s.outbox.Define(next.Subscriptions())
-	for _, name := range slices.Sorted(maps.Keys(next.Maps)) {
-		if err := s.mapNamed(name).define(next); err != nil {
+	return nil
+}
+
+func (s *State) defineMaps() error {
+	for _, name := range slices.Sorted(maps.Keys(s.catalog.Maps)) {
+		if err := s.mapNamed(name).define(s.catalog); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package fsm
 import (
 	"slices"
 
-	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
 	"github.com/paygrid/paygrid/internal/fsm/table"
@@ -26,7 +25,23 @@ type step struct {
 	m         *mapState
 	old, next *table.Entry
 	silent    bool   // only the deadline changed
-	how       string // of a removal: its op's tag
+	how       string // of a removal: its op's tag, from format 2
+}
+
+// event returns what listeners hear of a step that is not silent, with old as in outbox.Item.
+func (st *step) event() (eventType api.EventType, entry, old *table.Entry) {
+	switch {
+	case st.old == nil:
+		return api.Added, st.next, nil
+	case st.next != nil:
+		return api.Updated, st.next, st.old
+	case st.how == "":
+		return api.Removed, st.old, nil
+	case st.how == api.AsEviction:
+		return api.Evicted, st.old, nil
+	default:
+		return api.Removed, st.old, table.NewEntry("", "", table.Extra{Tag: st.how})
+	}
 }
 
 type task struct {
@@ -35,7 +50,7 @@ type task struct {
 }
 
 func (s *State) write(request *command.Request) command.Result {
-	result := make(command.Result, len(request.Ops))
+	result := s.newResult(len(request.Ops))
 	s.txn.returned, s.txn.trace = 0, request.Trace
 	if !request.Independent {
 		return s.transact(request.Ops, result)
@@ -43,6 +58,13 @@ func (s *State) write(request *command.Request) command.Result {
 	for i := range request.Ops {
 		s.transact(request.Ops[i:i+1], result[i:i+1])
 	}
+	return result
+}
+
+// newResult cuts a result from the allocation that those of a batch share.
+func (s *State) newResult(ops int) command.Result {
+	result := s.spare[:ops:ops]
+	s.spare = s.spare[ops:]
 	return result
 }
 
@@ -70,17 +92,29 @@ func (s *State) transact(ops []command.Op, result command.Result) command.Result
 // attempt returns the index of the op that failed, or -1.
 func (s *State) attempt(ops []command.Op, result command.Result) int {
 	s.txn.finishing = false
+	var m *mapState
+	var live *table.Entry
 	for i := range ops {
 		if op := &ops[i]; op.Kind != command.Enqueue {
-			m := s.mapNamed(op.Target)
+			m = s.mapNamed(op.Target)
 			s.expireUnder(m, op.Key)
-			entry := m.entries.Get(op.Key)
-			live := entry != nil && !s.expireIfDue(m, entry)
-			s.txn.finishing = s.txn.finishing || live && (op.Kind == command.Put || op.Kind == command.Remove)
+			if live = m.entries.Get(op.Key); s.expireIfDue(m, live) {
+				live = nil
+			}
+			s.txn.finishing = s.txn.finishing || live != nil && (op.Kind == command.Put || op.Kind == command.Remove)
 		}
 	}
 	for i := range ops {
-		if result[i] = s.applyOp(&ops[i]); result[i].Status != command.OK {
+		switch op := &ops[i]; {
+		case op.Kind == command.Enqueue:
+			result[i] = s.enqueue(op)
+		case len(ops) == 1: // its entry was just found
+			result[i] = s.applyOp(op, m, live)
+		default:
+			m = s.maps[op.Target]
+			result[i] = s.applyOp(op, m, m.entries.Get(op.Key))
+		}
+		if result[i].Status != command.OK {
 			return i
 		}
 	}
@@ -98,14 +132,9 @@ func (s *State) stage(st step) {
 
 func (s *State) commit() {
 	for _, st := range s.txn.steps {
-		switch {
-		case st.silent:
-		case st.old == nil:
-			s.publish(st.m, api.Added, st.next, nil)
-		case st.next == nil:
-			s.publishRemoval(st)
-		default:
-			s.publish(st.m, api.Updated, st.next, st.old)
+		if !st.silent {
+			eventType, entry, old := st.event()
+			s.publish(st.m, eventType, entry, old)
 		}
 	}
 	for _, st := range s.txn.steps {
@@ -115,17 +144,6 @@ func (s *State) commit() {
 		s.outbox.Add(t.queue, t.item)
 	}
 	s.txn.reset()
-}
-
-func (s *State) publishRemoval(st step) {
-	switch {
-	case st.how == "" || s.catalog.Format < format.V2:
-		s.publish(st.m, api.Removed, st.old, nil)
-	case st.how == api.AsEviction:
-		s.publish(st.m, api.Evicted, st.old, nil)
-	default:
-		s.publish(st.m, api.Removed, st.old, &table.Entry{Extra: &table.Extra{Tag: st.how}})
-	}
 }
 
 func (s *State) rollBack() {

@@ -50,11 +50,7 @@ func NewEvent(eventType api.EventType, entry, old *table.Entry) api.Event {
 
 // Export returns a stored entry as callers get it.
 func Export(entry *table.Entry) api.Entry {
-	exported := api.Entry{Key: entry.Key(), Value: []byte(entry.Value()), Version: entry.Version, Deadline: entry.Deadline}
-	if entry.Extra != nil {
-		exported.Tag = entry.Extra.Tag
-	}
-	return exported
+	return api.Entry{Key: entry.Key(), Value: []byte(entry.Value()), Version: entry.Version, Deadline: entry.Deadline, Tag: entry.Extra().Tag}
 }
 
 // Encode appends the item to w.
@@ -93,21 +89,21 @@ func EncodeEntry(w *wire.Writer, entry *table.Entry) {
 	w.Text(entry.Value())
 	w.Uint(entry.Version)
 	w.Int(entry.Deadline)
-	w.Bool(entry.Extra != nil)
-	if entry.Extra != nil {
-		w.Int(entry.Extra.MaxIdle)
-		w.Int(entry.Extra.HardDeadline)
-		w.Text(entry.Extra.Tag)
-		w.Text(entry.Extra.Trace)
+	extra := entry.Extra()
+	has := extra != table.Extra{}
+	if w.Bool(has); has {
+		w.Buffer = extra.Append(w.Buffer)
 	}
 }
 
 // DecodeEntry reads a stored entry.
 func DecodeEntry(r *wire.Reader) *table.Entry {
-	entry := table.NewEntry(r.Text(), r.Bytes())
-	entry.Version, entry.Deadline = r.Uint(), r.Int()
+	key, value, version, deadline := r.Bytes(), r.Bytes(), r.Uint(), r.Int()
+	var extra table.Extra
 	if r.Bool() {
-		entry.Extra = &table.Extra{MaxIdle: r.Int(), HardDeadline: r.Int(), Tag: r.Text(), Trace: r.Text()}
+		extra = table.Extra{MaxIdle: r.Int(), HardDeadline: r.Int(), Tag: r.Text(), Trace: r.Text()}
 	}
+	entry := table.NewEntry(key, value, extra)
+	entry.Version, entry.Deadline = version, deadline
 	return entry
 }

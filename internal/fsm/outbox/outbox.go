@@ -8,8 +8,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 )
@@ -23,7 +21,7 @@ type Outbox struct {
 }
 
 type subscription struct {
-	waiting, dead *btree.Map[uint64, *Item]
+	waiting, dead list
 	ticks         map[uint64]tick // by PeriodicID
 }
 
@@ -38,7 +36,7 @@ func (o *Outbox) Observe(observer Observer) { o.observer = observer }
 func (o *Outbox) Copy() *Outbox {
 	copied := &Outbox{definitions: o.definitions, subscriptions: make(map[string]*subscription, len(o.subscriptions)), bytes: o.bytes}
 	for name, l := range o.subscriptions {
-		copied.subscriptions[name] = &subscription{l.waiting.Copy(), l.dead.Copy(), maps.Clone(l.ticks)}
+		copied.subscriptions[name] = &subscription{l.waiting.copy(), l.dead.copy(), maps.Clone(l.ticks)}
 	}
 	return copied
 }
@@ -58,7 +56,7 @@ func (o *Outbox) Define(definitions map[string]catalog.Subscription) {
 	}
 	for name := range definitions {
 		if o.subscriptions[name] == nil {
-			o.subscriptions[name] = &subscription{new(btree.Map[uint64, *Item]), new(btree.Map[uint64, *Item]), map[uint64]tick{}}
+			o.subscriptions[name] = &subscription{ticks: map[uint64]tick{}}
 		}
 		maps.DeleteFunc(o.subscriptions[name].ticks, func(id uint64, _ tick) bool { return o.periodic(name, id) == nil })
 	}
@@ -88,16 +86,16 @@ func (o *Outbox) Len(name string) (waiting, dead int) {
 func (o *Outbox) Items(name string, dead bool) iter.Seq[*Item] {
 	return func(yield func(*Item) bool) {
 		if l := o.subscriptions[name]; l != nil {
-			l.part(dead).Scan(func(_ uint64, item *Item) bool { return yield(item) })
+			l.part(dead).all(yield)
 		}
 	}
 }
 
-func (l *subscription) part(dead bool) *btree.Map[uint64, *Item] {
+func (l *subscription) part(dead bool) *list {
 	if dead {
-		return l.dead
+		return &l.dead
 	}
-	return l.waiting
+	return &l.waiting
 }
 
 // Add takes a new item. The bound is for the caller to check: some items must pass it.
@@ -112,8 +110,8 @@ func (o *Outbox) Store(name string, item *Item, dead bool) {
 	if l == nil {
 		return
 	}
-	old, replaced := l.part(dead).Set(item.ID, item)
-	if replaced {
+	old := l.part(dead).put(item)
+	if old != nil {
 		o.bytes -= old.size()
 	}
 	o.bytes += item.size()
@@ -123,7 +121,7 @@ func (o *Outbox) Store(name string, item *Item, dead bool) {
 }
 
 func (o *Outbox) remove(name string, item *Item, dead bool) {
-	o.subscriptions[name].part(dead).Delete(item.ID)
+	o.subscriptions[name].part(dead).delete(item.ID)
 	o.bytes -= item.size()
 	if !dead && o.observer != nil {
 		o.observer.Changed(name, item, nil)
@@ -138,14 +136,14 @@ func (o *Outbox) Ack(s *command.Ack, now int64) int {
 	}
 	dead := s.Kind == command.Revive || s.Kind == command.Discard
 	if dead && s.ID == 0 {
-		items := l.dead.Values()
+		items := slices.Collect(l.dead.all)
 		for _, item := range items {
 			o.apply(s, item, now)
 		}
 		return len(items)
 	}
-	item, found := l.part(dead).Get(s.ID)
-	if !found || s.Turn != 0 && s.Turn != item.Turn {
+	item := l.part(dead).get(s.ID)
+	if item == nil || s.Turn != 0 && s.Turn != item.Turn {
 		return 0
 	}
 	o.apply(s, item, now)

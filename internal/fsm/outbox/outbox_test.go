@@ -24,7 +24,7 @@ func holding(ids ...uint64) *Outbox {
 	o := New()
 	o.Define(map[string]catalog.Subscription{"q": {Queue: config.Queue{Delivery: config.Delivery{MaxPending: 10}, Periodic: []config.Periodic{hourly}}}})
 	for _, id := range ids {
-		o.Add("q", NewTask(&command.Op{Key: "k", Value: []byte("v")}, id, 0))
+		o.Add("q", NewTask(&command.Op{Key: "k", Value: []byte("v")}, id, 0, ""))
 	}
 	return o
 }
@@ -97,16 +97,17 @@ func TestAPeriodicTaskIsAddedOnceForATimeAndNeverPilesUp(t *testing.T) {
 }
 
 func TestAnItemSurvivesItsEncoding(t *testing.T) {
-	entry := table.NewEntry("k", []byte("new"))
-	entry.Version, entry.Deadline, entry.Extra = 1, 2, &table.Extra{MaxIdle: 3, HardDeadline: 4, Tag: "tag", Trace: "trace"}
+	entry := table.NewEntry("k", "new", table.Extra{MaxIdle: 3, HardDeadline: 4, Tag: "tag", Trace: "trace"})
+	entry.Version, entry.Deadline = 1, 2
 	item := &Item{
-		ID: 5, Entry: entry, Old: table.NewEntry("k", []byte("old")), Error: "no",
+		ID: 5, Entry: entry, Old: table.NewEntry("k", "old", table.Extra{}), Error: "no",
 		Created: 6, Due: 7, Turn: 8, Attempts: 9, Starts: 10, Type: api.Updated, Priority: command.Low,
 	}
 	var w wire.Writer
 	item.Encode(&w)
 	r := wire.NewReader(w.Buffer)
-	if decoded := DecodeItem(r); r.Close() != nil || !reflect.DeepEqual(decoded, item) {
+	if decoded := DecodeItem(r); r.Close() != nil || !reflect.DeepEqual(decoded, item) ||
+		!reflect.DeepEqual(decoded.Event(), item.Event()) || decoded.Entry.Extra() != entry.Extra() {
 		t.Fatalf("got %+v", decoded)
 	}
 }

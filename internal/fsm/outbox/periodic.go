@@ -52,11 +52,11 @@ func (o *Outbox) Tick(s *command.Ack, now int64, nextID func() uint64) {
 		return
 	}
 	next := tick{s.Delay, last.tasks}
-	_, piledUp := l.waiting.Get(last.tasks[0])
+	piledUp := l.waiting.get(last.tasks[0]) != nil
 	if known && !piledUp && l.waiting.Len()+l.dead.Len() < o.definitions[s.Subscription].MaxPending {
 		priority, _ := api.ParsePriority(p.Priority) // checked with the definition
 		op := command.Op{Key: PeriodicKey(p), Value: []byte(cmp.Or(p.Value, "null")), Priority: priority}
-		task := NewTask(&op, nextID(), now)
+		task := NewTask(&op, nextID(), now, "")
 		o.Add(s.Subscription, task)
 		next.tasks = [2]uint64{last.tasks[1], task.ID}
 	}

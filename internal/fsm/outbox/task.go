@@ -7,8 +7,9 @@ import (
 )
 
 // NewTask returns the item that an Enqueue op adds.
-func NewTask(op *command.Op, id uint64, now int64) *Item {
-	item := &Item{ID: id, Type: api.Task, Entry: table.NewEntry(op.Key, op.Value), Priority: op.Priority, Created: now, Due: now}
+func NewTask(op *command.Op, id uint64, now int64, trace string) *Item {
+	entry := table.NewEntry(op.Key, op.Value, table.Extra{Trace: trace})
+	item := &Item{ID: id, Type: api.Task, Entry: entry, Priority: op.Priority, Created: now, Due: now}
 	switch op.TTLMode {
 	case command.TTLAfter:
 		item.Due += op.TTL

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/tree"
 	"github.com/paygrid/paygrid/internal/kv/predicate"
 )
 
@@ -18,7 +19,7 @@ type index struct {
 	name     string
 	fields   []predicate.Path
 	repeats  bool // a field has [any]
-	postings tree[string]
+	postings tree.Tree[string, *Entry]
 
 	// Writes keep an index current from its first moment. Build adds the entries that were there before.
 	whole     bool
@@ -53,22 +54,30 @@ func (t *Table) SetIndexes(definitions []config.Index) {
 }
 
 // Build adds about budget entries to the indexes that are not whole, and reports whether all now are.
+// The larger the budget, the less each entry costs.
 func (t *Table) Build(budget int) (done bool) {
 	for i := range t.indexes {
 		x := &t.indexes[i]
 		if x.whole {
 			continue
 		}
-		for it := range t.entries.between(t.entries.rank(x.buildFrom), t.Len()) {
-			if budget <= 0 && it.place != x.buildFrom {
-				x.buildFrom = it.place
-				return false
+		var postings []item[string]
+		var places []string
+		x.whole = true
+		for it := range t.entries.Between(t.entries.Rank(x.buildFrom), t.Len()) {
+			if budget <= 0 && it.Place != x.buildFrom {
+				x.buildFrom, x.whole = it.Place, false
+				break
 			}
 			budget--
-			x.buildFrom = it.place
-			x.update(t.writer(), it.place, it.entry, nil, document(it.entry))
+			x.buildFrom, places = it.Place, x.appendPlaces(places[:0], document(it.Entry), it.Place)
+			for _, place := range places {
+				postings = append(postings, item[string]{Place: place, Entry: it.Entry})
+			}
 		}
-		x.whole = true
+		if x.postings.PutAll(t.writer(), postings); !x.whole {
+			return false
+		}
 	}
 	return true
 }
@@ -91,7 +100,7 @@ func (t *Table) reindex(order uint64, old, entry *Entry) {
 }
 
 // update moves a key from its places before a write to those of the entry after it. Either may be nil.
-func (x *index) update(o *owner, order uint64, entry *Entry, before, after *predicate.Document) {
+func (x *index) update(o *tree.Owner, order uint64, entry *Entry, before, after *predicate.Document) {
 	var gone, places []string
 	if before != nil {
 		gone = x.appendPlaces(make([]string, 0, 1), before, order)
@@ -101,11 +110,11 @@ func (x *index) update(o *owner, order uint64, entry *Entry, before, after *pred
 	}
 	if !slices.Equal(gone, places) {
 		for _, place := range gone {
-			x.postings.delete(o, place, before.Key)
+			x.postings.Delete(o, place, before.Key)
 		}
 	}
 	for _, place := range places {
-		x.postings.put(o, item[string]{place, entry})
+		x.postings.Put(o, item[string]{Place: place, Entry: entry})
 	}
 }
 

@@ -50,31 +50,28 @@ func (s *search) page(ctx context.Context, q api.Query) (api.QueryResult, error)
 	p := newPage(q)
 	budget, previous := max(minExamined, 4*p.limit), uint64(0)
 	for it := range s.inOrder(q.Cursor, p.limit) {
-		if budget--; budget < 0 && it.place != previous {
-			p.Next = it.place
+		if budget--; budget < 0 && it.Place != previous {
+			p.Next = it.Place
 			break
 		}
 		if err := stopped(ctx); err != nil {
 			return api.QueryResult{}, err
 		}
-		if previous = it.place; !s.passes(document(it.entry)) {
+		if previous = it.Place; !s.passes(document(it.Entry)) {
 			continue
 		}
-		if !p.admits(it.place) {
+		if !p.admits(it.Place) {
 			break
 		}
-		p.add(export(it.entry, q.Kind == api.QueryEntries))
+		p.add(export(it.Entry, q.Kind == api.QueryEntries))
 	}
 	return p.QueryResult, nil
 }
 
 func export(entry *Entry, withValue bool) api.Entry {
-	exported := api.Entry{Key: entry.Key(), Version: entry.Version, Deadline: entry.Deadline}
+	exported := api.Entry{Key: entry.Key(), Version: entry.Version, Deadline: entry.Deadline, Tag: entry.Extra().Tag}
 	if withValue {
 		exported.Value = []byte(entry.Value())
-	}
-	if entry.Extra != nil {
-		exported.Tag = entry.Extra.Tag
 	}
 	return exported
 }
@@ -90,28 +87,28 @@ func (s *search) inOrder(cursor uint64, limit int) iter.Seq[item[uint64]] {
 	case !slices.ContainsFunc(s.plan.runs, func(r run) bool { return r.point == "" }):
 		s.trustPlan()
 		return distinct(s.plan.merged(cursor))
-	case s.plan.size*s.plan.size <= entries.size*limit:
+	case s.plan.size*s.plan.size <= entries.Len()*limit:
 		s.trustPlan()
 		return distinct(s.plan.sorted(cursor))
 	}
-	return entries.between(entries.rank(cursor), entries.size)
+	return entries.Between(entries.Rank(cursor), entries.Len())
 }
 
 func compareItems(a, b item[uint64]) int {
-	if a.place != b.place {
-		return cmp.Compare(a.place, b.place)
+	if a.Place != b.Place {
+		return cmp.Compare(a.Place, b.Place)
 	}
-	return cmp.Compare(a.entry.Key(), b.entry.Key())
+	return cmp.Compare(a.Entry.Key(), b.Entry.Key())
 }
 
 func distinct(sorted iter.Seq[item[uint64]]) iter.Seq[item[uint64]] {
 	return func(yield func(item[uint64]) bool) {
 		var previous *Entry
 		for it := range sorted {
-			if it.entry != previous && !yield(it) {
+			if it.Entry != previous && !yield(it) {
 				return
 			}
-			previous = it.entry
+			previous = it.Entry
 		}
 	}
 }
@@ -119,9 +116,9 @@ func distinct(sorted iter.Seq[item[uint64]]) iter.Seq[item[uint64]] {
 func (p *plan) sorted(cursor uint64) iter.Seq[item[uint64]] {
 	var items []item[uint64]
 	for _, r := range p.runs {
-		for it := range r.postings.between(r.from, r.to) {
-			if order := orderOf(it.place); order >= cursor {
-				items = append(items, item[uint64]{order, it.entry})
+		for it := range r.postings.Between(r.from, r.to) {
+			if order := orderOf(it.Place); order >= cursor {
+				items = append(items, item[uint64]{Place: order, Entry: it.Entry})
 			}
 		}
 	}
@@ -134,7 +131,7 @@ func (p *plan) merged(cursor uint64) iter.Seq[item[uint64]] {
 	return func(yield func(item[uint64]) bool) {
 		var open readers
 		for _, r := range p.runs {
-			r.from = r.postings.rank(string(appendOrder([]byte(r.point), cursor)))
+			r.from = r.postings.Rank(string(appendOrder([]byte(r.point), cursor)))
 			if next := (&reader{run: r}); next.advance() {
 				heap.Push(&open, next)
 			}
@@ -158,12 +155,12 @@ type reader struct {
 
 func (r *reader) advance() bool {
 	if len(r.buffer) == 0 {
-		if r.buffer = r.postings.chunk(r.from, r.to); r.buffer == nil {
+		if r.buffer = r.postings.Chunk(r.from, r.to); r.buffer == nil {
 			return false
 		}
 		r.from += len(r.buffer)
 	}
-	r.head, r.buffer = item[uint64]{orderOf(r.buffer[0].place), r.buffer[0].entry}, r.buffer[1:]
+	r.head, r.buffer = item[uint64]{Place: orderOf(r.buffer[0].Place), Entry: r.buffer[0].Entry}, r.buffer[1:]
 	return true
 }
 

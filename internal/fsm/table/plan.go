@@ -3,6 +3,7 @@ package table
 import (
 	"slices"
 
+	"github.com/paygrid/paygrid/internal/base/tree"
 	"github.com/paygrid/paygrid/internal/kv/predicate"
 )
 
@@ -20,7 +21,7 @@ type plan struct {
 
 // A run is the postings from one rank up to another.
 type run struct {
-	postings *tree[string]
+	postings *tree.Tree[string, *Entry]
 	from, to int
 	// point is the key of all fields, if the whole run shares it and so is in the order of paging.
 	point string
@@ -104,7 +105,7 @@ func (x *index) plan(byPath map[string][]predicate.Constraint, conjuncts int) *p
 	}
 	p := &plan{indexes: []string{x.name}, exact: exact && conjuncts == 0}
 	for _, span := range spans {
-		r := run{postings: &x.postings, from: x.postings.rank(span.From), to: x.postings.rank(span.To)}
+		r := run{postings: &x.postings, from: x.postings.Rank(span.From), to: x.postings.Rank(span.To)}
 		if span.Point && used == len(x.fields) {
 			r.point = span.From
 		}

@@ -131,14 +131,14 @@ func (s *search) candidates() iter.Seq[*Entry] {
 	return func(yield func(*Entry) bool) {
 		seen := map[*Entry]bool{}
 		for _, r := range s.plan.runs {
-			for it := range r.postings.between(r.from, r.to) {
+			for it := range r.postings.Between(r.from, r.to) {
 				if s.plan.repeats {
-					if seen[it.entry] {
+					if seen[it.Entry] {
 						continue
 					}
-					seen[it.entry] = true
+					seen[it.Entry] = true
 				}
-				if !yield(it.entry) {
+				if !yield(it.Entry) {
 					return
 				}
 			}

@@ -154,7 +154,7 @@ func TestAPageIsBoundedInBytes(t *testing.T) {
 func TestAPageNeverPartsKeysWhoseHashesCollide(t *testing.T) {
 	table := New()
 	for i, order := range []uint64{5, 7, 7, 9} {
-		table.entries.put(table.writer(), item[uint64]{order, NewEntry(fmt.Sprint(i), nil)})
+		table.entries.Put(table.writer(), item[uint64]{Place: order, Entry: NewEntry(fmt.Sprint(i), "", Extra{})})
 	}
 	page, err := table.Run(t.Context(), api.Query{Kind: api.QueryKeys, Limit: 2}, nil)
 	if err != nil || len(page.Entries) != 3 || page.Next != 9 {

@@ -6,75 +6,25 @@
 package table
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 
+	"github.com/paygrid/paygrid/internal/base/tree"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 )
 
-// An Entry is a key with its value. It must not change once it is stored.
-type Entry struct {
-	data      string // the key, then the value: one allocation, with no pointer inside
-	keyLength int
-
-	Version  uint64
-	Deadline int64  // Unix nanoseconds; 0 for none
-	Extra    *Extra // nil for most entries
-}
-
-// Extra holds what few entries have.
-type Extra struct {
-	MaxIdle, HardDeadline int64
-	Tag                   string
-	Trace                 string // of the request that stored the value
-}
-
-// Trace returns the span that stored the entry's value, or "".
-func (e *Entry) Trace() string {
-	if e.Extra == nil {
-		return ""
-	}
-	return e.Extra.Trace
-}
-
-// SetTrace gives an entry that is not yet stored its span, if there is one.
-func (e *Entry) SetTrace(trace string) {
-	if trace == "" {
-		return
-	}
-	if e.Extra == nil {
-		e.Extra = new(Extra)
-	}
-	e.Extra.Trace = trace
-}
-
-// NewEntry copies a key and a value. A copy of the Entry struct shares them.
-func NewEntry(key string, value []byte) *Entry {
-	return &Entry{data: key + string(value), keyLength: len(key)}
-}
-
-// Key returns the entry's key.
-func (e *Entry) Key() string { return e.data[:e.keyLength] }
-
-// Value returns the entry's value.
-func (e *Entry) Value() string { return e.data[e.keyLength:] }
-
-// Size returns the length of the key, the value and the tag, which can be as long as the value.
-func (e *Entry) Size() int {
-	if e.Extra == nil {
-		return len(e.data)
-	}
-	return len(e.data) + len(e.Extra.Tag)
-}
+// An item is an entry at its place: its order in the table, or a posting's text in an index.
+type item[K cmp.Ordered] = tree.Item[K, *Entry]
 
 // A Table is a set of entries. A write (Put, Delete, SetIndexes, Build) must run alone; all other
 // methods, Copy included, may run together.
 type Table struct {
-	entries tree[uint64]
+	entries tree.Tree[uint64, *Entry]
 	indexes []index
 	bytes   int64
 
-	owner  *owner
+	owner  *tree.Owner
 	copied atomic.Bool // since the last write, so owner's nodes are shared
 }
 
@@ -89,27 +39,27 @@ func (t *Table) Copy() *Table {
 }
 
 // writer returns the mark of the nodes that this table may change in place.
-func (t *Table) writer() *owner {
+func (t *Table) writer() *tree.Owner {
 	if t.owner == nil || t.copied.Load() {
 		t.copied.Store(false)
-		t.owner = new(owner)
+		t.owner = new(tree.Owner)
 	}
 	return t.owner
 }
 
 // Len returns the number of entries.
-func (t *Table) Len() int { return t.entries.size }
+func (t *Table) Len() int { return t.entries.Len() }
 
 // Bytes returns the total Size of the entries.
 func (t *Table) Bytes() int64 { return t.bytes }
 
 // Get returns the entry with the key, or nil.
-func (t *Table) Get(key string) *Entry { return t.entries.get(command.Order(key), key) }
+func (t *Table) Get(key string) *Entry { return t.entries.Get(command.Order(key), key) }
 
 // Put stores an entry, and returns the one that it replaced, or nil.
 func (t *Table) Put(entry *Entry) (old *Entry) {
 	order := command.Order(entry.Key())
-	old = t.entries.put(t.writer(), item[uint64]{order, entry})
+	old = t.entries.Put(t.writer(), item[uint64]{Place: order, Entry: entry})
 	t.bytes += int64(entry.Size())
 	if old != nil {
 		t.bytes -= int64(old.Size())
@@ -121,7 +71,7 @@ func (t *Table) Put(entry *Entry) (old *Entry) {
 // Delete removes the entry with the key and returns it, or nil.
 func (t *Table) Delete(key string) (old *Entry) {
 	order := command.Order(key)
-	if old = t.entries.delete(t.writer(), order, key); old != nil {
+	if old = t.entries.Delete(t.writer(), order, key); old != nil {
 		t.bytes -= int64(old.Size())
 		t.reindex(order, old, nil)
 	}
@@ -130,8 +80,8 @@ func (t *Table) Delete(key string) (old *Entry) {
 
 // Scan visits the entries in order, until visit returns false. It must not write to this table.
 func (t *Table) Scan(visit func(*Entry) bool) {
-	for it := range t.entries.between(0, t.Len()) {
-		if !visit(it.entry) {
+	for it := range t.entries.Between(0, t.Len()) {
+		if !visit(it.Entry) {
 			return
 		}
 	}

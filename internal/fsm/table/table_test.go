@@ -25,7 +25,7 @@ func newShards(n int, indexes ...config.Index) (s shards) {
 func (s shards) of(key string) *Table { return s[command.Slot(key)%len(s)] }
 
 func (s shards) put(key, format string, args ...any) {
-	s.of(key).Put(NewEntry(key, fmt.Appendf(nil, format, args...)))
+	s.of(key).Put(NewEntry(key, fmt.Appendf(nil, format, args...), Extra{}))
 }
 
 func (s shards) try(t testing.TB, q api.Query, named func(key, value string) bool) (api.QueryResult, error) {
@@ -53,8 +53,8 @@ func (s shards) query(t testing.TB, q api.Query) api.QueryResult {
 func on(fields ...string) config.Index { return config.Index{Fields: fields} }
 
 func TestATableAccountsForWhatItHolds(t *testing.T) {
-	table, first := New(), NewEntry("key", []byte("one"))
-	if table.Put(first) != nil || table.Put(NewEntry("key", []byte("second"))) != first {
+	table, first := New(), NewEntry("key", "one", Extra{})
+	if table.Put(first) != nil || table.Put(NewEntry("key", "second", Extra{})) != first {
 		t.Error("Put did not return what it replaced")
 	}
 	if got := table.Get("key"); got.Key() != "key" || got.Value() != "second" || table.Len() != 1 || table.Bytes() != 9 {
@@ -94,7 +94,7 @@ func TestAnEntryTakesLittleMemoryAndGivesItBack(t *testing.T) {
 	const entries = 50_000
 	before, table, value := heapInUse(), New(), make([]byte, 200)
 	for i := range entries {
-		table.Put(NewEntry(fmt.Sprintf("%020d", i), value))
+		table.Put(NewEntry(fmt.Sprintf("%020d", i), value, Extra{}))
 	}
 	full := (heapInUse() - before) / entries
 	for i := range entries * 9 / 10 {
@@ -135,7 +135,7 @@ func BenchmarkPut(b *testing.B) {
 			table := newShards(1, indexes...)[0]
 			entries := make([]*Entry, 200_000)
 			for i := range entries {
-				entries[i] = NewEntry(fmt.Sprintf("%020d", i/2), fmt.Appendf(nil, `{"merchant":"M%03d","amount":%d,"note":"%0155d"}`, i%100, i, 0))
+				entries[i] = NewEntry(fmt.Sprintf("%020d", i/2), fmt.Appendf(nil, `{"merchant":"M%03d","amount":%d,"note":"%0155d"}`, i%100, i, 0), Extra{})
 			}
 			for i := 0; b.Loop(); i++ {
 				table.Put(entries[i*7%len(entries)])

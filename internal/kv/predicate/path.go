@@ -169,7 +169,7 @@ func (p Path) First(doc *Document) (first Value) {
 
 // Text returns the scalar at the path as canonical text, in which 1, 1.0 and "1" agree. It is false
 // for a missing field, null, an object or a list. The text may share memory with the entry.
-func (p Path) Text(key, value string) (string, bool) {
-	v := p.First(&Document{Key: key, Value: value})
+func (p Path) Text(doc *Document) (string, bool) {
+	v := p.First(doc)
 	return v.String(), v.Kind != Null && v.Kind != Compound
 }

@@ -145,7 +145,7 @@ func TestPathTextIsCanonical(t *testing.T) {
 		"-9223372036854775807": "-9223372036854775807", "18446744073709551615": "18446744073709551615",
 		"null": "", "{}": "", "[1]": "",
 	} {
-		if got, ok := path.Text("", `{"a":`+field+`}`); got != want || ok != (want != "") {
+		if got, ok := path.Text(&Document{Value: `{"a":` + field + `}`}); got != want || ok != (want != "") {
 			t.Errorf("%s gave %q, %v", field, got, ok)
 		}
 	}

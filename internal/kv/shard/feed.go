@@ -8,7 +8,6 @@ import (
 
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
-	"github.com/paygrid/paygrid/internal/fsm/table"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/predicate"
 	"github.com/paygrid/paygrid/internal/transport/inflight"
@@ -40,18 +39,10 @@ type feed struct {
 	grown   chan struct{} // made by a poll that waits
 }
 
-func entrySize(entry *table.Entry) int {
-	size := len(entry.Key()) + len(entry.Value())
-	if entry.Extra != nil {
-		size += len(entry.Extra.Tag)
-	}
-	return size
-}
-
 func changeSize(change *fsm.Change) int {
-	size := changeWeight + entrySize(change.Entry)
+	size := changeWeight + change.Entry.Size()
 	if change.Old != nil {
-		size += entrySize(change.Old)
+		size += change.Old.Size()
 	}
 	return size
 }

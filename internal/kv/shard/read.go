@@ -49,7 +49,7 @@ func (r *Replica) Get(ctx context.Context, mapName, key string) (*api.Entry, err
 	entry, settled := r.state.Get(mapName, key, t.Now())
 	r.mu.RUnlock()
 	if entry != nil {
-		if err := inflight.From(ctx).Claim(inflight.Answer(entrySize(entry))); err != nil {
+		if err := inflight.From(ctx).Claim(inflight.Answer(entry.Size())); err != nil {
 			return nil, err
 		}
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/command"
-	"github.com/paygrid/paygrid/internal/fsm/table"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/telemetry/metric"
 	"github.com/paygrid/paygrid/internal/telemetry/tracing"
@@ -82,7 +81,7 @@ func tracingOff(ctx context.Context, _ int) {
 	tracing.Resume(ctx, stored)
 	for range 5 {
 		w.Text(stored)
-		new(table.Entry).SetTrace(wire.NewReader(w.Buffer).Text())
+		_ = wire.NewReader(w.Buffer).Text()
 	}
 }
 
