@@ -78,6 +78,15 @@ func (b backend) DefinePredicate(name string, predicate api.NamedPredicate) erro
 	return b.node.router.DefinePredicate(name, predicate)
 }
 
+func (b backend) ShardOf(mapName, key string) (int, bool) {
+	c, err := b.node.schema.Catalog()
+	if err != nil {
+		return 0, false
+	}
+	slot, known := c.Slot(mapName, key)
+	return b.node.router.ShardOf(slot), known
+}
+
 func (b backend) Attach(_ context.Context, mapName string, listener config.Listener) error {
 	return b.define(b.start, func(c *catalog.Catalog) error { return c.Attach(mapName, listener) })
 }

@@ -97,6 +97,9 @@ type Request struct {
 	Age time.Duration
 	// Independent ops succeed or fail each on its own. Otherwise it is all or nothing.
 	Independent bool
+	// AcrossSlots lets a transaction's ops lie on several slots of one shard. It is for the router of
+	// the node that makes the request, and is not encoded.
+	AcrossSlots bool
 	// Trace names the span that made the request, if that is recorded. The entries and tasks that
 	// the request stores keep it, so that their deliveries continue the trace.
 	Trace string

@@ -45,6 +45,9 @@ type Host interface {
 	// DefineLoader makes Get on this node load the keys that a map lacks, once the map's listener
 	// named writer, if any, has caught up.
 	DefineLoader(mapName, writer string, load Loader) error
+
+	// ShardOf returns the shard that holds a map's key, or false if this node does not know the map.
+	ShardOf(mapName, key string) (int, bool)
 }
 
 // A Loader finds a key's value outside the grid.

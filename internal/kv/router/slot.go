@@ -28,13 +28,13 @@ func freeSlot(request *command.Request, i int) int {
 	return int(rand.NewPCG(uint64(id[0])<<8|uint64(id[1]), uint64(i)).Uint64() % command.Slots)
 }
 
-func sharedSlot(c *catalog.Catalog, request *command.Request) (int, error) {
+func (r *Router) sharedSlot(c *catalog.Catalog, request *command.Request) (int, error) {
 	shared, first := 0, -1
 	for i := range request.Ops {
 		slot, has := slotOf(c, &request.Ops[i])
 		if has && first < 0 {
 			shared, first = slot, i
-		} else if has && slot != shared {
+		} else if has && slot != shared && (!request.AcrossSlots || r.ShardOf(slot) != r.ShardOf(shared)) {
 			a, b := &request.Ops[first], &request.Ops[i]
 			return 0, api.ErrInvalid.With("operations: key %q of %s and key %q of %s lie on different slots; a transaction needs "+
 				"one key, or the same part in {braces}, and a map with limits shares none with other maps", a.Key, a.Target, b.Key, b.Target)

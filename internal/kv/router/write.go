@@ -21,7 +21,7 @@ func (r *Router) Write(ctx context.Context, c *catalog.Catalog, request command.
 	if request.Independent {
 		return r.scatter(ctx, c, request)
 	}
-	slot, err := sharedSlot(c, &request)
+	slot, err := r.sharedSlot(c, &request)
 	if err != nil {
 		return nil, err
 	}
