@@ -12,10 +12,10 @@ import (
 // A Txn is a list of steps that apply in order, all or nothing. They must share a slot: the same
 // key in several maps, or keys with the same part in {braces}. A Txn is not safe for concurrent use.
 type Txn struct {
-	grid   *Grid
-	ops    []command.Op
-	err    error
-	result command.Result
+	backend api.Backend
+	ops     []command.Op
+	err     error
+	result  command.Result
 	// misplacedKey is the fault of a step that was given an IdempotencyKey, unless Commit has one.
 	misplacedKey error
 }
@@ -30,7 +30,7 @@ func (e *TxnError) Error() string { return fmt.Sprintf("step %d: %v", e.Step, e.
 func (e *TxnError) Unwrap() error { return e.Err }
 
 // Txn starts an empty transaction. Add steps through Map.In.
-func (g *Grid) Txn() *Txn { return &Txn{grid: g} }
+func (g *Grid) Txn() *Txn { return &Txn{backend: g.backend} }
 
 // Commit applies the steps. If one is refused, the error is a *TxnError. Of the options, only
 // IdempotencyKey counts here.
@@ -42,7 +42,7 @@ func (t *Txn) Commit(ctx context.Context, options ...Option) error {
 	if key == "" && t.misplacedKey != nil {
 		return t.misplacedKey
 	}
-	result, err := api.All(ctx, t.grid.backend, t.ops, key)
+	result, err := api.All(ctx, t.backend, t.ops, key)
 	if err != nil && len(result) > 0 {
 		return &TxnError{Step: len(result) - 1, Err: err}
 	}

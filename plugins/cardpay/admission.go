@@ -4,59 +4,23 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"sync"
 
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugins/internal/problem"
 )
 
-// limits bound the authorizations that wait for an acquirer's answer.
-type limits struct {
-	System   *limit `yaml:"system"`
-	Merchant *limit `yaml:"merchant"`
-	Acquirer *limit `yaml:"acquirer"`
-}
+// Permits live on one slot, and payments on all. Where one shard holds both, a permit is taken in the
+// transaction that creates its payment, and returned in the one that records the answer. Elsewhere it
+// is taken first. It is never taken beside the payment: a refused payment would exist for a moment,
+// and after a crash nobody could tell it from one that was sent, so it would be reversed and cleared.
 
-type limit struct {
-	Max       int            `yaml:"max" config:"required"`
-	Overrides map[string]int `yaml:"overrides"`
-}
+// waryPayments is how many payments take their permits first once one has been refused. A refusal
+// then costs no trace number, so a flood past a limit cannot make those go round.
+const waryPayments = 100
 
-func (l limits) definition() config.Map {
-	definition := config.Map{SingleSlot: true}
-	add := func(field string, l *limit) {
-		if l != nil {
-			definition.Limits = append(definition.Limits, config.Limit{By: field, Max: l.Max, Overrides: l.Overrides})
-		}
-	}
-	add("system", l.System)
-	add("merchant", l.Merchant)
-	add("acquirer", l.Acquirer)
-	return definition
-}
-
-func (l limits) validate(acquirers []acquirerSettings) error {
-	for _, limit := range l.definition().Limits {
-		if limit.Max < 0 {
-			return config.Invalid("limits."+limit.By+".max", "must not be negative")
-		}
-		for value, maximum := range limit.Overrides {
-			switch path := "limits." + limit.By + ".overrides"; {
-			case maximum < 0:
-				return config.Invalid(path, "%s must not be negative", value)
-			case !isText(value, 1, 64):
-				return config.Invalid(path, "no payment can have the %s %q: that is 1 to 64 printable ASCII characters, with no space at either end", limit.By, value)
-			case limit.By == "acquirer" && !slices.ContainsFunc(acquirers, func(a acquirerSettings) bool { return a.Name == value }):
-				return config.Invalid(path, "no acquirer is named %q", value)
-			}
-		}
-	}
-	return nil
-}
-
-// A flight is one authorization's permit under the limits.
+// A flight is a permit as it is stored. It has the payment's ID for its key, so a storm of repeats
+// takes one permit, not all.
 type flight struct {
 	System   string `json:"system"`
 	Merchant string `json:"merchant"`
@@ -64,29 +28,92 @@ type flight struct {
 	Holder   string `json:"holder"` // so that no request frees the permit of another with the same ID
 }
 
-// admit takes a permit until release is called or, should this node die, until the request's time
-// is up. The permit has the payment's ID for its key, so a storm of repeats takes one permit, not all.
-// A second call of release waits for the first.
-func (s *service) admit(ctx context.Context, q *request, route *route) (release func(), err error) {
-	if err := s.checkClearingRoom(ctx, q.ID); err != nil {
+// A permit is one authorization's room under the limits. It lasts until it is released or, should
+// this node die, until the request's time is up.
+type permit struct {
+	flight
+	held     bool // or may be
+	joint    bool // it is written with its payment's deadline, and so expires with it
+	released sync.Once
+}
+
+// admit returns the transaction in which to create the payment. Once that has committed, the attempt
+// has a permit.
+func (a *attempt) admit(ctx context.Context) (*grid.Txn, error) {
+	q := a.request
+	if err := a.checkClearingRoom(ctx, q.ID); err != nil {
 		return nil, err
 	}
-	if s.settings.Limits == (limits{}) {
-		return func() {}, nil
+	if a.settings.Limits == (limits{}) {
+		return a.host.Grid().Txn(), nil
 	}
-	permit := flight{System: q.System, Merchant: q.Merchant, Acquirer: route.Name, Holder: rand.Text()}
-	release = sync.OnceFunc(func() {
-		if _, err := s.inFlight.CompareAndRemove(ctx, q.ID, permit); err != nil {
-			s.logger.Warn("a payment keeps its permit under the limits until its timeout", "payment", q.ID, "error", err)
+	a.permit.flight = flight{System: q.System, Merchant: q.Merchant, Acquirer: a.route.Name, Holder: rand.Text()}
+	txn := a.jointTxn()
+	if a.permit.joint = txn != nil && a.wary.Add(-1) < 0; !a.permit.joint {
+		txn = a.host.Grid().Txn()
+	}
+	a.inFlight.In(txn).Put(q.ID, a.permit.flight, grid.IfAbsent(), grid.TTL(a.route.Timeout+grace))
+	if a.permit.joint {
+		return txn, nil
+	}
+	err := a.claim(ctx, txn)
+	if errors.Is(err, grid.ErrUnknown) {
+		a.release(ctx)
+		err = problem.Unavailable("the payment was not admitted, and nothing was sent: %v", err)
+	}
+	return a.host.Grid().Txn(), err
+}
+
+func (a *attempt) jointTxn() *grid.Txn {
+	return a.host.Grid().TxnAcross(a.request.ID, a.inFlight.Name(), a.payments.Name())
+}
+
+// claim commits a transaction that takes the payment's permit, its ID, or both.
+func (a *attempt) claim(ctx context.Context, txn *grid.Txn) error {
+	err := txn.Commit(ctx)
+	if err == nil || errors.Is(err, grid.ErrUnknown) {
+		a.permit.held = a.permit.Holder != ""
+	}
+	refusal, refused := errors.AsType[*grid.TxnError](err)
+	switch {
+	case !refused:
+		return err
+	case errors.Is(err, grid.ErrCondition):
+		return errInFlight
+	}
+	a.wary.Store(waryPayments)
+	return refusal.Err
+}
+
+// release returns the permit in a commit of its own. A second call waits for the first.
+func (a *attempt) release(ctx context.Context) {
+	if !a.permit.held {
+		return
+	}
+	a.permit.released.Do(func() {
+		if _, err := a.inFlight.CompareAndRemove(ctx, a.request.ID, a.permit.flight); err != nil {
+			a.logger.Warn("a payment keeps its permit under the limits until its timeout", "payment", a.request.ID, "error", err)
 		}
 	})
-	err = s.inFlight.Put(ctx, q.ID, permit, grid.IfAbsent(), grid.TTL(route.Timeout+grace))
-	switch {
-	case errors.Is(err, grid.ErrCondition):
-		return nil, errInFlight
-	case errors.Is(err, grid.ErrUnknown):
-		release()
-		return nil, problem.Unavailable("the payment was not admitted, and nothing was sent: %v", err)
+}
+
+// commitAnswer commits an edit that needs the payment's first deadline to be there. While that is,
+// a joint permit has not expired either and can be no other request's, so the same commit returns it.
+func (a *attempt) commitAnswer(ctx context.Context, edit edit) (record, error) {
+	txn := a.jointTxn()
+	if txn == nil || !a.permit.joint || a.record.InTable { // a row's approval does not need the deadline
+		a.releaseBeside(ctx)
+		return a.commit(ctx, a.record, a.version, edit)
 	}
-	return release, err
+	a.inFlight.In(txn).Remove(a.request.ID)
+	r, err := a.commitIn(ctx, txn, a.record, a.version, edit)
+	a.permit.held = err != nil
+	return r, err
+}
+
+// releaseBeside lets the release run beside the next write.
+func (a *attempt) releaseBeside(ctx context.Context) {
+	if a.permit.held {
+		go a.release(ctx) // authorize waits for it
+	}
 }

@@ -44,9 +44,12 @@ func (s *service) vet(route *route, p acquirer.Payment, answer acquirer.Answer) 
 // once that is durable.
 func (a *attempt) approve(ctx context.Context, answer acquirer.Answer) (record, error) {
 	r := a.record
+	if r.InTable {
+		a.releaseBeside(ctx) // the old system's database may be slow
+	}
 	err := a.approveRow(ctx, answer)
 	if err == nil {
-		r, err = a.commit(ctx, r, a.version, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+		r, err = a.commitAnswer(ctx, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
 			r.ResponseCode, r.ApprovalCode = answer.Code, answer.ApprovalCode
 			r.enter(authorized, a.now(), "")
 			conditions := []grid.Option{grid.TTL(a.settings.ConfirmWithin), grid.IfPresent()}
@@ -67,7 +70,7 @@ func (a *attempt) approve(ctx context.Context, answer acquirer.Answer) (record, 
 }
 
 func (a *attempt) decline(ctx context.Context, answer acquirer.Answer) (record, error) {
-	r, err := a.commit(ctx, a.record, a.version, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+	r, err := a.commitAnswer(ctx, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
 		r.ResponseCode = answer.Code
 		r.enter(declined, a.now(), "")
 		deadlines.Remove(r.ID, grid.IfPresent())

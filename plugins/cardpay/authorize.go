@@ -22,6 +22,7 @@ type attempt struct {
 	request       *request
 	route         *route
 	authorization acquirer.Authorization
+	permit        permit
 	record        record
 	version       uint64
 }
@@ -62,12 +63,12 @@ func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 	}
 	labelTrace(ctx, q.ID)
 	a := &attempt{service: s, request: q, route: s.routeFor(q.Card.Number), authorization: q.authorization()}
-	release, err := a.begin(ctx)
+	txn, err := a.begin(ctx)
 	if err != nil {
 		return s.repeatOr(ctx, q, err)
 	}
-	defer release()
-	if err := a.create(ctx); errors.Is(err, grid.ErrUnknown) {
+	defer a.release(ctx)
+	if err := a.create(ctx, txn); errors.Is(err, grid.ErrUnknown) {
 		return record{}, outcomeUnknown(err) // nothing is sent; if the record exists, it expires
 	} else if err != nil {
 		return s.repeatOr(ctx, q, err)
@@ -77,17 +78,19 @@ func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 	}
 
 	answer, err := a.send(ctx)
-	go release() // beside the next write; the deferred call waits for it
+	switch {
+	case err == nil && answer.Outcome == acquirer.Approved:
+		return a.approve(ctx, answer)
+	case err == nil && (answer.Outcome == acquirer.Declined || answer.Outcome == acquirer.NotFound):
+		return a.decline(ctx, answer)
+	}
+	a.releaseBeside(ctx)
 	switch {
 	case errors.Is(err, acquirer.ErrNotSent):
 		return a.forget(ctx, problem.Unavailable("%v", err))
 	case err != nil:
 		s.logger.Warn("an authorization got no answer, and is reversed", "payment", q.ID, "acquirer", a.route.Name, "error", err)
 		return a.giveUp(ctx, nil)
-	case answer.Outcome == acquirer.Approved:
-		return a.approve(ctx, answer)
-	case answer.Outcome == acquirer.Declined, answer.Outcome == acquirer.NotFound:
-		return a.decline(ctx, answer)
 	default:
 		return a.giveUp(ctx, &answer)
 	}
@@ -121,7 +124,7 @@ func (s *service) repeatOr(ctx context.Context, q *request, refusal error) (reco
 }
 
 // begin does all that can refuse a payment without leaving a trace of it, and ends with admission.
-func (a *attempt) begin(ctx context.Context) (release func(), err error) {
+func (a *attempt) begin(ctx context.Context) (_ *grid.Txn, err error) {
 	if a.route == nil {
 		return nil, invalid("card.number", "no acquirer takes this card")
 	}
@@ -137,7 +140,7 @@ func (a *attempt) begin(ctx context.Context) (release func(), err error) {
 		return nil, err
 	}
 	a.authorization.SendBy = time.Now().Add(a.route.Timeout)
-	return a.admit(ctx, a.request, a.route)
+	return a.admit(ctx)
 }
 
 // awaitLink does not keep a repeat waiting for a link that it has no use for.
@@ -158,7 +161,7 @@ func (a *attempt) awaitLink(ctx context.Context) error {
 }
 
 // create commits all that a reversal needs, and reserves the ID.
-func (a *attempt) create(ctx context.Context) error {
+func (a *attempt) create(ctx context.Context, txn *grid.Txn) error {
 	key, err := a.keys.Sealing()
 	if err != nil {
 		return problem.Unavailable("%v", err)
@@ -186,15 +189,13 @@ func (a *attempt) create(ctx context.Context) error {
 	if r.InTable, err = a.sharesTable(ctx); err != nil {
 		return err
 	}
-	txn := a.host.Grid().Txn()
+	putStep := txn.Len()
 	a.payments.In(txn).Put(r.ID, r, grid.IfAbsent(), grid.TTL(0))
 	a.route.deadlines.In(txn).Put(r.ID, r.deadline(), grid.TTL(a.route.Timeout+grace))
-	if err := txn.Commit(ctx); errors.Is(err, grid.ErrCondition) {
-		return errInFlight
-	} else if err != nil {
+	if err := a.claim(ctx, txn); err != nil {
 		return err
 	}
-	a.record, a.version = r, txn.Version(0)
+	a.record, a.version = r, txn.Version(putStep)
 	return nil
 }
 

@@ -23,6 +23,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -105,6 +106,7 @@ type service struct {
 	unsettled *grid.Map[string, record] // copies, so that the lists which are watched need no scan or index
 	recent    *recent
 	inFlight  *grid.Map[string, flight]
+	wary      atomic.Int64                 // while positive, the payments that are yet to take their permits first
 	released  *grid.Map[string, time.Time] // the rewind after which a payment, or all, take refunds again
 	routes    map[string]*route            // by acquirer
 	keys      *keyring.Ring

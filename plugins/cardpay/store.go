@@ -63,8 +63,13 @@ type edit func(r *record, deadlines grid.MapTxn[string, deadline]) error
 // commit applies an edit to a record that was read at version. It fails with grid.ErrCondition if
 // the record has changed since, or if a condition of the edit's own does not hold.
 func (s *service) commit(ctx context.Context, r record, version uint64, edit edit) (record, error) {
+	return s.commitIn(ctx, s.host.Grid().Txn(), r, version, edit)
+}
+
+// commitIn is commit after the steps that txn already has.
+func (s *service) commitIn(ctx context.Context, txn *grid.Txn, r record, version uint64, edit edit) (record, error) {
 	labelTrace(ctx, r.ID)
-	edited, txn := r, s.host.Grid().Txn()
+	edited := r
 	edited.Refunds = slices.Clone(r.Refunds)
 	s.payments.In(txn).Check(r.ID, grid.IfVersion(version))
 	if err := edit(&edited, s.deadlinesOf(&r).In(txn)); err != nil {
