@@ -190,7 +190,7 @@ func (a *attempt) create(ctx context.Context, txn *grid.Txn) error {
 		return err
 	}
 	putStep := txn.Len()
-	a.payments.In(txn).Put(r.ID, r, grid.IfAbsent(), grid.TTL(0))
+	a.encoded.In(txn).Put(r.ID, r.encode(), grid.IfAbsent(), grid.TTL(0))
 	a.route.deadlines.In(txn).Put(r.ID, r.deadline(), grid.TTL(a.route.Timeout+grace))
 	if err := a.claim(ctx, txn); err != nil {
 		return err

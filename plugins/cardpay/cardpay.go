@@ -19,6 +19,7 @@ package cardpay
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -103,7 +104,8 @@ type service struct {
 	watch    watch
 
 	payments  *grid.Map[string, record]
-	unsettled *grid.Map[string, record] // copies, so that the lists which are watched need no scan or index
+	encoded   *grid.Map[string, json.RawMessage] // the same map, for what record.encode has written
+	unsettled *grid.Map[string, record]          // copies, so that the lists which are watched need no scan or index
 	recent    *recent
 	inFlight  *grid.Map[string, flight]
 	wary      atomic.Int64                 // while positive, the payments that are yet to take their permits first
@@ -127,6 +129,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.payments, err = declare[record](ctx, s.host, "payments", config.Map{}); err != nil {
 		return err
 	}
+	s.encoded = grid.NewMap[string, json.RawMessage](s.host.Grid(), s.payments.Name())
 	if s.unsettled, err = declare[record](ctx, s.host, "unsettled", config.Map{}); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ const (
 func (s *service) serveHTTP() error {
 	nothing, body := &plugin.Input{}, &plugin.Input{Body: true}
 	routes := []plugin.Route{
-		{Pattern: "POST " + paymentsPath, Summary: "Authorize a card payment", Input: body, Handler: endpoint.Answer(s.serveAuthorize)},
+		{Pattern: "POST " + paymentsPath, Summary: "Authorize a card payment", Input: body, Handler: s.serveAuthorize},
 		{Pattern: "GET " + paymentsPath, Summary: "List card payments", Input: &plugin.Input{Params: listParams}, Handler: endpoint.Fixed(http.StatusOK, s.list)},
 		{Pattern: "GET " + paymentsPath + "/{id}", Summary: "Look up a card payment", Input: nothing, Handler: onPayment(http.StatusOK, s.lookUp)},
 		{Pattern: "POST " + paymentsPath + "/{id}/confirm", Summary: "Confirm a card payment", Input: nothing, Handler: onPayment(http.StatusOK, s.confirm)},
@@ -38,7 +38,7 @@ func (s *service) serveHTTP() error {
 	return endpoint.Add(s.host, routes)
 }
 
-func (s *service) serveAuthorize(r *http.Request) (int, any, error) {
+func (s *service) serveAuthorize(w http.ResponseWriter, r *http.Request) {
 	var (
 		q   request
 		key string
@@ -47,12 +47,13 @@ func (s *service) serveAuthorize(r *http.Request) (int, any, error) {
 	if err == nil && q.ID == "" {
 		q.ID, key, err = idFromKey(r, q.System)
 	}
-	if err != nil {
-		return 0, nil, err
+	var payment record
+	if err == nil {
+		payment, err = s.authorizeUnlessExposing(r.Context(), &q, key)
 	}
-	payment, err := s.authorizeUnlessExposing(r.Context(), &q, key)
 	if err != nil {
-		return 0, nil, err
+		plugin.WriteError(w, err)
+		return
 	}
 	status := http.StatusOK // a repeat of a payment that has moved on
 	switch payment.Status {
@@ -63,7 +64,13 @@ func (s *service) serveAuthorize(r *http.Request) (int, any, error) {
 	case reversing:
 		status = http.StatusGatewayTimeout
 	}
-	return status, payment.view(), nil
+	writePayment(w, status, &payment)
+}
+
+func writePayment(w http.ResponseWriter, status int, r *record) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(append(r.encodeView(), '\n')) // a caller that has gone cannot be told
 }
 
 func (s *service) serveRefund(w http.ResponseWriter, r *http.Request) {
@@ -102,7 +109,7 @@ func onPayment(status int, action func(ctx context.Context, id string) (record, 
 		} else if payment, err := action(r.Context(), id); err != nil {
 			plugin.WriteError(w, err)
 		} else {
-			plugin.WriteJSON(w, status, payment.view())
+			writePayment(w, status, &payment)
 		}
 	}
 }

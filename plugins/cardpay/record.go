@@ -20,7 +20,8 @@ const (
 	refunded  = "refunded"
 )
 
-// A payment is what callers and the clearing feed see.
+// A payment is what callers and the clearing feed see. A new field of it, of a stage or of a record
+// also needs a line in encode.go.
 type payment struct {
 	ID           string    `json:"id"`
 	Status       string    `json:"status"`

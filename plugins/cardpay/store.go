@@ -76,7 +76,7 @@ func (s *service) commitIn(ctx context.Context, txn *grid.Txn, r record, version
 		return r, err
 	}
 	putStep := txn.Len()
-	s.payments.In(txn).Put(r.ID, edited, s.lifetime(&edited))
+	s.encoded.In(txn).Put(r.ID, edited.encode(), s.lifetime(&edited))
 	if edited.unsettled() {
 		s.unsettled.In(txn).Put(r.ID, record{Format: recordFormat, payment: edited.payment}, s.lifetime(&edited))
 	} else if r.unsettled() {

@@ -1,0 +1,117 @@
+package cardpay
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strconv"
+	"time"
+)
+
+// A payment is encoded five times on its way to "confirmed", and with encoding/json that was the
+// largest cost above the grid. This file writes the same bytes without reflection. The struct tags
+// stay the authority: they decode, and a test holds the two together field by field.
+
+// usualSize holds a confirmed payment's record.
+const usualSize = 704
+
+func (r *record) encode() json.RawMessage {
+	o := append(make(object, 0, usualSize), '{').number("format", int64(r.Format))
+	o = r.members(o).textIfAny("key_id", r.KeyID)
+	o = o.bytesIfAny("sealed_card", r.SealedCard).bytesIfAny("fingerprint", r.Fingerprint).textIfAny("memo", r.Memo)
+	if r.Round != 0 {
+		o = o.number("round", int64(r.Round))
+	}
+	o = o.flag("reversal_sent", r.ReversalSent).flag("in_table", r.InTable).flag("claimed", r.Claimed)
+	return json.RawMessage(append(o, '}'))
+}
+
+// encodeView is the JSON of view.
+func (r *record) encodeView() []byte {
+	view := r.view()
+	return append(view.members(append(make(object, 0, usualSize), '{')), '}')
+}
+
+func (p *payment) members(o object) object {
+	o = o.text("id", p.ID).text("status", p.Status).text("system", p.System).text("merchant", p.Merchant)
+	o = o.number("amount", p.Amount).text("currency", p.Currency).text("card", p.Card).text("acquirer", p.Acquirer)
+	o = o.number("trace", int64(p.Trace)).text("reference", p.Reference)
+	o = o.textIfAny("response_code", p.ResponseCode).textIfAny("approval_code", p.ApprovalCode)
+	o = o.textIfAny("eci", p.ECI).textIfAny("attention", p.Attention).time("created_at", p.CreatedAt)
+	o = o.stages("history", p.History)
+	if len(p.Refunds) > 0 {
+		o = o.value("refunds", p.Refunds)
+	}
+	return o
+}
+
+// An object is JSON up to a member of an open object. Each method adds one.
+type object []byte
+
+func (o object) name(name string) object {
+	if o[len(o)-1] != '{' {
+		o = append(o, ',')
+	}
+	return append(append(append(o, '"'), name...), '"', ':')
+}
+
+// value is for what is rare.
+func (o object) value(name string, value any) object {
+	encoded, _ := json.Marshal(value) // plain data always encodes
+	return append(o.name(name), encoded...)
+}
+
+func (o object) text(name, text string) object {
+	for _, c := range []byte(text) {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' || c == '<' || c == '>' || c == '&' {
+			return o.value(name, text)
+		}
+	}
+	return append(append(append(o.name(name), '"'), text...), '"')
+}
+
+func (o object) textIfAny(name, text string) object {
+	if text == "" {
+		return o
+	}
+	return o.text(name, text)
+}
+
+func (o object) bytesIfAny(name string, data []byte) object {
+	if len(data) == 0 {
+		return o
+	}
+	return append(base64.StdEncoding.AppendEncode(append(o.name(name), '"'), data), '"')
+}
+
+func (o object) number(name string, number int64) object {
+	return strconv.AppendInt(o.name(name), number, 10)
+}
+
+func (o object) flag(name string, set bool) object {
+	if !set {
+		return o
+	}
+	return append(o.name(name), "true"...)
+}
+
+func (o object) time(name string, t time.Time) object {
+	return append(t.AppendFormat(append(o.name(name), '"'), time.RFC3339Nano), '"')
+}
+
+func (o object) stages(name string, stages []stage) object {
+	if len(stages) == 0 {
+		return o.value(name, stages)
+	}
+	o = append(o.name(name), '[')
+	for i, s := range stages {
+		if i > 0 {
+			o = append(o, ',')
+		}
+		o = append(o, '{').text("status", s.Status).time("at", s.At).textIfAny("reason", s.Reason)
+		if s.Milliseconds != nil {
+			o = o.number("duration_ms", *s.Milliseconds)
+		}
+		o = append(o, '}')
+	}
+	return append(o, ']')
+}
