@@ -14,10 +14,12 @@ type write struct {
 	idempotencyKey string
 }
 
-func newWrite(op command.Op, options []Option) write {
-	w := write{op: op}
+func newWrite(op command.Op, options []Option) write { return *new(write).set(op, options) }
+
+func (w *write) set(op command.Op, options []Option) *write {
+	*w = write{op: op}
 	for _, option := range options {
-		option(&w)
+		option(w)
 	}
 	return w
 }

@@ -18,7 +18,12 @@ type Txn struct {
 	result  command.Result
 	// misplacedKey is the fault of a step that was given an IdempotencyKey, unless Commit has one.
 	misplacedKey error
+	// scratch takes the options of one call after another, since each write that they see escapes.
+	scratch write
 }
+
+// usualSteps is the room that a transaction starts with.
+const usualSteps = 4
 
 // A TxnError says which step refused the transaction.
 type TxnError struct {
@@ -38,7 +43,7 @@ func (t *Txn) Commit(ctx context.Context, options ...Option) error {
 	if t.err != nil {
 		return t.err
 	}
-	key := newWrite(command.Op{}, options).idempotencyKey
+	key := t.scratch.set(command.Op{}, options).idempotencyKey
 	if key == "" && t.misplacedKey != nil {
 		return t.misplacedKey
 	}
@@ -60,9 +65,12 @@ func (t *Txn) add(op command.Op, options []Option, err error) {
 	if err != nil {
 		t.err = cmp.Or[error](t.err, &TxnError{Step: len(t.ops), Err: err})
 	}
-	w := newWrite(op, options)
+	w := t.scratch.set(op, options)
 	if w.idempotencyKey != "" {
 		t.misplacedKey = &TxnError{Step: len(t.ops), Err: api.ErrInvalid.With("IdempotencyKey: give it to Commit, not to a step")}
+	}
+	if t.ops == nil {
+		t.ops = make([]command.Op, 0, usualSteps)
 	}
 	t.ops = append(t.ops, w.op)
 }

@@ -31,7 +31,7 @@ func paymentCommand(cli plugin.CLI, use, short, method, action string) *cobra.Co
 	return &cobra.Command{
 		Use: use, Short: short, Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if !identifier.MatchString(args[0]) {
+			if !isIdentifier(args[0]) {
 				return errNoPayment
 			}
 			var p payment

@@ -1,7 +1,6 @@
 package cardpay
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -16,12 +15,6 @@ const (
 	maxAmount     = 999_999_999_999
 	maxIdentifier = 128
 	shortestCard  = 12
-)
-
-var (
-	// An identifier is safe as a part of a URL, and has no braces, which would choose its slot.
-	identifier = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._:-]*$`)
-	expiry     = regexp.MustCompile(`^\d\d(0[1-9]|1[0-2])$`)
 )
 
 // A request is the body of POST /v1/card/payments.
@@ -55,7 +48,7 @@ func (q *request) validate() error {
 		return invalid("card.number", "must be 12 to 19 digits")
 	case !hasCheckDigit(q.Card.Number):
 		return invalid("card.number", "has a wrong check digit")
-	case !expiry.MatchString(q.Card.Expiry):
+	case !isDigits(q.Card.Expiry, 4, 4) || q.Card.Expiry[2:] < "01" || q.Card.Expiry[2:] > "12":
 		return invalid("card.expiry", "must be the year and month as YYMM")
 	case q.Card.CVV != "" && !isDigits(q.Card.CVV, 3, 4):
 		return invalid("card.cvv", "must be 3 or 4 digits")
@@ -75,12 +68,18 @@ func (q *request) validate() error {
 
 func checkIDAndAmount(id string, amount int64) error {
 	switch {
-	case len(id) > maxIdentifier || !identifier.MatchString(id):
+	case len(id) > maxIdentifier || !isIdentifier(id):
 		return invalid("id", "must be 1 to %d letters, digits and . _ : -, and start with none of . : -", maxIdentifier)
 	case amount < 1 || amount > maxAmount:
 		return invalid("amount", "must be from 1 to %d, in minor units", int64(maxAmount))
 	}
 	return nil
+}
+
+// isIdentifier accepts what is safe as a part of a URL, and has no braces, which would choose its slot.
+func isIdentifier(text string) bool {
+	const first = digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+	return text != "" && strings.Contains(first, text[:1]) && strings.TrimLeft(text, first+".:-") == ""
 }
 
 func isText(text string, shortest, longest int) bool {

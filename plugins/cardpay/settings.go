@@ -90,7 +90,7 @@ func (s *settings) validateAcquirers() error {
 		a.Protocol, a.Timeout = cmp.Or(a.Protocol, "iso8583"), cmp.Or(a.Timeout, 10*time.Second)
 		s.foldCase(a)
 		switch {
-		case !identifier.MatchString(a.Name) || len(a.Name) > 64:
+		case !isIdentifier(a.Name) || len(a.Name) > 64:
 			return config.Invalid(path+".name", "must be up to 64 letters, digits and . _ : -")
 		case names[a.Name]:
 			return config.Invalid(path+".name", "%q is given twice", a.Name)

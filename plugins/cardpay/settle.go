@@ -125,7 +125,7 @@ func settleCommand(cli plugin.CLI) *cobra.Command {
 			}
 			return cli.Print(done, [][]string{{"Payments from before " + done.Rewound.Format(toTheMillisecond) + " take refunds again."}})
 		}
-		if refundID == "" || !identifier.MatchString(args[0]) {
+		if refundID == "" || !isIdentifier(args[0]) {
 			return settlePayment(command, args)
 		}
 		p, q := payment{}, refundSettlement{Refund: refundID, Status: refunded}

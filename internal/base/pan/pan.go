@@ -39,6 +39,10 @@ var randomID = regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}
 // In reports whether text holds a card number. A known number is found however its digits are
 // spread over the text, and whatever its brand.
 func In(text string, known ...string) bool {
+	// Each digit takes a byte or more, in any spelling.
+	if len(text) < shortest && !slices.ContainsFunc(known, func(number string) bool { return len(number) <= len(text) }) {
+		return false
+	}
 	for _, read := range readings(text) {
 		groups := groupsOf(text, read)
 		if len(find(text, groups)) > 0 {

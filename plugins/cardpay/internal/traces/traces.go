@@ -65,9 +65,6 @@ func New(register *grid.Map[string, Register], cluster Cluster) *Source {
 
 // Next returns the identity of a request that is made now.
 func (s *Source) Next(ctx context.Context, now time.Time) (acquirer.Message, error) {
-	// Without a quorum, callers would otherwise queue here, each for a timeout of its own.
-	ctx, cancel := context.WithTimeout(ctx, lifetime)
-	defer cancel()
 	numbers, err := s.take(ctx, now)
 	if err != nil {
 		// Not wrapped: that a block's fate is unknown says nothing about the caller's own request.
@@ -81,6 +78,12 @@ func (s *Source) Next(ctx context.Context, now time.Time) (acquirer.Message, err
 }
 
 func (s *Source) take(ctx context.Context, now time.Time) (Counters, error) {
+	if numbers, ok := s.takeAtHand(); ok {
+		return numbers, nil
+	}
+	// Without a quorum, callers would otherwise queue here, each for a timeout of its own.
+	ctx, cancel := context.WithTimeout(ctx, lifetime)
+	defer cancel()
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -103,9 +106,26 @@ func (s *Source) take(ctx context.Context, now time.Time) (Counters, error) {
 		}
 		s.next, s.left, s.size, s.taken = end.plus(-size), size, size, asked
 	}
+	return s.advance(), nil
+}
+
+// takeAtHand waits for nothing, and so needs no timer.
+func (s *Source) takeAtHand() (Counters, bool) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+		if s.left > 0 && time.Since(s.taken) <= lifetime {
+			return s.advance(), true
+		}
+	default:
+	}
+	return Counters{}, false
+}
+
+func (s *Source) advance() Counters {
 	numbers := s.next
 	s.next, s.left = numbers.plus(1), s.left-1
-	return numbers, nil
+	return numbers
 }
 
 // resume moves the register to the first numbers that are safe to take. If the cluster has been

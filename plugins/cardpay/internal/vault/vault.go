@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
@@ -88,9 +89,11 @@ func (k *Key) Open(paymentID string, sealed []byte) (acquirer.Card, error) {
 func (k *Key) Fingerprint(content ...string) []byte { return sum(k.fingerprint, content...)[:16] }
 
 func sum(key []byte, parts ...string) []byte {
-	mac := hmac.New(sha256.New, key)
+	message := make([]byte, 0, 128)
 	for _, part := range parts {
-		mac.Write(fmt.Appendf(nil, "%d:%s", len(part), part))
+		message = append(append(strconv.AppendInt(message, int64(len(part)), 10), ':'), part...)
 	}
+	mac := hmac.New(sha256.New, key)
+	mac.Write(message)
 	return mac.Sum(nil)
 }

@@ -2,6 +2,8 @@ package vault
 
 import (
 	"bytes"
+	"encoding/hex"
+	"strings"
 	"testing"
 
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
@@ -31,5 +33,16 @@ func TestASealedCardOpensOnlyWithItsKeyAndForItsPayment(t *testing.T) {
 	}
 	if _, err := NewKey("password"); err == nil {
 		t.Error("a short secret was taken")
+	}
+}
+
+// Stored payments are compared with it, whichever release wrote them.
+func TestAFingerprintNeverChanges(t *testing.T) {
+	key, err := NewKey(strings.Repeat("k", 32))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := hex.EncodeToString(key.Fingerprint("order-1", "", "4111111111111111")); got != "3b6c552526cd550038bc670d499a865e" {
+		t.Errorf("got %s", got)
 	}
 }
