@@ -9,7 +9,8 @@ import (
 
 // TxnAcross starts a transaction on one key in maps that need not share a slot, as a map with limits
 // does not. It returns nil unless one shard holds the key in all of them, and always on a client. So
-// it saves commits for a caller that can also take its steps in separate transactions.
+// it saves commits for a caller that can also take its steps in separate transactions. It should
+// do that too if Commit fails with ErrInvalid, as it does once the keys no longer share a shard.
 func (g *Grid) TxnAcross(key string, maps ...string) *Txn {
 	host, inside := g.backend.(api.Host)
 	if !inside {

@@ -48,15 +48,18 @@ func (a *attempt) admit(ctx context.Context) (*grid.Txn, error) {
 		return a.host.Grid().Txn(), nil
 	}
 	a.permit.flight = flight{System: q.System, Merchant: q.Merchant, Acquirer: a.route.Name, Holder: rand.Text()}
-	txn := a.jointTxn()
-	if a.permit.joint = txn != nil && a.wary.Add(-1) < 0; !a.permit.joint {
-		txn = a.host.Grid().Txn()
+	txn := a.jointTxn(q.ID)
+	if txn == nil || a.wary.Add(-1) >= 0 {
+		return a.admitFirst(ctx)
 	}
-	a.inFlight.In(txn).Put(q.ID, a.permit.flight, grid.IfAbsent(), grid.TTL(a.route.Timeout+grace))
-	if a.permit.joint {
-		return txn, nil
-	}
-	err := a.claim(ctx, txn)
+	a.permit.joint = true
+	return a.withPermit(txn), nil
+}
+
+// admitFirst takes the permit in a commit of its own.
+func (a *attempt) admitFirst(ctx context.Context) (*grid.Txn, error) {
+	a.permit.joint = false
+	err := a.claim(ctx, a.withPermit(a.host.Grid().Txn()))
 	if errors.Is(err, grid.ErrUnknown) {
 		a.release(ctx)
 		err = problem.Unavailable("the payment was not admitted, and nothing was sent: %v", err)
@@ -64,9 +67,14 @@ func (a *attempt) admit(ctx context.Context) (*grid.Txn, error) {
 	return a.host.Grid().Txn(), err
 }
 
-func (a *attempt) jointTxn() *grid.Txn {
-	return a.host.Grid().TxnAcross(a.request.ID, a.inFlight.Name(), a.payments.Name())
+func (a *attempt) withPermit(txn *grid.Txn) *grid.Txn {
+	a.inFlight.In(txn).Put(a.request.ID, a.permit.flight, grid.IfAbsent(), grid.TTL(a.route.Timeout+grace))
+	return txn
 }
+
+// parted reports whether a joint transaction failed, with nothing applied, because its keys no
+// longer share a shard.
+func (p *permit) parted(err error) bool { return p.joint && errors.Is(err, grid.ErrInvalid) }
 
 // claim commits a transaction that takes the payment's permit, its ID, or both.
 func (a *attempt) claim(ctx context.Context, txn *grid.Txn) error {
@@ -100,15 +108,15 @@ func (a *attempt) release(ctx context.Context) {
 // commitAnswer commits an edit that needs the payment's first deadline to be there. While that is,
 // a joint permit has not expired either and can be no other request's, so the same commit returns it.
 func (a *attempt) commitAnswer(ctx context.Context, edit edit) (record, error) {
-	txn := a.jointTxn()
-	if txn == nil || !a.permit.joint || a.record.InTable { // a row's approval does not need the deadline
-		a.releaseBeside(ctx)
-		return a.commit(ctx, a.record, a.version, edit)
+	if txn := a.jointTxn(a.request.ID); txn != nil && a.permit.joint && !a.record.InTable { // a row's approval needs no deadline
+		a.inFlight.In(txn).Remove(a.request.ID)
+		if r, err := a.commitIn(ctx, txn, a.record, a.version, edit); !a.permit.parted(err) {
+			a.permit.held = err != nil
+			return r, err
+		}
 	}
-	a.inFlight.In(txn).Remove(a.request.ID)
-	r, err := a.commitIn(ctx, txn, a.record, a.version, edit)
-	a.permit.held = err != nil
-	return r, err
+	a.releaseBeside(ctx)
+	return a.commit(ctx, a.record, a.version, edit)
 }
 
 // releaseBeside lets the release run beside the next write.

@@ -68,7 +68,12 @@ func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 		return s.repeatOr(ctx, q, err)
 	}
 	defer a.release(ctx)
-	if err := a.create(ctx, txn); errors.Is(err, grid.ErrUnknown) {
+	if err = a.create(ctx, txn); a.permit.parted(err) {
+		if txn, err = a.admitFirst(ctx); err == nil {
+			err = a.create(ctx, txn)
+		}
+	}
+	if errors.Is(err, grid.ErrUnknown) {
 		return record{}, outcomeUnknown(err) // nothing is sent; if the record exists, it expires
 	} else if err != nil {
 		return s.repeatOr(ctx, q, err)

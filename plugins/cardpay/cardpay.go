@@ -108,6 +108,7 @@ type service struct {
 	unsettled *grid.Map[string, record]          // copies, so that the lists which are watched need no scan or index
 	recent    *recent
 	inFlight  *grid.Map[string, flight]
+	jointTxn  func(id string) *grid.Txn    // on a payment and its permit; nil unless one shard holds both
 	wary      atomic.Int64                 // while positive, the payments that are yet to take their permits first
 	released  *grid.Map[string, time.Time] // the rewind after which a payment, or all, take refunds again
 	routes    map[string]*route            // by acquirer
@@ -136,6 +137,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.inFlight, err = declare[flight](ctx, s.host, "inflight", s.settings.Limits.definition()); err != nil {
 		return err
 	}
+	s.jointTxn = func(id string) *grid.Txn { return s.host.Grid().TxnAcross(id, s.inFlight.Name(), s.payments.Name()) }
 	if s.released, err = declare[time.Time](ctx, s.host, "released", config.Map{Bookkeeping: true}); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/paygrid/paygrid/config"
@@ -149,6 +150,32 @@ func TestAPermitComesAndGoesWithItsPayment(t *testing.T) {
 		o.becomes(reversed)
 		s.order(t, visa).confirmed()
 	})
+}
+
+func TestAPaymentGoesOnWhenItsPermitMovesToAnotherShard(t *testing.T) {
+	t.Parallel()
+	s := startLimited(t, newBank(t), 1, 0)
+	service := s.newest()
+	var untilParted atomic.Int64
+	joint := service.jointTxn
+	service.jointTxn = func(id string) *grid.Txn {
+		if untilParted.Add(-1) < 0 {
+			return service.host.Grid().Txn() // the router refuses it as it does one across shards
+		}
+		return joint(id)
+	}
+	for _, joined := range []int64{0, 1} { // it moves before the payment is created, or before its answer
+		service.wary.Store(0)
+		untilParted.Store(joined)
+		o := s.order(t, visa)
+		answer, held := o.hold(s.Node(0))
+		s.order(t, visa).authorize().is(t, 429, `"name":"merchant"`)
+		held.Answer("00")
+		answer().is(t, 201, authorized)
+		s.holdsPermits(t, 0)
+		o.confirm().is(t, 200, confirmed)
+		o.hasSent("0", 1)
+	}
 }
 
 func TestAJointPermitIsRestoredOntoOtherShards(t *testing.T) {
