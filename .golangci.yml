@@ -147,9 +147,9 @@ linters:
             - {pkg: github.com/paygrid/paygrid/cmd, desc: only cmd and gridtest wire a node}
         storage:
           list-mode: lax
-          files: ["$all", "!**/internal/raft/wal/**"]
+          files: ["$all", "!**/internal/raft/wal/format1/**"]
           deny:
-            - {pkg: github.com/dgraph-io/badger, desc: only wal knows badger}
+            - {pkg: github.com/dgraph-io/badger, desc: only the reader of format 1 knows badger}
 
 issues:
   max-issues-per-linter: 0

@@ -138,7 +138,7 @@ func TestLibrariesLogThroughTheNodesLogger(t *testing.T) {
 		defer n.Stop(t.Context()) //nolint:errcheck // the test is about the start
 		join = []string{n.ClusterAddr()}
 	}
-	for _, library := range []string{"raft", "badger", "memberlist"} {
+	for _, library := range []string{"raft", "memberlist"} {
 		gridtest.Eventually(t, "a line from "+library, func() bool {
 			log.mu.Lock()
 			defer log.mu.Unlock()

@@ -28,8 +28,8 @@ var sabotages = map[string]struct {
 	caughtBy []string
 }{
 	"the log is synced only now and then": {
-		patches: []patch{{"internal/raft/wal/journal.go", "if err := syncData(j.file);",
-			"if version > 100 && version%300 > 0 {\nreturn nil\n} else if err := syncData(j.file);"}},
+		patches: []patch{{"internal/raft/wal/commit.go", "err = active.file.Sync()",
+			"if n := s.Commits(); n <= 100 || n%300 == 0 {\nerr = active.file.Sync()\n}"}},
 		kind: "power-loss", faults: 3, caughtBy: []string{"keys", "expiry", "cards"},
 	},
 	"a leader reads without asking its followers": {

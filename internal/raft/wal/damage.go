@@ -10,7 +10,7 @@ import (
 // that the system refused a call, nothing is known of the data, and emptying the folder could lose
 // the only good copy: then it is no ErrDamaged.
 func Damaged(path string, cause error) error {
-	if advice := systemAdvice(strings.ReplaceAll(cause.Error(), path, "")); advice != "" {
+	if advice := systemAdvice(path, cause); advice != "" {
 		return fmt.Errorf("cannot use %s: %w; keep the folder, %s, then start the node again", path, cause, advice)
 	}
 	return fmt.Errorf("%w in %s (%w); check the disk, then empty this node's data folder and join it "+
@@ -20,9 +20,10 @@ func Damaged(path string, cause error) error {
 // lastErrno is past the highest of Linux and macOS.
 const lastErrno = 140
 
-// systemAdvice goes by an error's text, as badger flattens the errors that it wraps. It returns ""
-// if there is no error of the system in it, but for a missing file, which is damage.
-func systemAdvice(text string) string {
+// systemAdvice goes by an error's text, as the reader of format 1 gets its errors flattened. It
+// returns "" if there is no error of the system in it, but for a missing file, which is damage.
+func systemAdvice(path string, cause error) string {
+	text := strings.ReplaceAll(cause.Error(), path, "")
 	for errno := syscall.Errno(1); errno < lastErrno; errno++ {
 		if errno == syscall.ENOENT || !strings.Contains(text, errno.Error()) {
 			continue

@@ -3,8 +3,6 @@ package wal
 import (
 	"bytes"
 	"errors"
-	"log/slog"
-	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -81,9 +79,8 @@ func TestAFolderInUseIsRefused(t *testing.T) {
 func TestEncryptedDataNeedsItsKey(t *testing.T) {
 	options := Options{Dir: t.TempDir(), EncryptionKey: []byte("right")}
 	store := filled(t, options)
-	running := crashed(t, store)
 	must.OK(t, store.Close())
-	for _, path := range []string{onlyFile(t, running, "*.mem"), onlyFile(t, options.Dir, "*.sst")} {
+	for _, path := range must.Get(filepath.Glob(filepath.Join(options.Dir, "*"))) {
 		data, err := os.ReadFile(path)
 		must.OK(t, err)
 		if bytes.Contains(data, secret) {
@@ -95,67 +92,6 @@ func TestEncryptedDataNeedsItsKey(t *testing.T) {
 	if vote := open(t, options).Log(1).Number("vote"); vote != 7 {
 		t.Errorf("after the wrong keys the vote is %d", vote)
 	}
-}
-
-func TestANewerFormatIsRefused(t *testing.T) {
-	options := Options{Dir: t.TempDir()}
-	db, err := openBadger(Options{Dir: options.Dir, Logger: slog.New(slog.DiscardHandler)})
-	must.OK(t, err)
-	transaction := db.NewTransactionAt(math.MaxUint64, true)
-	must.OK(t, transaction.Set([]byte{headPrefix}, []byte{formatVersion + 1}))
-	must.OK(t, errors.Join(transaction.CommitAt(1, nil), db.Close()))
-	expectRefusal(t, options, ErrFormat)
-}
-
-func TestDamageToTheWriteAheadFileIsNotTakenForATornEnd(t *testing.T) {
-	store := filled(t, Options{Dir: t.TempDir()})
-	for _, offset := range []int{30, 80_000} {
-		dir := crashed(t, store)
-		flip(t, onlyFile(t, dir, "*.mem"), offset)
-		expectRefusal(t, Options{Dir: dir}, ErrDamaged)
-		expectRefusal(t, Options{Dir: dir}, ErrDamaged) // badger has cut the file by now
-	}
-}
-
-func TestDamageToATableIsFoundAtOpen(t *testing.T) {
-	store := filled(t, Options{Dir: t.TempDir()})
-	must.OK(t, store.Close())
-	offsets := []int{0, 20, 50_000, 150_000, -100, -60}
-	for offset := -20; offset < 0; offset++ {
-		offsets = append(offsets, offset)
-	}
-	for _, offset := range offsets {
-		dir := crashed(t, store)
-		flip(t, onlyFile(t, dir, "*.sst"), offset)
-		expectRefusal(t, Options{Dir: dir}, ErrDamaged)
-	}
-}
-
-func TestAMissingFileIsFoundAtOpen(t *testing.T) {
-	store := filled(t, Options{Dir: t.TempDir()})
-	must.OK(t, store.Close())
-	for _, pattern := range []string{"*.sst", "MANIFEST", markName} {
-		dir := crashed(t, store)
-		must.OK(t, os.Remove(onlyFile(t, dir, pattern)))
-		expectRefusal(t, Options{Dir: dir}, ErrDamaged)
-	}
-}
-
-func TestTheNewestFileIsMissedWithoutItsMarkToo(t *testing.T) {
-	options := Options{Dir: t.TempDir()}
-	must.OK(t, filled(t, options).Close())
-	store := open(t, options)
-	must.OK(t, store.Log(1).StoreLog(newEntry(101, 1, 1)))
-	dir := crashed(t, store)
-	must.OK(t, errors.Join(os.Remove(onlyFile(t, dir, "*.mem")), os.Remove(onlyFile(t, dir, markName))))
-	expectRefusal(t, Options{Dir: dir}, ErrDamaged)
-	expectRefusal(t, Options{Dir: dir}, ErrDamaged) // the first try made no new mark
-}
-
-func TestAFirstStartThatEndedBeforeItsMarkIsNoDamage(t *testing.T) {
-	dir := crashed(t, open(t, Options{Dir: t.TempDir()}))
-	must.OK(t, os.Remove(onlyFile(t, dir, markName)))
-	must.OK(t, filled(t, Options{Dir: dir}).Close())
 }
 
 func TestARefusalOfTheSystemIsNoDamage(t *testing.T) {
@@ -172,7 +108,7 @@ func TestDamageWhileRunningStopsTheStore(t *testing.T) {
 	options := Options{Dir: t.TempDir(), Fatal: func(err error) { failures <- err }}
 	must.OK(t, filled(t, options).Close())
 	log := open(t, options).Log(1)
-	flip(t, onlyFile(t, options.Dir, "*.sst"), 1000)
+	flip(t, filepath.Join(options.Dir, segmentName(1)), 1000)
 	if err := log.GetLog(1, new(raft.Log)); !errors.Is(err, ErrDamaged) {
 		t.Fatalf("reading gave %v", err)
 	}
@@ -181,24 +117,5 @@ func TestDamageWhileRunningStopsTheStore(t *testing.T) {
 	}
 	if err := log.StoreLog(newEntry(101, 1, 1)); !errors.Is(err, ErrDamaged) {
 		t.Errorf("writing gave %v", err)
-	}
-}
-
-func TestWhatACrashLeavesBehindIsCleared(t *testing.T) {
-	store := filled(t, Options{Dir: t.TempDir()})
-	halfAppended := newWrite()
-	halfAppended.add(entryKey(1, 101, 0), make([]byte, partBytes))
-	must.OK(t, store.submit(halfAppended).Wait())
-	dir := crashed(t, store)
-	must.OK(t, os.WriteFile(filepath.Join(dir, "00002.mem"), nil, 0o600))
-
-	store = open(t, Options{Dir: dir})
-	if _, last := store.Log(1).Range(); last != 100 {
-		t.Errorf("the log ends at %d", last)
-	}
-	view := store.db.NewTransactionAt(math.MaxUint64, false)
-	defer view.Discard()
-	if _, err := view.Get(entryKey(1, 101, 0)); err == nil {
-		t.Error("the unfinished entry is still stored")
 	}
 }

@@ -1,62 +1,43 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
 
 	"github.com/google/renameio/v2"
 )
 
-// Badger writes through memory maps of sparse files, where a full disk is a SIGBUS and not an
-// error. So the store stops while there is still room for what badger does in the background.
-const (
-	reserveBytes = 256 << 20
-	closeBytes   = 4 * memTableBytes
-)
+// The store stops while the disk has this much left, so that the node can still end in good order,
+// and whatever shares the disk keeps working.
+const reserveBytes = 256 << 20
 
 // CheckSpace returns an ErrDiskFull if the disk has less free than the store's reserve.
 func (s *Store) CheckSpace() error {
-	if s.hasSpace(reserveBytes) {
+	// A disk that cannot answer fails the next sync, with the true cause.
+	if free, size := s.Disk(); size == 0 || free >= reserveBytes {
 		return nil
 	}
 	return fmt.Errorf("%w: %s needs %d MiB free; make room or enlarge the volume, then start the node again",
 		ErrDiskFull, s.options.Dir, reserveBytes>>20)
 }
 
-func (s *Store) hasSpace(bytes uint64) bool {
-	var disk syscall.Statfs_t
-	if err := syscall.Fstatfs(int(s.lock.Fd()), &disk); err != nil {
-		return true // a disk that cannot answer fails the next sync, with the true cause
-	}
-	return disk.Bavail*uint64(disk.Bsize) >= bytes
-}
-
 // Disk returns the free space and the size of the store's disk, or zeros if it does not answer.
-func (s *Store) Disk() (free, size int64) {
-	var disk syscall.Statfs_t
-	if err := syscall.Statfs(s.options.Dir, &disk); err != nil {
-		return 0, 0
-	}
-	return int64(disk.Bavail * uint64(disk.Bsize)), int64(disk.Blocks * uint64(disk.Bsize))
-}
+func (s *Store) Disk() (free, size int64) { return s.folder.Space() }
 
-func lockDir(dir string) (*os.File, error) {
-	file, err := os.Open(dir)
-	if err != nil {
-		return nil, err
+// writeFailed stops the store, unless err is nil.
+func (s *Store) writeFailed(err error) error {
+	if err == nil {
+		return nil
 	}
-	err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if errors.Is(err, syscall.EWOULDBLOCK) {
-		err = fmt.Errorf("%s: %w; stop that process, or give this node a folder of its own", dir, ErrLocked)
+	if full := s.CheckSpace(); full != nil {
+		return s.Fail(full)
 	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
+	advice := cmp.Or(systemAdvice(s.options.Dir, err), "check the disk")
+	return s.Fail(fmt.Errorf("cannot write to %s: %w; %s, then start the node again", s.options.Dir, err, advice))
 }
 
 // MakeDir creates a private folder and its parents, so that they survive a power loss.

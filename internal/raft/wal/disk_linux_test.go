@@ -59,7 +59,7 @@ func losePower(t *testing.T, disk *testdisk.Disk, acknowledgements int, args ...
 
 func TestAcknowledgedWritesSurviveAPowerLoss(t *testing.T) {
 	disk := testdisk.New(t, 1024)
-	// A write-ahead file fills about every 50 acknowledgements.
+	// A segment fills about every 50 acknowledgements.
 	for _, acknowledgements := range []int{3, 48, 56, 130} {
 		must.OK(t, losePower(t, disk, acknowledgements))
 	}

@@ -1,113 +1,84 @@
 package wal
 
 import (
+	"bytes"
 	"encoding/binary"
-	"errors"
-	"hash/crc32"
+	"maps"
+	"slices"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/hashicorp/raft"
 
 	"github.com/paygrid/paygrid/internal/base/wire"
 )
 
-const formatVersion = 1
+const formatVersion = 2
 
-// The first byte of each kind of key.
+// The first byte of a record's body.
 const (
-	entryPrefix  = 'e' // then the group, the index and the part
-	recordPrefix = 'g' // then the group
-	headPrefix   = 'h'
+	kindCommit = 'c' // opens a commit: its position and its length, this record included
+	kindAppend = 'a' // an entry that extends its log
+	kindMove   = 'm' // an entry that was copied forward
+	kindState  = 's' // a group's range and values, which replace the last
 )
 
-const (
-	partBytes     = 256 << 10
-	entryKeyBytes = 1 + 2 + 8 + 2
-	// An entry opens with its whole length, and a checksum of its first key and all that follows.
-	entryHeaderBytes = 4 + 4
-)
+const commitBodyBytes = 1 + 8 + 8
 
-func entryKey(group uint16, index uint64, part int) []byte {
-	key := append(make([]byte, 0, entryKeyBytes), entryPrefix)
-	key = binary.BigEndian.AppendUint16(key, group)
-	key = binary.BigEndian.AppendUint64(key, index)
-	return binary.BigEndian.AppendUint16(key, uint16(part))
+func encodeCommit(body []byte, commit extent) {
+	body[0] = kindCommit
+	binary.LittleEndian.PutUint64(body[1:], uint64(commit.position))
+	binary.LittleEndian.PutUint64(body[9:], uint64(commit.bytes))
 }
 
-func recordKey(group uint16) []byte {
-	return binary.BigEndian.AppendUint16([]byte{recordPrefix}, group)
-}
-
-func partCount(bytes int) int { return (bytes + partBytes - 1) / partBytes }
-
-func encodeHead(digest uint64) []byte {
-	return binary.BigEndian.AppendUint64([]byte{formatVersion}, digest)
-}
-
-func entryChecksum(group uint16, index uint64, body []byte) uint32 {
-	return crc32.Update(crc32.ChecksumIEEE(entryKey(group, index, 0)), crc32.IEEETable, body)
+func decodeCommit(body []byte) (commit extent, ok bool) {
+	if len(body) != commitBodyBytes || body[0] != kindCommit {
+		return extent{}, false
+	}
+	return extent{int64(binary.LittleEndian.Uint64(body[1:])), int64(binary.LittleEndian.Uint64(body[9:]))}, true
 }
 
 // encodeEntry leaves out AppendedAt, which raft uses only for a metric.
-func encodeEntry(group uint16, entry *raft.Log) []byte {
-	w := wire.Writer{Buffer: make([]byte, entryHeaderBytes, 32+len(entry.Data)+len(entry.Extensions))}
+func encodeEntry(w *wire.Writer, entry *raft.Log) {
+	w.Uint(entry.Index)
 	w.Uint(entry.Term)
 	w.Byte(byte(entry.Type))
 	w.Bytes(entry.Extensions)
 	w.Bytes(entry.Data)
-	binary.BigEndian.PutUint32(w.Buffer, uint32(len(w.Buffer)))
-	binary.BigEndian.PutUint32(w.Buffer[4:], entryChecksum(group, entry.Index, w.Buffer[entryHeaderBytes:]))
-	return w.Buffer
 }
 
-// entryComplete reports whether data holds all of an entry's parts.
-func entryComplete(data []byte) bool {
-	return len(data) >= entryHeaderBytes && len(data) >= int(binary.BigEndian.Uint32(data))
+func decodeEntry(r *wire.Reader) raft.Log {
+	return raft.Log{Index: r.Uint(), Term: r.Uint(), Type: raft.LogType(r.Byte()), Extensions: r.Bytes(), Data: r.Bytes()}
 }
 
-func decodeEntry(group uint16, index uint64, data []byte, entry *raft.Log) error {
-	body := data[entryHeaderBytes:]
-	if binary.BigEndian.Uint32(data[4:]) != entryChecksum(group, index, body) {
-		return errors.New("wrong checksum")
-	}
-	r := wire.NewReader(body)
-	*entry = raft.Log{Index: index, Term: r.Uint(), Type: raft.LogType(r.Byte()), Extensions: r.Bytes(), Data: r.Bytes()}
-	return r.Close()
-}
-
-// A record is all that a group stores beside its entries.
-type record struct {
+// A state is all that a group stores beside its entries. An entry exists only while the state
+// covers it, so a truncation of any size is one small record.
+type state struct {
 	first, last uint64 // both zero while the log is empty
 	values      map[string][]byte
 }
 
-func (r *record) covers(index uint64) bool { return index != 0 && r.first <= index && index <= r.last }
+func (s *state) covers(index uint64) bool { return index != 0 && s.first <= index && index <= s.last }
 
-func (r *record) encode() []byte {
-	w := wire.Writer{Buffer: make([]byte, 0, 128)}
-	w.Uint(r.first)
-	w.Uint(r.last)
-	for name, value := range r.values {
-		w.Text(name)
-		w.Bytes(value)
+func (s *state) extend(index uint64) {
+	if s.last == 0 {
+		s.first = index
 	}
-	return w.Buffer
+	s.last = index
 }
 
-func decodeRecord(data []byte) (record, error) {
-	r := wire.NewReader(data)
-	decoded := record{first: r.Uint(), last: r.Uint(), values: map[string][]byte{}}
+func (s *state) encode(w *wire.Writer) {
+	w.Uint(s.first)
+	w.Uint(s.last)
+	for _, name := range slices.Sorted(maps.Keys(s.values)) {
+		w.Text(name)
+		w.Bytes(s.values[name])
+	}
+}
+
+func decodeState(r *wire.Reader) state {
+	decoded := state{first: r.Uint(), last: r.Uint(), values: map[string][]byte{}}
 	for r.More() {
 		name := r.Text()
-		decoded.values[name] = r.Bytes()
+		decoded.values[name] = bytes.Clone(r.Bytes())
 	}
-	return decoded, r.Close()
-}
-
-// recordDigest is one record's share of the head's digest, which is the XOR of them all.
-func recordDigest(group uint16, data []byte) uint64 {
-	var digest xxhash.Digest
-	digest.ResetWithSeed(uint64(group))
-	_, _ = digest.Write(data) // never fails
-	return digest.Sum64()
+	return decoded
 }

@@ -7,127 +7,179 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/dgraph-io/badger/v4"
-	"github.com/hashicorp/raft"
+	"github.com/paygrid/paygrid/internal/base/wire"
 )
 
-// load reads and checks everything. It returns the keys that an interrupted append or truncation
-// left behind.
-func (s *Store) load() (strays [][]byte, err error) {
-	view := s.db.NewTransactionAt(math.MaxUint64, false)
-	defer view.Discard()
-	head, err := s.loadHead(view)
-	if err == nil {
-		err = s.loadRecords(view, head)
-	}
-	if err == nil {
-		strays, err = s.loadEntries(view)
-	}
-	if err != nil {
-		return nil, Damaged(s.options.Dir, err)
-	}
-	return strays, nil
+var errMissing = errors.New("missing")
+
+// A loader replays the log, one segment in memory at a time.
+type loader struct {
+	*Store
+	buffer  []byte
+	records []loadedRecord
+	// found has every copy of every entry, oldest first. Which of them count is known only at the end.
+	found map[*Log][]foundEntry
 }
 
-func (s *Store) loadHead(view *badger.Txn) (head []byte, err error) {
-	defer catchBadBlock(&err)
-	synced, err := s.journal.synced()
-	if err != nil {
-		return nil, err
-	}
-	s.version = s.db.MaxVersion()
-	if s.fresh = s.version == 0 && synced == 0; s.fresh {
-		return encodeHead(0), nil
-	}
-	head, version, err := readHead(view)
-	if errors.Is(err, badger.ErrKeyNotFound) || err == nil && version < max(synced, s.version) {
-		return nil, errors.New("writes that were synced are missing")
-	}
-	return head, err
+type loadedRecord struct {
+	body []byte
+	at   extent
 }
 
-func readHead(view *badger.Txn) (head []byte, version uint64, err error) {
-	defer catchBadBlock(&err)
-	item, err := view.Get([]byte{headPrefix})
-	if err != nil {
-		return nil, 0, err
-	}
-	if head, err = item.ValueCopy(nil); err == nil && len(head) == 0 {
-		err = errors.New("the head is empty")
-	}
-	return head, item.Version(), err
+type foundEntry struct {
+	index uint64
+	at    extent
 }
 
-// checkFormat comes before every other check, as what those look for may be gone in a later format.
-func (s *Store) checkFormat() error {
-	view := s.db.NewTransactionAt(math.MaxUint64, false)
-	defer view.Discard()
-	if head, _, err := readHead(view); err == nil && head[0] != formatVersion {
-		return fmt.Errorf("%s: %w (format %d, not %d); run the version of paygrid that wrote it",
-			s.options.Dir, ErrFormat, head[0], formatVersion)
+// load reads and checks everything, and changes nothing on the disk.
+func (s *Store) load(names []string) error {
+	bounds := s.manifest.read()
+	newest := bounds.newest
+	for _, name := range names {
+		if number, ok := segmentNumber(name); ok {
+			newest = max(newest, number)
+		}
 	}
-	return nil // load reports a head that cannot be read
-}
-
-func (s *Store) loadRecords(view *badger.Txn, head []byte) (err error) {
-	defer catchBadBlock(&err)
-	items := view.NewIterator(badger.IteratorOptions{Prefix: []byte{recordPrefix}})
-	defer items.Close()
-	for items.Rewind(); items.Valid(); items.Next() {
-		data, err := items.Item().ValueCopy(nil)
-		if err != nil {
+	s.end = bounds.start
+	l := loader{Store: s, found: map[*Log][]foundEntry{}}
+	for number := bounds.oldest; number <= newest; number++ {
+		if err := l.loadSegment(number, bounds); err != nil {
+			return fmt.Errorf("segment %s: %w", segmentName(number), err)
+		}
+	}
+	if s.end < bounds.synced || len(s.allSegments()) == 0 {
+		return errors.New("writes that were synced are missing")
+	}
+	s.synced.Store(s.end)
+	for _, log := range s.allLogs() {
+		if err := log.index(l.found[log]); err != nil {
 			return err
 		}
-		log := s.Log(binary.BigEndian.Uint16(items.Item().Key()[1:]))
-		if log.record, err = decodeRecord(data); err != nil {
-			return err
-		}
-		log.digest = recordDigest(log.group, data)
-		s.digest ^= log.digest
-	}
-	if !bytes.Equal(head, encodeHead(s.digest)) {
-		return errors.New("the votes or the range of a log are not as they were written")
 	}
 	return nil
 }
 
-func (s *Store) loadEntries(view *badger.Txn) (strays [][]byte, err error) {
-	defer catchBadBlock(&err)
-	items := view.NewIterator(badger.IteratorOptions{Prefix: []byte{entryPrefix}})
-	defer items.Close()
-	var data []byte // the parts so far of the entry that is due next
-	var entry raft.Log
-	for items.Rewind(); items.Valid(); items.Next() {
-		item := items.Item()
-		log := s.Log(binary.BigEndian.Uint16(item.Key()[1:]))
-		due := log.record.first + uint64(len(log.places))
-		if !log.record.covers(due) || !bytes.Equal(item.Key(), entryKey(log.group, due, partCount(len(data)))) {
-			strays = append(strays, item.KeyCopy(nil))
-			continue
-		}
-		if data, err = appendValue(data, item); err != nil {
-			return nil, err
-		}
-		if entryComplete(data) {
-			if err := decodeEntry(log.group, due, data, &entry); err != nil {
-				return nil, log.entryError(due, err)
-			}
-			log.place(len(data))
-			data = data[:0]
-		}
+func (l *loader) loadSegment(number uint64, bounds bounds) error {
+	f, err := l.folder.Open(segmentName(number))
+	if err != nil {
+		return err
 	}
-	for _, log := range s.logs {
-		if due := log.record.first + uint64(len(log.places)); log.record.covers(due) {
-			return nil, log.entryError(due, errors.New("missing"))
-		}
+	var header segmentHeader
+	var g *segment
+	if l.buffer, err = readAll(f, l.buffer); err == nil {
+		header, err = decodeSegmentHeader(l.options.EncryptionKey, l.buffer)
 	}
-	return strays, nil
+	if err == nil {
+		g, err = newSegment(l.options.EncryptionKey, header, f)
+	}
+	if err != nil {
+		return errors.Join(err, f.Close())
+	}
+	foreign := g.Number != number || number > bounds.oldest && g.Previous != l.active().Salt ||
+		number == bounds.newest && g.Salt != bounds.salt
+	g.start = l.end
+	l.segments.Store(new(append(l.allSegments(), g)))
+	if foreign {
+		return errors.New("it, or the one before it, belongs elsewhere")
+	}
+	for err == nil {
+		err = l.loadCommit(g)
+	}
+	if errors.Is(err, errUnreadable) && !l.commitFollows(g) {
+		return nil // the end, torn or not; if it was more, the next segment or the manifest shows that
+	}
+	return fmt.Errorf("at byte %d: %w", g.offset(l.end), err)
 }
 
-func appendValue(data []byte, item *badger.Item) ([]byte, error) {
-	err := item.Value(func(value []byte) error {
-		data = append(data, value...)
+// loadCommit replays the commit at the end of what is loaded, if all of it is there.
+func (l *loader) loadCommit(g *segment) error {
+	offset := g.offset(l.end)
+	body, size, err := g.open(l.buffer[offset:], offset)
+	if err != nil {
+		return err
+	}
+	commit, ok := decodeCommit(body)
+	if !ok || commit.position != l.end || commit.bytes < size {
+		return errors.New("writes that were synced are missing before it")
+	}
+	if commit.bytes > int64(len(l.buffer))-offset {
+		return errUnreadable
+	}
+	l.records = l.records[:0]
+	for done := size; done < commit.bytes; done += size {
+		if body, size, err = g.open(l.buffer[offset+done:offset+commit.bytes], offset+done); err != nil {
+			return err
+		}
+		l.records = append(l.records, loadedRecord{body, extent{l.end + done, size}})
+	}
+	for _, record := range l.records {
+		if err := l.replay(record); err != nil {
+			return err
+		}
+	}
+	l.end += commit.bytes
+	return nil
+}
+
+// commitFollows looks past an unreadable commit for the start of another, which shows that it was synced.
+func (l *loader) commitFollows(g *segment) bool {
+	length := binary.LittleEndian.AppendUint32(nil, uint32(l.commitRecordBytes()-recordHeaderBytes))
+	for offset := g.offset(l.end) + 1; offset < int64(len(l.buffer)); offset++ {
+		skipped := bytes.Index(l.buffer[offset:], length)
+		if skipped < 0 {
+			break
+		}
+		offset += int64(skipped)
+		body, _, _ := g.open(l.buffer[offset:], offset) // nil if it is no record
+		if _, ok := decodeCommit(body); ok {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *loader) replay(record loadedRecord) error {
+	r := wire.NewReader(record.body)
+	kind, group := r.Byte(), r.Uint()
+	if group > math.MaxUint16 {
+		return wire.ErrMalformed
+	}
+	switch log := l.Log(uint16(group)); kind {
+	case kindState:
+		log.state = decodeState(r)
+	case kindAppend, kindMove:
+		index := decodeEntry(r).Index
+		l.found[log] = append(l.found[log], foundEntry{index, record.at})
+		if kind == kindAppend {
+			log.state.extend(index)
+		}
+	default:
+		r.Fail()
+	}
+	return r.Close()
+}
+
+// index places each entry that the state covers at its newest copy.
+func (l *Log) index(found []foundEntry) error {
+	first, last := l.state.first, l.state.last
+	if first == 0 && last == 0 {
 		return nil
-	})
-	return data, err
+	}
+	if first == 0 || first > last || last-first >= uint64(len(found)) {
+		return fmt.Errorf("some of the entries %d to %d of group %d are missing", first, last, l.group)
+	}
+	newest := make([]extent, last-first+1)
+	for _, entry := range found {
+		if l.state.covers(entry.index) {
+			newest[entry.index-first] = entry.at
+		}
+	}
+	l.places = make([]place, 0, len(newest))
+	for i, at := range newest {
+		if at.bytes == 0 {
+			return l.entryError(first+uint64(i), errMissing)
+		}
+		l.place(at)
+	}
+	return nil
 }

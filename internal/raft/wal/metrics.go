@@ -3,7 +3,7 @@ package wal
 import "github.com/paygrid/paygrid/internal/telemetry/metric"
 
 var (
-	syncSeconds = metric.Seconds("paygrid_storage_sync_seconds", "Time taken to write and sync one transaction, which all raft groups share.")
+	syncSeconds = metric.Seconds("paygrid_storage_sync_seconds", "Time taken to write and sync one commit, which all raft groups share.")
 	diskFree    = metric.Gauge("paygrid_storage_free_bytes", "Free space on the data folder's disk. The node stops below 256 MiB.")
 	diskSize    = metric.Gauge("paygrid_storage_size_bytes", "Size of the data folder's disk.")
 )

@@ -1,29 +1,28 @@
-// Package wal owns the raft logs and votes of every group on a node: one badger database, in
-// which all waiting groups share one transaction and one sync.
+// Package wal owns the raft logs and votes of every group on a node: one append-only log, in which
+// all waiting groups share one write and one sync.
 //
-// Badger holds three kinds of key:
+// The log is a run of segments, which hold commits, which hold records: entries, and each group's
+// range and values. An index in memory says where each entry lies. These rules make it safe:
 //
-//   - An entry, cut into parts that fit a transaction and stay out of the value log.
-//   - A group's record: the range of its log, and its votes. An entry exists only while the record
-//     covers it, so an append or a truncation of any size takes effect in one small atomic write.
-//   - The head: the format version and a digest of all records, rewritten by every transaction.
+//   - A commit is written only after the one before it is synced. So only the last can be torn, and
+//     an unreadable one is damage if another follows it, or if the manifest says that it was synced.
+//   - No byte of a segment is given a record twice: each Open starts a new segment, with a new key.
+//   - The manifest names a segment before it is used, and disowns it before it is removed.
 //
-// Badger takes a bad checksum in its write-ahead file for a torn end, and drops the rest in
-// silence. A replica that forgot what it acknowledged would break raft, so Open checks the head
-// against a mark kept outside badger, the records against the head, and the entries against the
-// records.
+// Of the disk it assumes that a sync is honest, that a sector is written whole or not at all, and
+// that a write leaves the bytes beside it alone.
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/dgraph-io/badger/v4"
 	"github.com/prometheus/client_golang/prometheus"
 )
 
@@ -46,109 +45,139 @@ type Options struct {
 	// goroutine of its own, so it may close the store.
 	Fatal func(error)
 
-	skipSync bool // lets the power-loss test show that it can fail
+	// For tests.
+	folder       folder
+	segmentBytes int64
+	stepped      bool // no goroutines: the test calls upkeep, and only waiters commit
 }
 
 // A Store holds the logs of all groups.
 type Store struct {
-	options Options
-	lock    *os.File
-	db      *badger.DB
-	journal *journal
-	fresh   bool
-	failure atomic.Pointer[error]
+	options  Options
+	tagRoom  int
+	folder   folder
+	manifest *manifest
+	fresh    bool
+	failure  atomic.Pointer[error]
 
-	mutex    sync.Mutex
-	logs     map[uint16]*Log
+	mutex      sync.Mutex // guards this block, and changes to segments
+	logs       map[uint16]*Log
+	filling    *Write // takes the records that come now
+	committing *Write
+	end        int64 // the position at which filling begins
+	buffers    [][]byte
+	closed     bool
+
 	logCount atomic.Int64
+	backlog  atomic.Pointer[Write] // the last that grew too large
+	synced   atomic.Int64          // all before this position is on disk
 
-	// closing is held for reading around each use of queue and db, and for writing to end them.
-	closing sync.RWMutex
-	closed  bool
-	queue   chan *Write
-	stopped chan struct{}
+	segments  atomic.Pointer[[]*segment] // oldest first; commits go to the last
+	spare     atomic.Pointer[segment]
+	preparing sync.Mutex
 
-	// Only the committer touches these after Open.
-	version uint64
-	digest  uint64
+	commitDue, upkeepDue chan struct{}
+	collectDue           atomic.Bool
+	collectedAt          *segment  // upkeep's own
+	spaceChecked         time.Time // the running commit's own
+	stop                 chan struct{}
+	workers              sync.WaitGroup
+	closing              sync.Once
 
 	commits atomic.Uint64
 	syncs   prometheus.Histogram
 }
 
-// Open opens or creates the store, and checks all that it holds.
-func Open(options Options) (*Store, error) {
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
+// Open opens, converts or creates the store, and checks all that it holds.
+func Open(options Options) (_ *Store, err error) {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.segmentBytes = cmp.Or(options.segmentBytes, maxSegmentBytes)
+	if options.folder == nil {
+		if options.folder, err = lockFolder(options.Dir); err != nil {
+			return nil, err
+		}
 	}
+	fatal := options.Fatal
+	options.Fatal = nil // until Open succeeds, it returns the failure itself
 	s := &Store{
-		options: options,
-		logs:    map[uint16]*Log{},
-		queue:   make(chan *Write, queueLength),
-		stopped: make(chan struct{}),
-		syncs:   prometheus.NewHistogram(syncSeconds),
+		options:   options,
+		tagRoom:   tagRoom(options.EncryptionKey),
+		folder:    options.folder,
+		logs:      map[uint16]*Log{},
+		commitDue: make(chan struct{}, 1),
+		upkeepDue: make(chan struct{}, 1),
+		stop:      make(chan struct{}),
+		syncs:     prometheus.NewHistogram(syncSeconds),
 	}
+	s.segments.Store(new([]*segment))
 	if err := s.openFiles(); err != nil {
 		return nil, errors.Join(err, s.closeFiles())
 	}
-	strays, err := s.load()
-	if err != nil {
-		return nil, errors.Join(err, s.closeFiles())
+	s.options.Fatal, s.fresh = fatal, s.end == 0
+	if !options.stepped {
+		s.work(s.commitDue, func() { s.tryCommit(s.latest()) })
+		s.work(s.upkeepDue, func() { _ = s.upkeep() }) // a failure has stopped the store
 	}
-	go s.commitLoop()
-	if err := s.sweep(slices.Values(strays)); err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
+	s.collectSoon()
 	return s, nil
 }
 
-func (s *Store) openFiles() (err error) {
-	if err = MakeDir(s.options.Dir); err != nil {
-		return err
+// work runs job after each nudge, until Close.
+func (s *Store) work(due chan struct{}, job func()) {
+	s.workers.Go(func() {
+		for range due {
+			select {
+			case <-s.stop:
+				return
+			default:
+				job()
+			}
+		}
+	})
+}
+
+func nudge(due chan struct{}) {
+	select {
+	case due <- struct{}{}:
+	default:
 	}
-	if s.lock, err = lockDir(s.options.Dir); err != nil {
-		return err
-	}
-	if err = s.CheckSpace(); err != nil {
-		return err
-	}
-	if s.db, err = openBadger(s.options); err != nil {
-		return err
-	}
-	if err = s.checkFormat(); err != nil {
-		return err
-	}
-	s.journal, err = openJournal(s.options.Dir, s.db.MaxVersion() > 0)
-	return err
+}
+
+func (s *Store) collectSoon() {
+	s.collectDue.Store(true)
+	nudge(s.upkeepDue)
 }
 
 func (s *Store) closeFiles() error {
 	var err error
-	if s.journal != nil {
-		err = s.journal.close()
+	for _, g := range append(slices.Clip(s.allSegments()), s.spare.Load()) {
+		if g != nil {
+			err = errors.Join(err, g.file.Close())
+		}
 	}
-	// Closing badger writes a table through a memory map, which on a full disk is a SIGBUS. All
-	// that was acknowledged is synced, so then it is left open for the process's end.
-	if s.db != nil && s.hasSpace(closeBytes) {
-		err = errors.Join(err, s.db.Close())
+	if s.manifest != nil {
+		err = errors.Join(err, s.manifest.file.Close())
 	}
-	if s.lock != nil {
-		err = errors.Join(err, s.lock.Close())
-	}
-	return err
+	return errors.Join(err, s.folder.Close())
 }
 
 // Close finishes the writes that wait, and releases the folder.
-func (s *Store) Close() error {
-	s.closing.Lock()
-	defer s.closing.Unlock()
-	if s.closed {
-		return nil
-	}
-	s.closed = true
-	close(s.queue)
-	<-s.stopped
-	return s.closeFiles()
+func (s *Store) Close() (err error) {
+	s.closing.Do(func() {
+		s.mutex.Lock()
+		s.closed = true
+		s.mutex.Unlock()
+		failure := s.flush() // Fatal has heard of it
+		close(s.stop)
+		nudge(s.commitDue)
+		nudge(s.upkeepDue)
+		s.workers.Wait()
+		if failure == nil {
+			err = s.manifest.file.Sync()
+		}
+		err = errors.Join(err, s.closeFiles())
+	})
+	return err
 }
 
 // Log returns a group's log, which is empty if the group has stored nothing.
@@ -157,7 +186,7 @@ func (s *Store) Log(group uint16) *Log {
 	defer s.mutex.Unlock()
 	log := s.logs[group]
 	if log == nil {
-		log = &Log{store: s, group: group, record: record{values: map[string][]byte{}}}
+		log = &Log{store: s, group: group, state: state{values: map[string][]byte{}}}
 		s.logs[group] = log
 		s.logCount.Add(1)
 	}
@@ -171,10 +200,18 @@ func (s *Store) Groups() []uint16 {
 	return slices.Sorted(maps.Keys(s.logs))
 }
 
+func (s *Store) allLogs() []*Log {
+	var logs []*Log
+	for _, group := range s.Groups() {
+		logs = append(logs, s.Log(group))
+	}
+	return logs
+}
+
 // Fresh reports whether nothing had ever been written when the store was opened.
 func (s *Store) Fresh() bool { return s.fresh }
 
-// Commits counts the transactions since Open. Each cost one sync.
+// Commits counts the commits since Open. Each cost one sync.
 func (s *Store) Commits() uint64 { return s.commits.Load() }
 
 // Err returns the failure that stopped the store, if there was one.

@@ -61,7 +61,7 @@ func TestRandomChangesMatchAModelAcrossRestarts(t *testing.T) {
 			store := open(t, options)
 			var models [3][]*raft.Log
 			var votes [3]uint64
-			sizes := []int{0, 1, 200, 200, 5000, partBytes - 14, partBytes - 13, partBytes, 3 * partBytes}
+			sizes := []int{0, 1, 200, 200, 5000, 70_000, 300_000}
 			for step := range uint64(240) {
 				group := random.IntN(len(models))
 				log, model := store.Log(uint16(group)), models[group]
@@ -127,7 +127,7 @@ func expectLog(t *testing.T, log *Log, model []*raft.Log) {
 	}
 }
 
-func TestAppendsAndTruncationsMayPassBadgersTransactionCap(t *testing.T) {
+func TestAppendsAndTruncationsMayBeLargerThanASegment(t *testing.T) {
 	options := Options{Dir: t.TempDir()}
 	store := open(t, options)
 	var entries []*raft.Log
@@ -174,35 +174,41 @@ func TestWaitingGroupsShareOneCommit(t *testing.T) {
 }
 
 func TestDiskUseStaysBoundedUnderChurn(t *testing.T) {
-	if testing.Short() {
-		t.Skip("writes 400 MiB")
-	}
-	options := Options{Dir: t.TempDir(), skipSync: true}
+	const segmentBytes = 64 << 10
+	options := Options{Dir: t.TempDir(), segmentBytes: segmentBytes}
 	store := open(t, options)
-	data := make([]byte, 16<<10)
-	for index := uint64(1); index <= 6400; index++ {
-		for group := range uint16(4) {
-			must.OK(t, store.Log(group).Append([]*raft.Log{{Index: index, Term: 1, Data: data}}))
-			if index%200 == 0 {
-				must.OK(t, store.Log(group).DeleteRange(0, index-50))
+	idle := []*raft.Log{newEntry(1, 1, 10), newEntry(2, 1, 40_000)}
+	must.OK(t, store.Log(0).StoreLogs(idle), store.Log(0).SetUint64([]byte("vote"), 7))
+	var groups sync.WaitGroup
+	for group := range uint16(3) {
+		groups.Go(func() {
+			log := store.Log(group + 1)
+			for index := uint64(1); index <= 400; index++ {
+				err := log.Append([]*raft.Log{newEntry(index, 1, 4000)})
+				if index%10 == 0 {
+					err = errors.Join(err, log.DeleteRange(0, index-5), store.Log(0).GetLog(2, new(raft.Log)))
+				}
+				if err != nil {
+					t.Error(err)
+				}
 			}
-		}
+		})
 	}
+	groups.Wait()
 	must.OK(t, store.Close())
+	options.stepped = true
+	store = open(t, options)
+	must.OK(t, store.upkeep())
 	var used int64
-	files, _ := filepath.Glob(filepath.Join(options.Dir, "*"))
-	for _, file := range files {
-		info, err := os.Stat(file)
-		must.OK(t, err)
-		used += info.Size()
-		if filepath.Ext(file) == ".vlog" && info.Size() > 100 {
-			t.Errorf("%s was used, and nothing collects it", file)
-		}
+	for _, name := range must.Get(filepath.Glob(filepath.Join(options.Dir, "*"))) {
+		used += must.Get(os.Stat(name)).Size()
 	}
-	// At worst: 15 tables in level 0, which is where writes stall, and the 16 MiB that are live.
-	t.Logf("%d MiB on disk", used>>20)
-	if used > 180<<20 {
-		t.Errorf("%d MiB on disk after 400 MiB of churn", used>>20)
+	if used > 10*segmentBytes {
+		t.Errorf("%d KiB on disk after 4,700 KiB of churn, of which 100 are needed", used>>10)
+	}
+	expectLog(t, store.Log(0), idle)
+	if vote := store.Log(0).Number("vote"); vote != 7 {
+		t.Errorf("the idle group's vote is %d", vote)
 	}
 }
 

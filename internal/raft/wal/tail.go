@@ -7,15 +7,15 @@ import (
 )
 
 // cacheBytes is shared evenly by the tails of a store's logs.
-const cacheBytes = 16 << 20
+const cacheBytes = 4 << 20
 
-// A tail holds a log's newest entries, so that replication and applying rarely read badger.
+// A tail holds a log's newest entries, so that replication and applying rarely read the disk.
 type tail struct {
 	entries []raft.Log // consecutive, and ending where the log ends
 	bytes   int
 }
 
-func cachedBytes(entry *raft.Log) int { return changeBytes + len(entry.Data) + len(entry.Extensions) }
+func cachedBytes(entry *raft.Log) int { return entryOverhead + len(entry.Data) + len(entry.Extensions) }
 
 func (t *tail) get(index uint64, entry *raft.Log) bool {
 	if len(t.entries) == 0 || index < t.entries[0].Index || index-t.entries[0].Index >= uint64(len(t.entries)) {

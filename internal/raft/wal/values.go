@@ -7,31 +7,24 @@ import (
 
 // SetAll stores several small values in one atomic write. An empty value deletes its name.
 func (l *Log) SetAll(values map[string][]byte) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	changed := false
-	for name, value := range values {
-		changed = changed || !bytes.Equal(l.record.values[name], value)
-	}
-	if !changed {
-		return l.pending.Wait()
-	}
-	return l.update(newWrite(), func() {
+	return l.update(func() (changed bool, _ error) {
 		for name, value := range values {
+			changed = changed || !bytes.Equal(l.state.values[name], value)
 			if len(value) == 0 {
-				delete(l.record.values, name)
+				delete(l.state.values, name)
 			} else {
-				l.record.values[name] = bytes.Clone(value)
+				l.state.values[name] = bytes.Clone(value)
 			}
 		}
-	}).Wait()
+		return changed, nil
+	})
 }
 
 // Value returns a stored value, or nil.
 func (l *Log) Value(name string) []byte {
 	l.mutex.RLock()
 	defer l.mutex.RUnlock()
-	return l.record.values[name]
+	return l.state.values[name]
 }
 
 // Number returns a value that was stored as EncodeNumber gives it, or zero.

@@ -3,9 +3,10 @@ package wal
 import (
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/paygrid/paygrid/internal/base/wire"
 )
 
 // StoreLog implements raft.LogStore.
@@ -13,55 +14,46 @@ func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{e
 
 // StoreLogs implements raft.LogStore. It returns once the entries are on disk.
 func (l *Log) StoreLogs(entries []*raft.Log) error {
-	if err := l.Append(entries); err != nil {
+	if err := l.append(entries); err != nil {
 		return err
 	}
 	return l.Pending().Wait()
 }
 
-// Append adds entries, all or none. They can be read at once, but are on disk only when Pending
-// says so.
+// Append adds entries, all or none, and starts their sync. They can be read at once, but are on
+// disk only when Pending says so.
 func (l *Log) Append(entries []*raft.Log) error {
+	defer l.store.hurry()
+	return l.append(entries)
+}
+
+func (l *Log) append(entries []*raft.Log) error {
+	_ = l.store.backlog.Load().Wait() // a failure has stopped the store
 	if err := l.store.Err(); err != nil || len(entries) == 0 {
 		return err
 	}
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	previous := l.record.last
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	previous := l.state.last
 	if previous == 0 {
 		previous = max(entries[0].Index, 1) - 1
 	}
-	w := newWrite()
-	sizes := make([]int, len(entries))
-	for i, entry := range entries {
+	for _, entry := range entries {
 		if entry.Index != previous+1 {
 			return l.entryError(entry.Index, fmt.Errorf("does not follow entry %d", previous))
 		}
 		previous++
-		data := encodeEntry(l.group, entry)
-		sizes[i] = len(data)
-		for part := range partCount(len(data)) {
-			if w.full() {
-				if err := l.store.submit(w).Wait(); err != nil {
-					return err
-				}
-				w = newWrite()
-			}
-			w.add(entryKey(l.group, entry.Index, part), data[part*partBytes:min((part+1)*partBytes, len(data))])
-		}
 	}
-	l.update(w, func() {
-		if l.record.last == 0 {
-			l.record.first = entries[0].Index
-		}
-		l.record.last = previous
-		for i, entry := range entries {
-			l.place(sizes[i])
+	err := l.store.enqueue(func(w *Write) {
+		for _, entry := range entries {
+			l.place(w.add(kindAppend, l.group, func(body *wire.Writer) { encodeEntry(body, entry) }))
+			l.state.extend(entry.Index)
 			l.tail.add(entry)
 		}
-		l.tail.shrink(cacheBytes / int(l.store.logCount.Load()))
+		l.pending = w
 	})
-	return nil
+	l.tail.shrink(cacheBytes / int(l.store.logCount.Load()))
+	return err
 }
 
 // Pending returns the log's latest write. Once that is on disk, so is all before it.
@@ -71,63 +63,47 @@ func (l *Log) Pending() *Write {
 	return l.pending
 }
 
-// update changes the log in memory, and submits w with the new record. The caller holds writing.
-func (l *Log) update(w *Write, change func()) *Write {
+// update runs change under the lock, and returns once the state that it left is on disk.
+func (l *Log) update(change func() (changed bool, err error)) error {
 	l.mutex.Lock()
-	change()
-	l.pending = w
+	changed, err := change()
+	if changed {
+		err = l.store.enqueue(func(w *Write) {
+			w.add(kindState, l.group, l.state.encode)
+			l.pending = w
+		})
+	}
+	pending := l.pending
 	l.mutex.Unlock()
-	data := l.record.encode()
-	digest := recordDigest(l.group, data)
-	w.digest, l.digest = l.digest^digest, digest
-	w.add(recordKey(l.group), data)
-	return l.store.submit(w)
+	if err != nil {
+		return err
+	}
+	return pending.Wait()
 }
 
 // DeleteRange implements raft.LogStore, for a range that reaches either end of the log. A crash
 // leaves all of the range or none.
 func (l *Log) DeleteRange(from, to uint64) error {
-	l.deleting.Lock()
-	defer l.deleting.Unlock()
-	l.writing.Lock()
-	allowAppends := sync.OnceFunc(l.writing.Unlock)
-	defer allowAppends()
-
-	first, last := l.record.first, l.record.last
-	from, to = max(from, first), min(to, last)
-	if last == 0 || from > to {
-		return nil
-	}
-	if from > first && to < last {
-		return fmt.Errorf("deleting entries %d to %d of group %d would leave a gap", from, to, l.group)
-	}
-	deleted := l.places[from-first : to-first+1]
-	w := l.update(newWrite(), func() {
-		l.truncations++
+	defer l.store.collectSoon()
+	return l.update(func() (bool, error) {
+		first, last := l.state.first, l.state.last
+		from, to = max(from, first), min(to, last)
+		if last == 0 || from > to {
+			return false, nil
+		}
+		if from > first && to < last {
+			return false, fmt.Errorf("deleting entries %d to %d of group %d would leave a gap", from, to, l.group)
+		}
 		l.places = slices.Concat(l.places[:from-first], l.places[to-first+1:])
 		l.tail.remove(from, to)
 		switch {
 		case len(l.places) == 0:
-			l.record.first, l.record.last = 0, 0
+			l.state.first, l.state.last = 0, 0
 		case from == first:
-			l.record.first = to + 1
+			l.state.first = to + 1
 		default:
-			l.record.last = from - 1
+			l.state.last = from - 1
 		}
-	})
-	if to < last {
-		allowAppends() // they cannot reuse the keys that are about to be swept
-	}
-	if err := w.Wait(); err != nil {
-		return err
-	}
-	return l.store.sweep(func(yield func([]byte) bool) {
-		for i, place := range deleted {
-			for part := range partCount(int(place.end - place.start)) {
-				if !yield(entryKey(l.group, from+uint64(i), part)) {
-					return
-				}
-			}
-		}
+		return true, nil
 	})
 }

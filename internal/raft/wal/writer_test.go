@@ -7,7 +7,7 @@ import (
 
 const writerGroups = 3
 
-// Sizes vary so that a short run crosses several write-ahead files, and some entries have parts.
+// Sizes vary so that a short run crosses several segments, and some entries outgrow theirs.
 func writerSize(index uint64) int { return []int{100, 3000, 40_000, 600_000}[index%4] }
 
 // writeUntilKilled is the child process of the power-loss test. It appends, votes and truncates,
@@ -19,7 +19,12 @@ func writeUntilKilled(dir string, skipSync bool) {
 			os.Exit(1)
 		}
 	}
-	store, err := Open(Options{Dir: dir, skipSync: skipSync})
+	folder, err := lockFolder(dir)
+	check(err)
+	if skipSync {
+		folder = carelessFolder{folder}
+	}
+	store, err := Open(Options{Dir: dir, folder: folder, segmentBytes: 4 << 20})
 	check(err)
 	for group := range uint16(writerGroups) {
 		go func() {
@@ -37,3 +42,18 @@ func writeUntilKilled(dir string, skipSync bool) {
 	}
 	select {}
 }
+
+// A carelessFolder leaves out the syncs of segments.
+type carelessFolder struct{ folder }
+
+func (f carelessFolder) Create(name string) (file, error) {
+	created, err := f.folder.Create(name)
+	if name == unreadyName {
+		created = carelessFile{created}
+	}
+	return created, err
+}
+
+type carelessFile struct{ file }
+
+func (carelessFile) Sync() error { return nil }

@@ -1,4 +1,4 @@
-package wal
+package format1
 
 import (
 	"encoding/binary"
