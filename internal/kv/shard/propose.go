@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -92,6 +93,7 @@ func (t *term) propose() {
 		}
 		select {
 		case <-t.queue.wake:
+			wait.Turn()
 		case <-alarm.C:
 		case <-moved:
 		case <-t.ctx.Done():

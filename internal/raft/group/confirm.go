@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/base/wire"
 )
 
@@ -66,6 +67,7 @@ func (g *Group) confirmLoop() {
 		case <-g.ctx.Done():
 			return
 		}
+		wait.Turn()
 		g.rounds.mutex.Lock()
 		current := g.rounds.next
 		g.rounds.next = nil

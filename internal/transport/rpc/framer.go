@@ -5,11 +5,11 @@ import (
 	"encoding/binary"
 	"io"
 	"net"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/transport/inflight"
 )
 
@@ -164,8 +164,7 @@ func (f *framer) write(conn net.Conn) {
 		case <-f.failed:
 			return
 		}
-		// The scheduler runs a woken goroutine next, which would make every batch one frame long.
-		runtime.Gosched()
+		wait.Turn()
 		for more := true; more; {
 			if batch, more = f.next(batch); batch == nil {
 				break
