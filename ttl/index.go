@@ -21,7 +21,9 @@ type state[T Keyed] struct {
 }
 
 // New returns an empty index.
-func New[T Keyed]() Index[T] { return Index[T]{&state[T]{owner: new(tree.Owner)}} }
+func New[T Keyed]() Index[T] {
+	return Index[T]{&state[T]{tree.Tree[int64, T]{Key: T.Key}, new(tree.Owner)}}
+}
 
 // Add puts an entry in.
 func (x Index[T]) Add(deadline int64, entry T) {
@@ -38,8 +40,11 @@ func (x Index[T]) AddAll(entries []T, deadline func(T) int64) {
 }
 
 // Remove takes out an entry that was added with this deadline.
-func (x Index[T]) Remove(deadline int64, entry T) {
-	x.state.items.Delete(x.state.owner, deadline, entry.Key())
+func (x Index[T]) Remove(deadline int64, entry T) { x.RemoveKey(deadline, entry.Key()) }
+
+// RemoveKey is Remove for a caller that has only the entry's key.
+func (x Index[T]) RemoveKey(deadline int64, key string) {
+	x.state.items.Delete(x.state.owner, deadline, key)
 }
 
 // First returns the entry that falls due first, if there is any.
@@ -51,7 +56,7 @@ func (x Index[T]) First() (deadline int64, entry T, ok bool) {
 // Len returns the number of entries.
 func (x Index[T]) Len() int { return x.state.items.Len() }
 
-// Due counts the entries whose deadline is at or before now.
+// Due counts the entries whose deadline is at or before now. It reads no entry.
 func (x Index[T]) Due(now int64) int {
 	if now == math.MaxInt64 {
 		return x.Len()

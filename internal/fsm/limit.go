@@ -2,6 +2,8 @@ package fsm
 
 import (
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -17,6 +19,7 @@ type limit struct {
 	by     predicate.Path
 	filter *predicate.Expr
 	counts map[string]*int // no zeros, so memory follows the live entries
+	filled table.Progress  // counts has the entries that this has passed
 }
 
 // A bucket is the value that an entry counts under, if it counts.
@@ -83,7 +86,9 @@ func (l *limit) count(b bucket, delta int) {
 
 func (m *mapState) count(entry *table.Entry, delta int) {
 	for i, l := range m.limits {
-		l.count(m.bucketsOf(entry)[i], delta)
+		if l.filled.Passed(entry.Key()) {
+			l.count(m.bucketsOf(entry)[i], delta)
+		}
 	}
 }
 
@@ -93,10 +98,10 @@ func (m *mapState) refusal(old, next *table.Entry) *command.Refusal {
 	for i, l := range m.limits {
 		b := m.bucketsOf(next)[i]
 		value := b.value
-		if !b.counts || l.used(value) < l.maximum(value) {
+		if !b.counts || l.filled.Done() && l.used(value) < l.maximum(value) || old != nil && l.bucket(documentOf(old)) == b {
 			continue
 		}
-		if old == nil || l.bucket(documentOf(old)) != b {
+		if l.fill(m.entries, math.MaxInt); l.used(value) >= l.maximum(value) {
 			return &command.Refusal{Name: l.Label(), Value: value, Max: l.maximum(value)}
 		}
 	}
@@ -106,12 +111,26 @@ func (m *mapState) refusal(old, next *table.Entry) *command.Refusal {
 	return nil
 }
 
+// exact returns the limit, or a copy of it if it has yet to count some of the entries.
+func (l *limit) exact(entries *table.Table) *limit {
+	if l.filled.Done() {
+		return l
+	}
+	whole := *l
+	whole.counts = maps.Clone(l.counts)
+	for value, count := range l.counts {
+		whole.counts[value] = new(*count)
+	}
+	whole.fill(entries, math.MaxInt)
+	return &whole
+}
+
 // defineLimits counts afresh only for a limit that counts something new.
 func (m *mapState) defineLimits() error {
 	previous := m.limits
 	m.limits, m.bucketed = nil, nil
 	for _, definition := range m.definition.Limits {
-		l := &limit{Limit: definition}
+		l := &limit{Limit: definition, counts: map[string]*int{}}
 		var err error
 		if l.filter, err = predicate.Parse(l.Where); err == nil && l.By != "" {
 			l.by, err = predicate.ParsePath(l.By)
@@ -121,13 +140,7 @@ func (m *mapState) defineLimits() error {
 		}
 		same := slices.IndexFunc(previous, func(p *limit) bool { return p.Label() == l.Label() && p.By == l.By && p.Where == l.Where })
 		if same >= 0 {
-			l.counts = previous[same].counts
-		} else {
-			l.counts = map[string]*int{}
-			m.entries.Scan(func(entry *table.Entry) bool {
-				l.count(l.bucket(documentOf(entry)), +1)
-				return true
-			})
+			l.counts, l.filled = previous[same].counts, previous[same].filled
 		}
 		m.limits = append(m.limits, l)
 	}

@@ -25,8 +25,9 @@ type mapState struct {
 
 	definition config.Map
 	held       bool
-	deadlines  ttl.Index[*table.Entry]
-	ages       *ttl.Index[*table.Entry] // by version, in a map that evicts
+	deadlines  ttl.Index[table.Ref]
+	ages       *ttl.Index[table.Ref] // by version, in a map that evicts
+	agesFilled table.Progress
 	limits     []*limit
 	listeners  []listener
 
@@ -48,7 +49,7 @@ func (l *listener) wants(eventType api.EventType, entry *table.Entry) bool {
 }
 
 func newMapState(name string) *mapState {
-	return &mapState{name: name, entries: table.New(), refused: map[string]uint64{}, deadlines: ttl.New[*table.Entry]()}
+	return &mapState{name: name, entries: table.New(), refused: map[string]uint64{}, deadlines: ttl.New[table.Ref]()}
 }
 
 func compareMaps(a, b *mapState) int { return cmp.Compare(a.name, b.name) }
@@ -64,28 +65,29 @@ func (m *mapState) replace(old, next *table.Entry) {
 }
 
 func (m *mapState) swap(old, next *table.Entry) {
+	if old != nil {
+		m.unfile(old) // while its Ref is still good
+	}
 	if next == nil {
 		m.entries.Delete(old.Key())
 	} else {
-		m.entries.Put(next)
+		ref, _ := m.entries.Put(next)
+		m.file(ref)
 		m.count(next, +1)
 	}
 	if old != nil {
 		m.count(old, -1)
-		m.unfile(old)
-	}
-	if next != nil {
-		m.file(next)
 	}
 }
 
 // file puts an entry in line for expiry and for eviction.
-func (m *mapState) file(entry *table.Entry) {
+func (m *mapState) file(ref table.Ref) {
+	entry := ref.Entry()
 	if m.expires(entry) {
-		m.deadlines.Add(entry.Deadline, entry)
+		m.deadlines.Add(entry.Deadline, ref)
 	}
 	if m.ages != nil {
-		m.ages.Add(m.age(entry), entry)
+		m.ages.Add(m.age(entry), ref)
 	}
 }
 
@@ -93,23 +95,12 @@ func (m *mapState) expires(entry *table.Entry) bool {
 	return entry.Deadline != 0 && m.pin(entry.Key()) == nil
 }
 
-func (m *mapState) fileDeadlines() {
-	expiring := make([]*table.Entry, 0, m.entries.Len())
-	m.entries.Scan(func(entry *table.Entry) bool {
-		if m.expires(entry) {
-			expiring = append(expiring, entry)
-		}
-		return true
-	})
-	m.deadlines.AddAll(expiring, func(entry *table.Entry) int64 { return entry.Deadline })
-}
-
 func (m *mapState) unfile(entry *table.Entry) {
 	if entry.Deadline != 0 {
-		m.deadlines.Remove(entry.Deadline, entry)
+		m.deadlines.RemoveKey(entry.Deadline, entry.Key())
 	}
 	if m.ages != nil {
-		m.ages.Remove(m.age(entry), entry)
+		m.ages.RemoveKey(m.age(entry), entry.Key())
 	}
 }
 
@@ -129,11 +120,7 @@ func (m *mapState) define(c *catalog.Catalog) error {
 	if definition.WhenFull != "evict" {
 		m.ages = nil
 	} else if m.ages == nil {
-		m.ages = new(ttl.New[*table.Entry]())
-		m.entries.Scan(func(entry *table.Entry) bool {
-			m.ages.Add(m.age(entry), entry)
-			return true
-		})
+		m.ages, m.agesFilled = new(ttl.New[table.Ref]()), table.Progress{}
 	}
 
 	m.listeners = nil
@@ -150,5 +137,9 @@ func (m *mapState) define(c *catalog.Catalog) error {
 		}
 		m.listeners = append(m.listeners, listener{catalog.SubscriptionName(m.name, l.Name), types, filter})
 	}
-	return m.defineLimits()
+	if err := m.defineLimits(); err != nil {
+		return err
+	}
+	m.backfill(firstStep)
+	return nil
 }

@@ -41,14 +41,14 @@ func (m *mapState) pinnedAt(key string, now int64) bool {
 
 // repin makes a change to the pins of some keys, and files their entries anew.
 func (m *mapState) repin(keys []string, change func()) {
-	each := func(do func(*table.Entry)) {
+	each := func(do func(table.Ref)) {
 		for _, key := range keys {
-			if entry := m.entries.Get(key); entry != nil {
-				do(entry)
+			if ref := m.entries.Find(key); ref.Entry() != nil {
+				do(ref)
 			}
 		}
 	}
-	each(m.unfile)
+	each(func(ref table.Ref) { m.unfile(ref.Entry()) })
 	change()
 	each(m.file)
 }

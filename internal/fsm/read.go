@@ -36,17 +36,6 @@ func (s *State) Changes(mapName string) uint64 {
 	return 0
 }
 
-// BuildIndexes does a bounded part of filling new indexes, and reports whether all are whole.
-// Indexes are derived, and decide no command's result, so each replica goes at its own pace.
-func (s *State) BuildIndexes(budget int) bool {
-	for _, m := range s.ordered {
-		if !m.entries.Build(budget) {
-			return false
-		}
-	}
-	return true
-}
-
 // Bytes is about what the state keeps in memory.
 func (s *State) Bytes() int64 {
 	total := s.outbox.Bytes()
@@ -69,6 +58,7 @@ func (s *State) Limits(mapName string, most int) []api.LimitStats {
 	}
 	var all []api.LimitStats
 	for _, l := range m.limits {
+		l = l.exact(m.entries)
 		stats := api.LimitStats{Map: m.name, Name: l.Label(), By: l.By, Where: l.Where, Max: l.Max, Refused: m.refused[l.Label()], Use: []api.LimitUse{}}
 		values := slices.AppendSeq(slices.Collect(maps.Keys(l.counts)), maps.Keys(l.Overrides))
 		slices.SortFunc(values, func(a, b string) int { return cmp.Or(l.used(b)-l.used(a), cmp.Compare(a, b)) })
@@ -95,7 +85,7 @@ type LimitLoad struct {
 	Refused   uint64
 }
 
-// LimitLoads sums up every limit, without the sorting that Limits does.
+// LimitLoads sums up every limit, without the sorting that Limits does. A new limit shows what it has counted so far.
 func (s *State) LimitLoads() (loads []LimitLoad) {
 	for _, m := range s.ordered {
 		for _, l := range m.limits {

@@ -124,9 +124,9 @@ func Restore(shard int, from io.Reader) (*State, error) {
 		return nil, err
 	}
 	for _, m := range s.ordered {
-		m.fileDeadlines()
+		m.fillDeadlines()
 	}
-	s.BuildIndexes(math.MaxInt)
+	s.Backfill(math.MaxInt)
 	return s, nil
 }
 

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"math"
 	"slices"
 
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -164,7 +165,9 @@ func (t *txn) reset() {
 func (s *State) evict(m *mapState) {
 	for m.ages != nil && m.entries.Len() > m.definition.MaxEntries {
 		if !s.freeRoom(m, 1) {
-			_, oldest, _ := m.ages.First()
+			m.fillAges(math.MaxInt)
+			_, ref, _ := m.ages.First()
+			oldest := ref.Entry()
 			m.replace(oldest, nil)
 			s.publish(m, api.Evicted, oldest, nil)
 		}

@@ -10,11 +10,8 @@ import (
 	"strings"
 )
 
-// Keyed is an entry. Its key orders it among those with the same place.
-type Keyed interface{ Key() string }
-
 // An Item is an entry at its place.
-type Item[K cmp.Ordered, T Keyed] struct {
+type Item[K cmp.Ordered, T any] struct {
 	Place K
 	Entry T
 }
@@ -25,10 +22,14 @@ type Item[K cmp.Ordered, T Keyed] struct {
 // Invariants: only the root may be empty; an inner node's items[i] is the first item under
 // children[i], and never a stale one, which would keep a removed value in memory; a node's two lists
 // are changed only by their owner, and anybody else copies them first.
-type Tree[K cmp.Ordered, T Keyed] struct{ root node[K, T] }
+type Tree[K cmp.Ordered, T any] struct {
+	// Key orders the entries that have the same place. Without it, a place holds one entry, whose key is "".
+	Key  func(T) string
+	root node[K, T]
+}
 
 // A node lies in its parent's list, which saves a cache miss at each level.
-type node[K cmp.Ordered, T Keyed] struct {
+type node[K cmp.Ordered, T any] struct {
 	owner    *Owner
 	size     int // of the items in the leaves below
 	items    []Item[K, T]
@@ -39,11 +40,11 @@ type node[K cmp.Ordered, T Keyed] struct {
 // not be of zero size.
 type Owner byte
 
-// search returns the position of the first item that is not before the given one.
-func (n *node[K, T]) search(place K, key string) (at int, found bool) {
+// seek returns the position of the first item that is not before a place.
+func (n *node[K, T]) seek(place K) (at int) {
 	items := n.items
 	if len(items) == 0 || items[len(items)-1].Place < place { // as when items arrive in order
-		return len(items), false
+		return len(items)
 	}
 	// Unlike those of a binary search, these reads do not wait for each other's cache misses.
 	const stride = 8
@@ -53,16 +54,25 @@ func (n *node[K, T]) search(place K, key string) (at int, found bool) {
 	for items[at].Place < place {
 		at++
 	}
-	if items[at].Place != place {
-		return at, false
-	}
-	end := at + 1
-	for end < len(items) && items[end].Place == place {
-		end++
+	return at
+}
+
+// search returns the position of the first item of a node that is not before the given one.
+func (t *Tree[K, T]) search(n *node[K, T], place K, key string) (at int, found bool) {
+	at = n.seek(place)
+	end := len(n.items)
+	if at < end && n.items[end-1].Place == place { // keys often arrive in order too
+		if t.key(n.items[end-1].Entry) < key {
+			return end, false
+		}
+	} else {
+		for end = at; end < len(n.items) && n.items[end].Place == place; {
+			end++
+		}
 	}
 	for at < end {
 		middle := int(uint(at+end) >> 1)
-		switch order := strings.Compare(items[middle].Entry.Key(), key); {
+		switch order := strings.Compare(t.key(n.items[middle].Entry), key); {
 		case order < 0:
 			at = middle + 1
 		case order > 0:
@@ -75,12 +85,19 @@ func (n *node[K, T]) search(place K, key string) (at int, found bool) {
 }
 
 // route returns the position of the child that holds the item, or would.
-func (n *node[K, T]) route(place K, key string) int {
-	at, found := n.search(place, key)
+func (t *Tree[K, T]) route(n *node[K, T], place K, key string) int {
+	at, found := t.search(n, place, key)
 	if found {
 		return at
 	}
 	return max(at-1, 0)
+}
+
+func (t *Tree[K, T]) key(entry T) string {
+	if t.Key == nil {
+		return ""
+	}
+	return t.Key(entry)
 }
 
 // Len returns the number of items.
@@ -98,19 +115,19 @@ func (t *Tree[K, T]) First() (first Item[K, T], ok bool) {
 func (t *Tree[K, T]) Get(place K, key string) (entry T) {
 	n := &t.root
 	for n.children != nil {
-		n = &n.children[n.route(place, key)]
+		n = &n.children[t.route(n, place, key)]
 	}
-	if at, found := n.search(place, key); found {
+	if at, found := t.search(n, place, key); found {
 		entry = n.items[at].Entry
 	}
 	return entry
 }
 
-// Rank returns the number of items before the place.
+// Rank returns the number of items before the place. It reads no entry.
 func (t *Tree[K, T]) Rank(place K) (rank int) {
 	n := &t.root
 	for n.children != nil {
-		at := n.route(place, "")
+		at := max(n.seek(place)-1, 0)
 		if at < len(n.children)/2 { // add up the shorter side
 			rank += total(n.children[:at])
 		} else {
@@ -118,11 +135,10 @@ func (t *Tree[K, T]) Rank(place K) (rank int) {
 		}
 		n = &n.children[at]
 	}
-	at, _ := n.search(place, "")
-	return rank + at
+	return rank + n.seek(place)
 }
 
-func total[K cmp.Ordered, T Keyed](children []node[K, T]) (size int) {
+func total[K cmp.Ordered, T any](children []node[K, T]) (size int) {
 	for i := range children {
 		size += children[i].size
 	}

@@ -40,7 +40,7 @@ func TestATreeAndItsCopiesAgreeWithASortedList(t *testing.T) {
 		model map[string]item
 	}
 	random := rand.New(rand.NewPCG(1, 1))
-	now, o := state{model: map[string]item{}}, new(Owner)
+	now, o := state{Tree[int, *entry]{Key: (*entry).Key}, map[string]item{}}, new(Owner)
 	var states []state
 	for step := range 120_000 {
 		n := random.IntN(8000)
@@ -92,7 +92,7 @@ func TestItemsThatArePutTogetherAreSortedAndPacked(t *testing.T) {
 		items[i] = item{random.IntN(500), &entry{strconv.Itoa(i)}}
 	}
 	want := slices.SortedFunc(slices.Values(items), compareItems)
-	var tree Tree[int, *entry]
+	tree := Tree[int, *entry]{Key: (*entry).Key}
 	tree.PutAll(new(Owner), items)
 	if !slices.Equal(slices.Collect(tree.Between(0, tree.Len())), want) {
 		t.Error("the tree differs from the sorted list")

@@ -15,7 +15,7 @@ const (
 
 // Put stores an item, and returns the entry that it replaced, or the zero T.
 func (t *Tree[K, T]) Put(o *Owner, it Item[K, T]) (old T) {
-	old, _ = t.root.put(o, it, it.Entry.Key())
+	old, _ = t.put(&t.root, o, it, t.key(it.Entry))
 	if left := t.root; len(left.items) == full {
 		t.root = node[K, T]{o, left.size, []Item[K, T]{left.items[0]}, []node[K, T]{left}}
 		t.root.relieve(0)
@@ -25,21 +25,24 @@ func (t *Tree[K, T]) Put(o *Owner, it Item[K, T]) (old T) {
 
 // PutAll stores items, which it sorts. In order, they cost a fraction of what they would as they come.
 func (t *Tree[K, T]) PutAll(o *Owner, items []Item[K, T]) {
-	slices.SortFunc(items, func(a, b Item[K, T]) int {
-		if order := cmp.Compare(a.Place, b.Place); order != 0 {
-			return order
+	slices.SortFunc(items, func(a, b Item[K, T]) int { return cmp.Compare(a.Place, b.Place) })
+	var ties []Item[string, T] // by key, each of which is read once
+	for len(items) > 0 {
+		place := items[0].Place
+		for ties = ties[:0]; len(items) > 0 && items[0].Place == place; items = items[1:] {
+			ties = append(ties, Item[string, T]{t.key(items[0].Entry), items[0].Entry})
 		}
-		return strings.Compare(a.Entry.Key(), b.Entry.Key())
-	})
-	for _, it := range items {
-		t.Put(o, it)
+		slices.SortFunc(ties, func(a, b Item[string, T]) int { return strings.Compare(a.Place, b.Place) })
+		for _, tie := range ties {
+			t.Put(o, Item[K, T]{place, tie.Entry})
+		}
 	}
 }
 
-func (n *node[K, T]) put(o *Owner, it Item[K, T], key string) (old T, found bool) {
+func (t *Tree[K, T]) put(n *node[K, T], o *Owner, it Item[K, T], key string) (old T, found bool) {
 	n.own(o)
 	if n.children == nil {
-		at, found := n.search(it.Place, key)
+		at, found := t.search(n, it.Place, key)
 		if found {
 			old, n.items[at] = n.items[at].Entry, it
 		} else {
@@ -48,9 +51,9 @@ func (n *node[K, T]) put(o *Owner, it Item[K, T], key string) (old T, found bool
 		}
 		return old, found
 	}
-	at := n.route(it.Place, key)
+	at := t.route(n, it.Place, key)
 	child := &n.children[at]
-	if old, found = child.put(o, it, key); !found {
+	if old, found = t.put(child, o, it, key); !found {
 		n.size++
 	}
 	if it.Place <= n.items[at].Place {
@@ -64,17 +67,17 @@ func (n *node[K, T]) put(o *Owner, it Item[K, T], key string) (old T, found bool
 
 // Delete removes the entry with a place and a key and returns it, or the zero T.
 func (t *Tree[K, T]) Delete(o *Owner, place K, key string) (old T) {
-	old, _ = t.root.delete(o, place, key)
+	old, _ = t.delete(&t.root, o, place, key)
 	if len(t.root.children) == 1 {
 		t.root = t.root.children[0]
 	}
 	return old
 }
 
-func (n *node[K, T]) delete(o *Owner, place K, key string) (old T, found bool) {
+func (t *Tree[K, T]) delete(n *node[K, T], o *Owner, place K, key string) (old T, found bool) {
 	n.own(o)
 	if n.children == nil {
-		at, found := n.search(place, key)
+		at, found := t.search(n, place, key)
 		if found {
 			old = n.items[at].Entry
 			n.items = slices.Delete(n.items, at, at+1)
@@ -82,9 +85,9 @@ func (n *node[K, T]) delete(o *Owner, place K, key string) (old T, found bool) {
 		}
 		return old, found
 	}
-	at := n.route(place, key)
+	at := t.route(n, place, key)
 	child := &n.children[at]
-	if old, found = child.delete(o, place, key); found {
+	if old, found = t.delete(child, o, place, key); found {
 		n.size--
 		if place == n.items[at].Place {
 			n.items[at] = child.items[0]

@@ -22,8 +22,7 @@ type index struct {
 	postings tree.Tree[string, *Entry]
 
 	// Writes keep an index current from its first moment. Build adds the entries that were there before.
-	whole     bool
-	buildFrom uint64
+	built Progress
 }
 
 // SetIndexes keeps the indexes that are listed, drops the others, and starts the new ones. A new
@@ -36,7 +35,7 @@ func (t *Table) SetIndexes(definitions []config.Index) {
 			indexes = append(indexes, t.indexes[at])
 			continue
 		}
-		x := index{name: name, whole: t.Len() == 0}
+		x := index{name: name, postings: tree.Tree[string, *Entry]{Key: (*Entry).Key}, built: Progress{done: t.Len() == 0}}
 		for _, field := range definition.Fields {
 			// Definitions are validated before they get here. Should one not be, an index on its first
 			// fields is still right, where two [any] fields would multiply an entry's places.
@@ -58,24 +57,15 @@ func (t *Table) SetIndexes(definitions []config.Index) {
 func (t *Table) Build(budget int) (done bool) {
 	for i := range t.indexes {
 		x := &t.indexes[i]
-		if x.whole {
-			continue
-		}
 		var postings []item[string]
 		var places []string
-		x.whole = true
-		for it := range t.entries.Between(t.entries.Rank(x.buildFrom), t.Len()) {
-			if budget <= 0 && it.Place != x.buildFrom {
-				x.buildFrom, x.whole = it.Place, false
-				break
-			}
-			budget--
-			x.buildFrom, places = it.Place, x.appendPlaces(places[:0], document(it.Entry), it.Place)
+		done := t.Walk(&x.built, budget, func(order uint64, ref Ref) {
+			places = x.appendPlaces(places[:0], document(ref.Entry()), order)
 			for _, place := range places {
-				postings = append(postings, item[string]{Place: place, Entry: it.Entry})
+				postings = append(postings, item[string]{Place: place, Entry: ref.Entry()})
 			}
-		}
-		if x.postings.PutAll(t.writer(), postings); !x.whole {
+		})
+		if x.postings.PutAll(t.writer(), postings); !done {
 			return false
 		}
 	}

@@ -81,17 +81,22 @@ func export(entry *Entry, withValue bool) api.Entry {
 // A range of an index is not in that order, so every page must sort all of it. Over all pages that is
 // size²/limit, where walking the table is its length once. Taking the smaller keeps paging linear.
 func (s *search) inOrder(cursor uint64, limit int) iter.Seq[item[uint64]] {
-	entries := &s.table.entries
 	switch {
 	case s.plan == nil:
 	case !slices.ContainsFunc(s.plan.runs, func(r run) bool { return r.point == "" }):
 		s.trustPlan()
 		return distinct(s.plan.merged(cursor))
-	case s.plan.size*s.plan.size <= entries.Len()*limit:
+	case s.plan.size*s.plan.size <= s.table.Len()*limit:
 		s.trustPlan()
 		return distinct(s.plan.sorted(cursor))
 	}
-	return entries.Between(entries.Rank(cursor), entries.Len())
+	return func(yield func(item[uint64]) bool) {
+		for order, ref := range s.table.from(cursor) {
+			if !yield(item[uint64]{Place: order, Entry: ref.Entry()}) {
+				return
+			}
+		}
+	}
 }
 
 func compareItems(a, b item[uint64]) int {

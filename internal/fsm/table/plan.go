@@ -51,7 +51,7 @@ func (t *Table) plan(expr *predicate.Expr) (best *plan) {
 		}
 	}
 	for i := range t.indexes {
-		if x := &t.indexes[i]; x.whole {
+		if x := &t.indexes[i]; x.built.done {
 			consider(x.plan(byPath, len(conjuncts)))
 		}
 	}

@@ -150,7 +150,7 @@ func (s *search) explain() api.Plan {
 	if s.plan == nil {
 		plan := api.Plan{Detail: "scan of every entry", Examined: int64(s.table.Len())}
 		for _, x := range s.table.indexes {
-			if !x.whole {
+			if !x.built.done {
 				plan.Detail += "; " + x.name + " is still being built"
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/tree"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/predicate"
@@ -154,7 +155,8 @@ func TestAPageIsBoundedInBytes(t *testing.T) {
 func TestAPageNeverPartsKeysWhoseHashesCollide(t *testing.T) {
 	table := New()
 	for i, order := range []uint64{5, 7, 7, 9} {
-		table.entries.Put(table.writer(), item[uint64]{Place: order, Entry: NewEntry(fmt.Sprint(i), "", Extra{})})
+		stored := table.slab.add(table.writer(), NewEntry(fmt.Sprint(i), "", Extra{}))
+		table.entries.Put(table.writer(), tree.Item[uint64, slot]{Place: order, Entry: stored})
 	}
 	page, err := table.Run(t.Context(), api.Query{Kind: api.QueryKeys, Limit: 2}, nil)
 	if err != nil || len(page.Entries) != 3 || page.Next != 9 {

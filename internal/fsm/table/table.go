@@ -20,7 +20,8 @@ type item[K cmp.Ordered] = tree.Item[K, *Entry]
 // A Table is a set of entries. A write (Put, Delete, SetIndexes, Build) must run alone; all other
 // methods, Copy included, may run together.
 type Table struct {
-	entries tree.Tree[uint64, *Entry]
+	entries tree.Tree[uint64, slot]
+	slab    slab
 	indexes []index
 	bytes   int64
 
@@ -29,13 +30,19 @@ type Table struct {
 }
 
 // New returns an empty table.
-func New() *Table { return &Table{} }
+func New() *Table {
+	t := new(Table)
+	t.entries.Key = t.slab.key
+	return t
+}
 
 // Copy returns a table that later writes to either do not reach, in time that does not depend on
-// the number of entries.
+// the number of entries. The next write copies one word for every page of the slab.
 func (t *Table) Copy() *Table {
 	t.copied.Store(true)
-	return &Table{entries: t.entries, indexes: slices.Clone(t.indexes), bytes: t.bytes}
+	c := &Table{entries: t.entries, slab: t.slab, indexes: slices.Clone(t.indexes), bytes: t.bytes}
+	c.entries.Key = c.slab.key
+	return c
 }
 
 // writer returns the mark of the nodes that this table may change in place.
@@ -54,35 +61,30 @@ func (t *Table) Len() int { return t.entries.Len() }
 func (t *Table) Bytes() int64 { return t.bytes }
 
 // Get returns the entry with the key, or nil.
-func (t *Table) Get(key string) *Entry { return t.entries.Get(command.Order(key), key) }
+func (t *Table) Get(key string) *Entry { return t.Find(key).Entry() }
 
-// Put stores an entry, and returns the one that it replaced, or nil.
-func (t *Table) Put(entry *Entry) (old *Entry) {
-	order := command.Order(entry.Key())
-	old = t.entries.Put(t.writer(), item[uint64]{Place: order, Entry: entry})
+// Find is Get for a Ref.
+func (t *Table) Find(key string) Ref { return Ref{&t.slab, t.entries.Get(command.Order(key), key)} }
+
+// Put stores an entry, and returns its Ref and the entry that it replaced, or nil.
+func (t *Table) Put(entry *Entry) (_ Ref, old *Entry) {
+	o, order := t.writer(), command.Order(entry.Key())
+	stored := t.slab.add(o, entry)
+	old = t.slab.take(o, t.entries.Put(o, tree.Item[uint64, slot]{Place: order, Entry: stored}))
 	t.bytes += int64(entry.Size())
 	if old != nil {
 		t.bytes -= int64(old.Size())
 	}
 	t.reindex(order, old, entry)
-	return old
+	return Ref{&t.slab, stored}, old
 }
 
 // Delete removes the entry with the key and returns it, or nil.
 func (t *Table) Delete(key string) (old *Entry) {
-	order := command.Order(key)
-	if old = t.entries.Delete(t.writer(), order, key); old != nil {
+	o, order := t.writer(), command.Order(key)
+	if old = t.slab.take(o, t.entries.Delete(o, order, key)); old != nil {
 		t.bytes -= int64(old.Size())
 		t.reindex(order, old, nil)
 	}
 	return old
-}
-
-// Scan visits the entries in order, until visit returns false. It must not write to this table.
-func (t *Table) Scan(visit func(*Entry) bool) {
-	for it := range t.entries.Between(0, t.Len()) {
-		if !visit(it.Entry) {
-			return
-		}
-	}
 }

@@ -54,7 +54,10 @@ func on(fields ...string) config.Index { return config.Index{Fields: fields} }
 
 func TestATableAccountsForWhatItHolds(t *testing.T) {
 	table, first := New(), NewEntry("key", "one", Extra{})
-	if table.Put(first) != nil || table.Put(NewEntry("key", "second", Extra{})) != first {
+	if ref, old := table.Put(first); ref.Entry() != first || old != nil {
+		t.Error("Put did not return what it stored")
+	}
+	if _, old := table.Put(NewEntry("key", "second", Extra{})); old != first {
 		t.Error("Put did not return what it replaced")
 	}
 	if got := table.Get("key"); got.Key() != "key" || got.Value() != "second" || table.Len() != 1 || table.Bytes() != 9 {

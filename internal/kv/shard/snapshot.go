@@ -59,7 +59,7 @@ func (r *Replica) buildIndexes(ctx context.Context) {
 		}
 		for whole := false; !whole && ctx.Err() == nil; runtime.Gosched() {
 			r.mu.Lock()
-			whole = r.state.BuildIndexes(512)
+			whole = r.state.Backfill(512)
 			r.mu.Unlock()
 		}
 	}

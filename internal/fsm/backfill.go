@@ -1,0 +1,64 @@
+package fsm
+
+import (
+	"math"
+
+	"github.com/paygrid/paygrid/internal/fsm/table"
+	"github.com/paygrid/paygrid/ttl"
+)
+
+// A new index, limit or size cap must take in the entries that its map already has. That is done in
+// steps between batches, and each replica goes at its own pace. No result depends on how far it has
+// come: a command that needs a count or the oldest entry first does all that is left.
+
+// firstStep is taken with the definition, and is all that a small map needs.
+const firstStep = 1024
+
+// Backfill does a bounded part of that work, and reports whether all of it is done.
+func (s *State) Backfill(budget int) (done bool) {
+	for _, m := range s.ordered { // first what writes may be waiting for
+		if !m.backfill(budget) {
+			return false
+		}
+	}
+	for _, m := range s.ordered {
+		if !m.entries.Build(budget) {
+			return false
+		}
+	}
+	return true
+}
+
+func (m *mapState) backfill(budget int) (done bool) {
+	done = m.ages == nil || m.fillAges(budget)
+	for _, l := range m.limits {
+		done = l.fill(m.entries, budget) && done
+	}
+	return done
+}
+
+func (l *limit) fill(entries *table.Table, budget int) (done bool) {
+	return entries.Walk(&l.filled, budget, func(_ uint64, ref table.Ref) { l.count(l.bucket(documentOf(ref.Entry())), +1) })
+}
+
+// Writes keep the ages current from the first moment. To add an entry again changes nothing.
+func (m *mapState) fillAges(budget int) (done bool) {
+	if m.agesFilled.Done() {
+		return true
+	}
+	refs := make([]table.Ref, 0, min(budget, m.entries.Len()))
+	done = m.entries.Walk(&m.agesFilled, budget, func(_ uint64, ref table.Ref) { refs = append(refs, ref) })
+	m.ages.AddAll(refs, func(ref table.Ref) int64 { return m.age(ref.Entry()) })
+	return done
+}
+
+func (m *mapState) fillDeadlines() {
+	refs := make([]table.Ref, 0, m.entries.Len())
+	m.entries.Walk(new(table.Progress), math.MaxInt, func(_ uint64, ref table.Ref) {
+		if m.expires(ref.Entry()) {
+			refs = append(refs, ref)
+		}
+	})
+	m.deadlines = ttl.New[table.Ref]()
+	m.deadlines.AddAll(refs, func(ref table.Ref) int64 { return ref.Entry().Deadline })
+}

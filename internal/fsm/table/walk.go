@@ -1,0 +1,67 @@
+package table
+
+import (
+	"iter"
+	"runtime"
+
+	"github.com/paygrid/paygrid/internal/fsm/command"
+)
+
+// Scan visits the entries in order, until visit returns false. It must not write to this table.
+func (t *Table) Scan(visit func(*Entry) bool) {
+	for _, ref := range t.from(0) {
+		if !visit(ref.Entry()) {
+			return
+		}
+	}
+}
+
+// from yields the entries from an order on, each with its own.
+func (t *Table) from(order uint64) iter.Seq2[uint64, Ref] {
+	return func(yield func(uint64, Ref) bool) {
+		for at := t.entries.Rank(order); at < t.Len(); {
+			chunk := t.entries.Chunk(at, t.Len())
+			// Neighbours lie far apart in memory. In a loop this short, their cache misses overlap.
+			var touched uint64
+			for _, it := range chunk {
+				touched += t.slab.get(it.Entry).Version
+			}
+			runtime.KeepAlive(touched)
+			for _, it := range chunk {
+				if at++; !yield(it.Place, Ref{&t.slab, it.Entry}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Progress is how far a Walk has come. The zero value is its start.
+type Progress struct {
+	next uint64 // the first order that is still ahead
+	done bool
+}
+
+// Done reports whether the walk has ended.
+func (p Progress) Done() bool { return p.done }
+
+// Passed reports whether the walk is beyond a key, and so will not visit it.
+func (p Progress) Passed(key string) bool { return p.done || command.Order(key) < p.next }
+
+// Walk visits about budget more entries, and reports whether it has reached the end. The table's entries
+// may change between two calls.
+func (t *Table) Walk(p *Progress, budget int, visit func(order uint64, ref Ref)) (done bool) {
+	if p.done {
+		return true
+	}
+	for order, ref := range t.from(p.next) {
+		if budget <= 0 && order != p.next { // never between two keys whose hashes collide
+			p.next = order
+			return false
+		}
+		budget, p.next = budget-1, order
+		visit(order, ref)
+	}
+	p.done = true
+	return true
+}
