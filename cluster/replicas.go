@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func groupName(id group.ID) string {
 
 func (r *replica) leads() bool { return r.group.Leader() == r.cluster.NodeID() }
 
-// replicas are opened and closed by one goroutine at a time, and read by any.
+// replicas are opened and closed at the bidding of one goroutine at a time, and read by any.
 type replicas struct {
 	shards wiring.ShardHost
 	open   [1 + command.MaxShards]atomic.Pointer[replica]
@@ -113,21 +114,25 @@ func (c *Cluster) dropUnheld(s *state) error {
 	return nil
 }
 
-// openReplicas opens last the new groups that this node is to lead. It stands for election as such a
-// group opens, and wins at once only if the other initial members are ready to vote.
+// openReplicas opens groups side by side, since each loads its snapshot. It opens last the new groups
+// that this node is to lead. It stands for election as such a group opens, and wins at once only if
+// the other initial members are ready to vote.
 func (c *Cluster) openReplicas(s *state) error {
 	var last []group.ID
-	stored := c.host.Stored()
+	var opening sync.WaitGroup
+	stored, errs := c.host.Stored(), make([]error, len(s.Groups))
 	for i, g := range s.Groups {
 		switch id := group.ID(i); {
 		case !s.holds(c.NodeID(), id) || c.replicas.get(id) != nil:
 		case len(g.InitialMembers) > 1 && g.InitialMembers[0] == c.NodeID() && !slices.Contains(stored, id):
 			last = append(last, id)
 		default:
-			if err := c.openReplica(id, g); err != nil {
-				return err
-			}
+			opening.Go(func() { errs[i] = c.openReplica(id, g) })
 		}
+	}
+	opening.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, initialMembersWait)
 	defer cancel()

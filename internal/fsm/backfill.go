@@ -1,10 +1,11 @@
 package fsm
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"github.com/paygrid/paygrid/internal/fsm/table"
-	"github.com/paygrid/paygrid/ttl"
 )
 
 // A new index, limit or size cap must take in the entries that its map already has. That is done in
@@ -52,13 +53,26 @@ func (m *mapState) fillAges(budget int) (done bool) {
 	return done
 }
 
+// fillDeadlines sorts first, so that each entry is added at the end of the index.
 func (m *mapState) fillDeadlines() {
-	refs := make([]table.Ref, 0, m.entries.Len())
+	type due struct {
+		deadline int64
+		ref      table.Ref
+	}
+	all := make([]due, 0, m.entries.Len())
 	m.entries.Walk(new(table.Progress), math.MaxInt, func(_ uint64, ref table.Ref) {
-		if m.expires(ref.Entry()) {
-			refs = append(refs, ref)
+		if entry := ref.Entry(); m.expires(entry) {
+			all = append(all, due{entry.Deadline, ref})
 		}
 	})
-	m.deadlines = ttl.New[table.Ref]()
-	m.deadlines.AddAll(refs, func(ref table.Ref) int64 { return ref.Entry().Deadline })
+	slices.SortFunc(all, func(a, b due) int { return cmp.Compare(a.deadline, b.deadline) })
+	var refs []table.Ref
+	for i, d := range all {
+		// Keys order the entries of one deadline, so those go in together, while they are in the cache.
+		if refs = append(refs, d.ref); i+1 == len(all) || len(refs) >= 64 && all[i+1].deadline != d.deadline {
+			table.Warm(refs)
+			m.deadlines.AddAll(refs, func(ref table.Ref) int64 { return ref.Entry().Deadline })
+			refs = refs[:0]
+		}
+	}
 }

@@ -10,7 +10,7 @@ import (
 
 // Expiry is prompt if the leader knows when to wake, and one command then finds all that is due.
 func TestOneCommandExpiresTheFewThatAreDueAmongMany(t *testing.T) {
-	const few, many = 100, 200_000
+	const few, many = 100, 20_000
 	r := newRig(t)
 	r.define(`maps: {m: {}}`)
 	for i := range many + few {

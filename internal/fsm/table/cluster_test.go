@@ -17,6 +17,7 @@ import (
 )
 
 func TestIndexedAndUnindexedMapsAgreeUnderWritesExpiryAndRestarts(t *testing.T) {
+	t.Parallel()
 	c := gridtest.Start(t, gridtest.Options{Configure: func(c *config.Config) {
 		c.Maps = map[string]config.Map{"indexed": {Indexes: predicatetest.Indexes()}}
 	}})

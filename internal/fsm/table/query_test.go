@@ -37,6 +37,7 @@ func (s shards) keys(t testing.TB, predicate string, limit int, named func(key, 
 }
 
 func TestIndexedAndUnindexedQueriesAgree(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(3, 4))
 	indexed, plain, model := newShards(2), newShards(1), map[string]string{}
 	served, midBuild := 0, 0

@@ -19,21 +19,31 @@ func (t *Table) Scan(visit func(*Entry) bool) {
 // from yields the entries from an order on, each with its own.
 func (t *Table) from(order uint64) iter.Seq2[uint64, Ref] {
 	return func(yield func(uint64, Ref) bool) {
-		for at := t.entries.Rank(order); at < t.Len(); {
+		refs := make([]Ref, 0, 64)
+		for at := t.entries.Rank(order); at < t.Len(); at += len(refs) {
 			chunk := t.entries.Chunk(at, t.Len())
-			// Neighbours lie far apart in memory. In a loop this short, their cache misses overlap.
-			var touched uint64
+			refs = refs[:0]
 			for _, it := range chunk {
-				touched += t.slab.get(it.Entry).Version
+				refs = append(refs, Ref{&t.slab, it.Entry})
 			}
-			runtime.KeepAlive(touched)
-			for _, it := range chunk {
-				if at++; !yield(it.Place, Ref{&t.slab, it.Entry}) {
+			Warm(refs)
+			for i, ref := range refs {
+				if !yield(chunk[i].Place, ref) {
 					return
 				}
 			}
 		}
 	}
+}
+
+// Warm brings entries that lie far apart into the processor's cache. In a loop this short their
+// misses overlap, where the work on each entry would wait for one at a time.
+func Warm(refs []Ref) {
+	var sum uint64
+	for _, ref := range refs {
+		sum += ref.Entry().Version
+	}
+	runtime.KeepAlive(sum)
 }
 
 // Progress is how far a Walk has come. The zero value is its start.

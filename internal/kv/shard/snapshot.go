@@ -11,6 +11,9 @@ import (
 	"github.com/paygrid/paygrid/internal/fsm"
 )
 
+// worthCollecting is the size of a state whose memory the next should reuse.
+const worthCollecting = 16 << 20
+
 // Snapshot returns the state as it is. Writing it out holds nothing up.
 func (r *Replica) Snapshot() (raft.FSMSnapshot, error) {
 	r.mu.Lock()
@@ -30,26 +33,35 @@ func (s snapshot) Persist(sink raft.SnapshotSink) error {
 	return sink.Close()
 }
 
-// Restore replaces the state with a snapshot's.
+// Restore replaces the state with a snapshot's. It lets go of the old one first, since a node may not
+// have the memory for two, and keeps the lock so that nobody reads what is between them.
 func (r *Replica) Restore(from io.ReadCloser) error {
-	restored, err := fsm.Restore(r.id, from)
-	if err == nil {
-		_, err = io.Copy(io.Discard, from) // a checksum is tested at the end
-	}
-	if err != nil {
-		return fmt.Errorf("shard %d: %w", r.id, err)
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t := r.term.Load(); t != nil {
 		t.end()
 	}
-	r.state, r.applied = restored, 0
+	select {
+	case <-r.checkpoints:
+	default:
+	}
+	if r.state, r.applied = fsm.New(r.id), 0; r.bytes.Load() > worthCollecting {
+		runtime.GC()
+	}
+	restored, err := fsm.Restore(r.id, from)
+	if err == nil {
+		_, err = io.Copy(io.Discard, from) // a checksum is tested at the end
+	}
+	if err != nil {
+		r.halted = fmt.Errorf("shard %d: %w", r.id, err)
+		return r.halted
+	}
+	r.state = restored
 	r.noteChanges()
 	return nil
 }
 
-// buildIndexes fills new indexes in short steps, between which the log goes on.
+// buildIndexes fills new indexes, limits and size caps in short steps, between which the log goes on.
 func (r *Replica) buildIndexes(ctx context.Context) {
 	for {
 		select {
