@@ -47,8 +47,13 @@ check-dist:
 FAULTS := 200
 SEED := 0
 MIXED := false
+# The seed chooses those of these that are not set.
+SHARDS := 0
+TLS :=
+ENCRYPTED :=
 faults:
-	CI=true go test ./test/faults -v -timeout 0 -run TestFaults -faults $(FAULTS) -seed $(SEED) -kinds '$(KINDS)' -mixed=$(MIXED)
+	CI=true go test ./test/faults -v -timeout 0 -run TestFaults -faults $(FAULTS) -seed $(SEED) -kinds '$(KINDS)' -mixed=$(MIXED) \
+		-shards $(SHARDS) -tls '$(TLS)' -encrypted '$(ENCRYPTED)'
 
 # 300 callers that stall on each port, under a cap on memory. go test has 30.
 stalls:

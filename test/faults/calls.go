@@ -66,16 +66,17 @@ func (s *stage) anyMember() *member {
 	return serving[rand.IntN(len(serving))]
 }
 
-// try makes one call through any node. An error that is not among the expected ones is a violation.
+// try makes one call with the Go client.
 func (s *stage) try(ctx context.Context, within time.Duration, call func(context.Context, *grid.Grid) error) error {
+	return s.tryMember(ctx, within, func(ctx context.Context, m *member) error { return call(ctx, m.anyGrid()) })
+}
+
+// tryMember makes one call through any node. An error that is not among the expected ones is a violation.
+func (s *stage) tryMember(ctx context.Context, within time.Duration, call func(context.Context, *member) error) error {
 	ctx, cancel := context.WithTimeout(ctx, within)
 	defer cancel()
 	m := s.anyMember()
-	g := m.pinned
-	if rand.IntN(4) == 0 {
-		g = m.roaming
-	}
-	err := call(ctx, g)
+	err := call(ctx, m)
 	if err != nil && !unanswered(err) && !errors.Is(err, grid.ErrLimit) {
 		s.surprise("%s answered: %v", m.Name, err)
 	}

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -18,27 +19,39 @@ type entry struct {
 	Removed  bool      // a remove said that it did
 }
 
+func newEntry(key int) (entry, time.Duration) {
+	ttl := (100*time.Millisecond + rand.N(3*time.Second)).Truncate(time.Millisecond)
+	return entry{Key: key, Earliest: time.Now().Add(ttl)}, ttl
+}
+
+// awaitRemoval returns true at the time to remove the entry, or false if it is left to expire.
+func (e entry) awaitRemoval(ctx context.Context, ttl time.Duration) bool {
+	switch e.Key % 3 {
+	case 0:
+		return false
+	case 1: // races the deadline
+		wait.For(ctx, time.Until(e.Earliest)-30*time.Millisecond+rand.N(40*time.Millisecond))
+	default:
+		wait.For(ctx, rand.N(ttl/2))
+	}
+	return true
+}
+
 // expiries repeats each write under an idempotency key until it has an answer, so that the fate of
 // every entry is known.
 type expiries struct{ records[entry] }
 
 func (w *expiries) run(ctx context.Context, s *stage, stop <-chan struct{}) {
 	every(40*time.Millisecond, stop, func(key int) {
-		ttl := 100*time.Millisecond + rand.N(3*time.Second)
-		e := entry{Key: key, Earliest: time.Now().Add(ttl)}
+		e, ttl := newEntry(key)
 		if !s.insist(ctx, func(ctx context.Context, g *grid.Grid) error {
 			return grid.NewMap[int, int](g, "pending").Put(ctx, key, key, grid.TTL(ttl), grid.IdempotencyKey(fmt.Sprint("put ", key)))
 		}) {
 			return
 		}
-		switch key % 3 {
-		case 0:
+		if !e.awaitRemoval(ctx, ttl) {
 			w.add(e)
 			return
-		case 1: // races the deadline
-			wait.For(ctx, time.Until(e.Earliest)-30*time.Millisecond+rand.N(40*time.Millisecond))
-		default:
-			wait.For(ctx, rand.N(ttl/2))
 		}
 		if s.insist(ctx, func(ctx context.Context, g *grid.Grid) (err error) {
 			e.Removed, err = grid.NewMap[int, int](g, "pending").Remove(ctx, key, grid.IdempotencyKey(fmt.Sprint("remove ", key)))
@@ -46,6 +59,29 @@ func (w *expiries) run(ctx context.Context, s *stage, stop <-chan struct{}) {
 		}) {
 			w.add(e)
 		}
+	})
+}
+
+// portExpiries does the same through a port that has no idempotency keys. So it makes each call once,
+// and leaves out an entry whose fate its caller was not told.
+type portExpiries struct {
+	expiries
+	port  port
+	first int // of its keys
+}
+
+func (w *portExpiries) run(ctx context.Context, s *stage, stop <-chan struct{}) {
+	every(100*time.Millisecond, stop, func(number int) {
+		e, ttl := newEntry(w.first + number)
+		key, remove := strconv.Itoa(e.Key), operation{Kind: "remove"}
+		if s.perform(ctx, w.port, "pending", key, &operation{Kind: "put", Value: e.Key, TTL: ttl}) != nil {
+			return
+		}
+		if e.awaitRemoval(ctx, ttl) && errors.Is(s.perform(ctx, w.port, "pending", key, &remove), grid.ErrUnknown) {
+			return
+		}
+		e.Removed = remove.Done
+		w.add(e)
 	})
 }
 

@@ -28,6 +28,7 @@ const timeout = 90 * time.Second
 type Options struct {
 	Binary string // of paygrid
 	Dir    string // for the logs and the history
+	Setup  Setup
 	Seed   uint64
 	Faults int
 	Kinds  []string // all of Kinds() if empty
@@ -63,6 +64,7 @@ func (f *Finding) violated(format string, args ...any) {
 // A Report is the outcome of a run.
 type Report struct {
 	Seed     uint64
+	Setup    Setup
 	Took     time.Duration
 	Findings map[string]Finding
 	// Resumed holds, by kind of fault, how long it took from the loss of a leader until every shard
@@ -77,12 +79,12 @@ func (r Report) Failed() bool {
 
 func (r Report) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "seed %d, %v\n", r.Seed, r.Took.Round(time.Second))
+	fmt.Fprintf(&text, "seed %d, %v, %v\n", r.Seed, r.Setup, r.Took.Round(time.Second))
 	for _, name := range slices.Sorted(maps.Keys(r.Findings)) {
 		finding := r.Findings[name]
-		fmt.Fprintf(&text, "%-10s %d violations; %s\n", name, len(finding.Violations), finding.Summary)
+		fmt.Fprintf(&text, "%-16s %d violations; %s\n", name, len(finding.Violations), finding.Summary)
 		for _, violation := range finding.Violations[:min(len(finding.Violations), 5)] {
-			fmt.Fprintf(&text, "           ! %s\n", violation)
+			fmt.Fprintf(&text, "                 ! %s\n", violation)
 		}
 	}
 	for _, kind := range slices.Sorted(maps.Keys(r.Resumed)) {
@@ -135,7 +137,7 @@ func Run(ctx context.Context, options Options) (Report, error) {
 		return Report{}, fmt.Errorf("the run was cut short at fault %d of %d: %w", len(s.injected), options.Faults, ctx.Err())
 	}
 
-	report := Report{Seed: options.Seed, Findings: map[string]Finding{}, Resumed: s.resumed}
+	report := Report{Seed: options.Seed, Setup: options.Setup, Findings: map[string]Finding{}, Resumed: s.resumed}
 	if err == nil {
 		report.Findings = checkAll(ctx, s, workloads)
 		err = s.checkAlive()

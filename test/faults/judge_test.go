@@ -54,6 +54,9 @@ func TestKeyHistoriesAreJudged(t *testing.T) {
 		return operation{Kind: "swap", Old: 1, Value: value, Done: true, Called: at(2), Returned: at(3)}
 	}
 	remove := operation{Kind: "remove", Done: true, Called: at(2), Returned: at(3)}
+	add := func(value int) operation {
+		return operation{Kind: "add", Value: value, Done: true, Called: at(0), Returned: at(1)}
+	}
 	election := []operation{put, unknown}
 	for i := range 60 {
 		election = append(election, operation{Kind: "get", Value: 1 + i%2, Called: at(4 + i), Returned: at(100 + i)})
@@ -70,6 +73,8 @@ func TestKeyHistoriesAreJudged(t *testing.T) {
 		"a stale read":                      {[]operation{put, get(0, 2)}, porcupine.Illegal},
 		"a refused write that is read":      {[]operation{put, get(9, 2)}, porcupine.Illegal},
 		"two winners of a swap":             {[]operation{put, swap(2), swap(3)}, porcupine.Illegal},
+		"an add that is read":               {[]operation{add(2), get(2, 4)}, porcupine.Ok},
+		"two winners of an add":             {[]operation{add(2), add(3)}, porcupine.Illegal},
 		"two winners of a remove":           {[]operation{put, remove, remove}, porcupine.Illegal},
 	} {
 		if got, _ := linearize(c.history); got != c.want {

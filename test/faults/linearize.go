@@ -11,10 +11,11 @@ import (
 
 // An operation is one call on a key. Each write has a value of its own, and 0 stands for no entry.
 type operation struct {
-	Kind             string // get, put, swap or remove
-	Value            int    // that was written, or read
-	Old              int    // that a swap expects
-	Done             bool   // the answer of a swap or a remove
+	Kind             string        // get, put, add (if absent), swap or remove
+	Value            int           // that was written, or read
+	Old              int           // that a swap expects
+	Done             bool          // the answer of an add, a swap or a remove
+	TTL              time.Duration `json:"-"` // of a put, outside the histories of keys
 	Unknown          bool
 	Called, Returned time.Time
 }
@@ -28,6 +29,8 @@ var registerModel = porcupine.Model{
 			return op.Value == held, held
 		case "put":
 			return true, op.Value
+		case "add":
+			return op.Unknown || op.Done == (held == 0), cmp.Or(held, op.Value)
 		case "remove":
 			return op.Unknown || op.Done == (held != 0), 0
 		}
@@ -45,6 +48,7 @@ var registerModel = porcupine.Model{
 		return map[string]string{
 			"get":    fmt.Sprintf("get: %d", op.Value),
 			"put":    fmt.Sprintf("put %d", op.Value),
+			"add":    fmt.Sprintf("add %d: %s", op.Value, answer),
 			"swap":   fmt.Sprintf("swap %d for %d: %s", op.Old, op.Value, answer),
 			"remove": "remove: " + answer,
 		}[op.Kind]

@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/paygrid/paygrid/client"
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/grid"
@@ -24,12 +26,21 @@ const probeKeys = 64
 // A member is a node, with the ways to call it.
 type member struct {
 	*localcluster.Node
-	pinned  *grid.Grid // asks only this node, also when it is cut off
-	roaming *grid.Grid // fails over to the others
+	pinned    *grid.Grid // asks only this node, also when it is cut off
+	roaming   *grid.Grid // fails over to the others
+	redis     *redis.Client
+	hazelcast *hazelcastClient
 
 	down     bool // by a fault
 	stopping bool // it was sent SIGTERM
 	removed  bool // it stops by itself once it holds nothing
+}
+
+func (m *member) anyGrid() *grid.Grid {
+	if rand.IntN(4) == 0 {
+		return m.roaming
+	}
+	return m.pinned
 }
 
 func (s *stage) enrol(ctx context.Context, node *localcluster.Node) error {
@@ -39,13 +50,17 @@ func (s *stage) enrol(ctx context.Context, node *localcluster.Node) error {
 	}
 	var grids []*grid.Grid
 	for _, servers := range [][]string{servers[:1], servers} {
-		c, err := client.Connect(ctx, client.Options{Servers: servers})
+		c, err := client.Connect(ctx, client.Options{Servers: servers, TLS: s.tls})
 		if err != nil {
 			return err
 		}
 		s.stops, grids = append(s.stops, c.Close), append(grids, c.Grid())
 	}
-	s.members = append(s.members, &member{Node: node, pinned: grids[0], roaming: grids[1]})
+	m := &member{
+		Node: node, pinned: grids[0], roaming: grids[1], redis: s.connectRedis(node.RESPAddr),
+		hazelcast: &hazelcastClient{node.HazelcastAddr, s.tls, make(chan *hazelcastConn, idleConnections)},
+	}
+	s.members, s.stops = append(s.members, m), append(s.stops, m.hazelcast.close, func() { _ = m.redis.Close() })
 	s.publishMembers()
 	return nil
 }

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"sync"
 	"time"
@@ -22,6 +23,7 @@ type impairment struct {
 // A network carries all that nodes send each other: each node advertises a relay's address in place
 // of its own. Callers reach the nodes directly, so they also reach one that its peers cannot.
 type network struct {
+	tls     *tls.Config // if the nodes use it
 	ctx     context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -33,9 +35,9 @@ type network struct {
 	connections map[net.Conn]struct{}
 }
 
-func newNetwork() *network {
+func newNetwork(secured *tls.Config) *network {
 	n := &network{
-		relays: map[string]*relay{}, impairments: map[link]impairment{},
+		tls: secured, relays: map[string]*relay{}, impairments: map[link]impairment{},
 		healed: make(chan struct{}), connections: map[net.Conn]struct{}{},
 	}
 	n.ctx, n.stop = context.WithCancel(context.Background())

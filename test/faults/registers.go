@@ -26,8 +26,11 @@ const (
 	mostOperations    = 200
 )
 
-// registers reads and writes a few keys through all nodes at once.
+// registers reads and writes a few keys through one port of all nodes at once.
 type registers struct {
+	port port
+	pace time.Duration // between writes
+
 	mu        sync.Mutex
 	live      [liveKeys]register
 	written   int // the key of the latest acknowledged write, where a stale read is likeliest to show
@@ -43,10 +46,10 @@ func (w *registers) run(ctx context.Context, s *stage, stop <-chan struct{}) {
 	w.Histories = map[string][]operation{}
 	var readers sync.WaitGroup
 	readers.Go(func() {
-		every(15*time.Millisecond, stop, func(int) { w.call(ctx, s, operation{Kind: "get"}) })
+		every(w.pace*3/5, stop, func(int) { w.call(ctx, s, operation{Kind: "get"}) })
 	})
-	every(25*time.Millisecond, stop, func(number int) {
-		w.call(ctx, s, operation{Kind: []string{"put", "put", "put", "swap", "swap", "remove"}[rand.IntN(6)], Value: number + 1})
+	every(w.pace, stop, func(number int) {
+		w.call(ctx, s, operation{Kind: w.port.writes[rand.IntN(len(w.port.writes))], Value: number + 1})
 	})
 	readers.Wait()
 }
@@ -70,7 +73,7 @@ func (w *registers) call(ctx context.Context, s *stage, op operation) {
 	generation := r.generation
 	w.mu.Unlock()
 
-	op, err := w.perform(ctx, s, fmt.Sprint("key-", index, "-", generation), op)
+	op, err := w.perform(ctx, s, fmt.Sprint(w.port.name, "-", index, "-", generation), op)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -103,19 +106,7 @@ func mapOf(key string) string {
 // returns its value has no explanation.
 func (w *registers) perform(ctx context.Context, s *stage, key string, op operation) (operation, error) {
 	op.Called = time.Now()
-	err := s.try(ctx, tryFor, func(ctx context.Context, g *grid.Grid) (err error) {
-		switch m := grid.NewMap[string, int](g, mapOf(key)); op.Kind {
-		case "get":
-			op.Value, _, err = m.Get(ctx, key)
-		case "put":
-			err = m.Put(ctx, key, op.Value)
-		case "swap":
-			op.Done, err = m.CompareAndSwap(ctx, key, op.Old, op.Value)
-		case "remove":
-			op.Done, err = m.Remove(ctx, key)
-		}
-		return err
-	})
+	err := s.perform(ctx, w.port, mapOf(key), key, &op)
 	op.Returned, op.Unknown = time.Now(), op.Kind != "get" && errors.Is(err, grid.ErrUnknown)
 	if err == nil || op.Unknown {
 		w.mu.Lock()

@@ -3,7 +3,7 @@ package faults
 import (
 	"bytes"
 	"context"
-	"errors"
+	"crypto/tls"
 	"io"
 	"net"
 	"slices"
@@ -28,17 +28,9 @@ func (n *network) addRelay(name, address string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	free, err := localcluster.FreeAddresses(1)
+	listener, packets, err := localcluster.Listen()
 	if err != nil {
 		return "", err
-	}
-	listener, err := net.Listen("tcp", free[0])
-	if err != nil {
-		return "", err
-	}
-	packets, err := net.ListenPacket("udp", free[0])
-	if err != nil {
-		return "", errors.Join(err, listener.Close())
 	}
 	context.AfterFunc(n.ctx, func() { _, _ = listener.Close(), packets.Close() })
 	r := &relay{network: n, name: name, node: node, packets: packets}
@@ -55,12 +47,14 @@ func (n *network) addRelay(name, address string) (string, error) {
 			n.workers.Go(func() { r.forward(conn) })
 		}
 	})
-	return free[0], nil
+	return listener.Addr().String(), nil
 }
 
-// forward learns who dialled from the handshake, since every connection comes from 127.0.0.1.
+// forward learns who dialled from the handshake, since every connection comes from 127.0.0.1. So
+// under TLS it has a session of its own with either node.
 func (r *relay) forward(caller net.Conn) {
 	defer r.network.track(caller)()
+	caller = r.secure(caller, tls.Server)
 	var hello bytes.Buffer
 	name, err := mux.ReadCaller(io.TeeReader(caller, &hello))
 	if err != nil {
@@ -73,11 +67,24 @@ func (r *relay) forward(caller net.Conn) {
 		return
 	}
 	defer r.network.track(node)()
+	node = r.secure(node, tls.Client)
 	var answers sync.WaitGroup
 	answers.Go(func() { r.pump(caller, node, back, out) })
 	r.pump(node, io.MultiReader(&hello, caller), out, out)
 	answers.Wait()
 }
+
+func (r *relay) secure(conn net.Conn, side func(net.Conn, *tls.Config) *tls.Conn) net.Conn {
+	if r.network.tls == nil {
+		return conn
+	}
+	return abrupt{side(conn, r.network.tls)}
+}
+
+// An abrupt connection closes without TLS's farewell, which a node that was killed did not send.
+type abrupt struct{ *tls.Conn }
+
+func (a abrupt) Close() error { return a.NetConn().Close() }
 
 // pump copies one direction. The end of the stream has to cross the link too.
 func (r *relay) pump(to net.Conn, from io.Reader, over, dialled link) {

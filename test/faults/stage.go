@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -12,7 +13,7 @@ import (
 	"github.com/paygrid/paygrid/internal/dev/localcluster"
 )
 
-// The timing and the numbers of shards and replicas are the defaults.
+// The timing and the number of replicas are the defaults.
 const config = `maps:
   registers: {}
   probes: {}
@@ -37,6 +38,7 @@ type stage struct {
 	receiver *receiver
 	cluster  *localcluster.Cluster
 	disks    map[string]Disk
+	tls      *tls.Config // nil without
 	web      *http.Client
 	stops    []func() // of clients and payment hosts
 
@@ -56,9 +58,13 @@ func (s *stage) setUp(ctx context.Context, workloads map[string]workload) (err e
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	o := s.options
-	s.network, s.receiver, s.disks = newNetwork(), newReceiver(), map[string]Disk{}
-	s.web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32}}
-	text := fmt.Sprintf(config, s.receiver.server.URL, limit)
+	text, secured, err := o.Setup.prepare(o.Dir)
+	s.tls, s.network, s.receiver, s.disks = secured, newNetwork(secured), newReceiver(), map[string]Disk{}
+	s.web = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 32, TLSClientConfig: secured}}
+	if err != nil {
+		return err
+	}
+	text += fmt.Sprintf(config, s.receiver.server.URL, limit)
 	for _, w := range workloads {
 		if host, ok := w.(paymentHost); ok {
 			section, stop, err := host.startHost(ctx, o)
@@ -68,7 +74,9 @@ func (s *stage) setUp(ctx context.Context, workloads map[string]workload) (err e
 			text, s.stops = text+section, append(s.stops, stop)
 		}
 	}
-	s.cluster, err = localcluster.Start(ctx, localcluster.Options{Binary: o.Binary, Dir: o.Dir, Nodes: fewestMembers, Config: text, Prepare: s.prepare})
+	s.cluster, err = localcluster.Start(ctx, localcluster.Options{
+		Binary: o.Binary, Dir: o.Dir, Nodes: fewestMembers, Config: text, AllPorts: true, TLS: secured, Prepare: s.prepare,
+	})
 	if err != nil {
 		return err
 	}

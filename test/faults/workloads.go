@@ -1,6 +1,9 @@
 package faults
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A workload is one kind of caller, and the judge of what it saw. Its exported fields are its history.
 type workload interface {
@@ -18,13 +21,17 @@ type paymentHost interface {
 
 func newWorkloads() map[string]workload {
 	return map[string]workload{
-		"keys":     &registers{},
-		"retries":  &counts{},
-		"expiry":   &expiries{},
-		"limits":   &limits{},
-		"queue":    &tasks{},
-		"cards":    &cards{},
-		"qr":       &purchases{},
-		"replicas": &replicas{},
+		"keys":             &registers{port: nativePort, pace: 25 * time.Millisecond},
+		"redis keys":       &registers{port: redisPort, pace: 60 * time.Millisecond},
+		"hazelcast keys":   &registers{port: hazelcastPort, pace: 60 * time.Millisecond},
+		"retries":          &counts{},
+		"expiry":           &expiries{},
+		"redis expiry":     &portExpiries{port: redisPort, first: 1e8},
+		"hazelcast expiry": &portExpiries{port: hazelcastPort, first: 2e8},
+		"limits":           &limits{},
+		"queue":            &tasks{},
+		"cards":            &cards{},
+		"qr":               &purchases{},
+		"replicas":         &replicas{},
 	}
 }

@@ -5,6 +5,7 @@ package localcluster
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -17,11 +18,13 @@ import (
 
 // Options describe a cluster.
 type Options struct {
-	Binary string   // from Build or os.Executable
-	Dir    string   // holds grid.yaml, the data folders and the logs; the caller removes it
-	Nodes  int      // 3 if zero
-	Config string   // the text of grid.yaml
-	Env    []string // added to every node's environment
+	Binary   string      // from Build or os.Executable
+	Dir      string      // holds grid.yaml, the data folders and the logs; the caller removes it
+	Nodes    int         // 3 if zero
+	Config   string      // the text of grid.yaml
+	Env      []string    // added to every node's environment
+	AllPorts bool        // opens the Redis and Hazelcast ports too
+	TLS      *tls.Config // to reach the nodes with, if Config has security.tls
 
 	// Args returns further arguments of "serve" for the node with this index. It may be nil.
 	Args func(index int) []string
@@ -35,6 +38,8 @@ type Node struct {
 	ClusterAddr   string
 	AdvertiseAddr string // where the other nodes dial
 	DataDir       string
+
+	RESPAddr, HazelcastAddr string // with Options.AllPorts
 }
 
 // A Cluster is nodes named n1, n2 and so on.
@@ -65,17 +70,20 @@ func (c *Cluster) ConfigFile() string { return filepath.Join(c.options.Dir, "gri
 
 // declare adds nodes that join all others, and does not start them.
 func (c *Cluster) declare(count int, flags ...string) error {
-	addresses, err := FreeAddresses(2 * count)
+	addresses, err := FreeAddresses(4 * count)
 	if err != nil {
 		return err
 	}
-	first := len(c.Nodes)
+	first, scheme := len(c.Nodes), "http://"
+	if c.options.TLS != nil {
+		scheme = "https://"
+	}
 	for i := range count {
 		name := fmt.Sprint("n", first+i+1)
 		node := &Node{ClusterAddr: addresses[i], AdvertiseAddr: addresses[i], DataDir: filepath.Join(c.options.Dir, name)}
 		node.Process = &Process{
-			Name: name, URL: "http://" + addresses[count+i], LogFile: node.DataDir + ".log",
-			binary: c.options.Binary, env: environment(c.options.Env), readyPath: "/readyz",
+			Name: name, URL: scheme + addresses[count+i], LogFile: node.DataDir + ".log",
+			binary: c.options.Binary, env: environment(c.options.Env), readyPath: "/readyz", tls: c.options.TLS,
 		}
 		if c.options.Prepare != nil {
 			if err := c.options.Prepare(node); err != nil {
@@ -93,6 +101,10 @@ func (c *Cluster) declare(count int, flags ...string) error {
 			"serve", "--config", c.ConfigFile(), "--name", node.Name, "--data-dir", node.DataDir, "--cluster-addr", node.ClusterAddr,
 			"--advertise-addr", node.AdvertiseAddr, "--http-addr", addresses[count+i], "--join", strings.Join(peers, ","),
 		}, flags...)
+		if c.options.AllPorts {
+			node.RESPAddr, node.HazelcastAddr = addresses[2*count+i], addresses[3*count+i]
+			node.args = append(node.args, "--resp-addr", node.RESPAddr, "--hazelcast-addr", node.HazelcastAddr)
+		}
 		if c.options.Args != nil {
 			node.args = append(node.args, c.options.Args(first+i)...)
 		}

@@ -2,6 +2,7 @@ package localcluster
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ type Process struct {
 	args      []string
 	env       []string
 	readyPath string
+	tls       *tls.Config
 
 	mu     sync.Mutex
 	child  *os.Process
@@ -167,8 +169,8 @@ func (p *Process) Get(ctx context.Context, path string, answer any) error {
 	if err != nil {
 		return err
 	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: p.tls, DisableKeepAlives: true}}
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
