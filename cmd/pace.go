@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	leastHeadroom = 64 << 20
-	leastPercent  = 20
+	leastHeadroom = 48 << 20
+	leastPercent  = 15
 )
 
 // paceCollector sets how much garbage the process gathers between collections, until ctx ends. Go's

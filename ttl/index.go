@@ -13,16 +13,20 @@ type Keyed interface{ Key() string }
 
 // An Index orders entries by deadline. It is not safe for concurrent use, but a Copy is
 // independent of its original.
-type Index[T Keyed] struct{ state *state[T] }
+type Index[T any] struct{ state *state[T] }
 
-type state[T Keyed] struct {
+type state[T any] struct {
 	items tree.Tree[int64, T]
 	owner *tree.Owner
 }
 
 // New returns an empty index.
-func New[T Keyed]() Index[T] {
-	return Index[T]{&state[T]{tree.Tree[int64, T]{Key: T.Key}, new(tree.Owner)}}
+func New[T Keyed]() Index[T] { return NewFunc(T.Key) }
+
+// NewFunc is New for entries that cannot tell their own key, such as positions in a list. If those hold
+// no pointer, the collector has next to nothing to follow in the index.
+func NewFunc[T any](key func(T) string) Index[T] {
+	return Index[T]{&state[T]{tree.Tree[int64, T]{Key: key}, new(tree.Owner)}}
 }
 
 // Add puts an entry in.
@@ -40,7 +44,7 @@ func (x Index[T]) AddAll(entries []T, deadline func(T) int64) {
 }
 
 // Remove takes out an entry that was added with this deadline.
-func (x Index[T]) Remove(deadline int64, entry T) { x.RemoveKey(deadline, entry.Key()) }
+func (x Index[T]) Remove(deadline int64, entry T) { x.RemoveKey(deadline, x.state.items.Key(entry)) }
 
 // RemoveKey is Remove for a caller that has only the entry's key.
 func (x Index[T]) RemoveKey(deadline int64, key string) {

@@ -39,7 +39,7 @@ func (m *mapState) backfill(budget int) (done bool) {
 }
 
 func (l *limit) fill(entries *table.Table, budget int) (done bool) {
-	return entries.Walk(&l.filled, budget, func(_ uint64, ref table.Ref) { l.count(l.bucket(documentOf(ref.Entry())), +1) })
+	return entries.Walk(&l.filled, budget, func(_ uint64, ref table.Ref) { l.count(l.bucket(documentOf(entries.At(ref))), +1) })
 }
 
 // Writes keep the ages current from the first moment. To add an entry again changes nothing.
@@ -49,7 +49,7 @@ func (m *mapState) fillAges(budget int) (done bool) {
 	}
 	refs := make([]table.Ref, 0, min(budget, m.entries.Len()))
 	done = m.entries.Walk(&m.agesFilled, budget, func(_ uint64, ref table.Ref) { refs = append(refs, ref) })
-	m.ages.AddAll(refs, func(ref table.Ref) int64 { return m.age(ref.Entry()) })
+	m.ages.AddAll(refs, func(ref table.Ref) int64 { return m.age(m.entries.At(ref)) })
 	return done
 }
 
@@ -61,7 +61,7 @@ func (m *mapState) fillDeadlines() {
 	}
 	all := make([]due, 0, m.entries.Len())
 	m.entries.Walk(new(table.Progress), math.MaxInt, func(_ uint64, ref table.Ref) {
-		if entry := ref.Entry(); m.expires(entry) {
+		if entry := m.entries.At(ref); m.expires(entry) {
 			all = append(all, due{entry.Deadline, ref})
 		}
 	})
@@ -70,8 +70,8 @@ func (m *mapState) fillDeadlines() {
 	for i, d := range all {
 		// Keys order the entries of one deadline, so those go in together, while they are in the cache.
 		if refs = append(refs, d.ref); i+1 == len(all) || len(refs) >= 64 && all[i+1].deadline != d.deadline {
-			table.Warm(refs)
-			m.deadlines.AddAll(refs, func(ref table.Ref) int64 { return ref.Entry().Deadline })
+			m.entries.Warm(refs)
+			m.deadlines.AddAll(refs, func(ref table.Ref) int64 { return m.entries.At(ref).Deadline })
 			refs = refs[:0]
 		}
 	}

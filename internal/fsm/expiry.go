@@ -32,7 +32,7 @@ func (s *State) expireDue(most int) {
 
 func (s *State) expireIn(m *mapState, most int) int {
 	for expired := range most {
-		if deadline, ref, ok := m.deadlines.First(); !ok || deadline > s.now || !s.expireIfDue(m, ref.Entry()) {
+		if deadline, ref, ok := m.deadlines.First(); !ok || deadline > s.now || !s.expireIfDue(m, m.entries.At(ref)) {
 			return expired
 		}
 	}

@@ -49,7 +49,8 @@ func (l *listener) wants(eventType api.EventType, entry *table.Entry) bool {
 }
 
 func newMapState(name string) *mapState {
-	return &mapState{name: name, entries: table.New(), refused: map[string]uint64{}, deadlines: ttl.New[table.Ref]()}
+	entries := table.New()
+	return &mapState{name: name, entries: entries, refused: map[string]uint64{}, deadlines: ttl.NewFunc(entries.Key)}
 }
 
 func compareMaps(a, b *mapState) int { return cmp.Compare(a.name, b.name) }
@@ -82,7 +83,7 @@ func (m *mapState) swap(old, next *table.Entry) {
 
 // file puts an entry in line for expiry and for eviction.
 func (m *mapState) file(ref table.Ref) {
-	entry := ref.Entry()
+	entry := m.entries.At(ref)
 	if m.expires(entry) {
 		m.deadlines.Add(entry.Deadline, ref)
 	}
@@ -120,7 +121,7 @@ func (m *mapState) define(c *catalog.Catalog) error {
 	if definition.WhenFull != "evict" {
 		m.ages = nil
 	} else if m.ages == nil {
-		m.ages, m.agesFilled = new(ttl.New[table.Ref]()), table.Progress{}
+		m.ages, m.agesFilled = new(ttl.NewFunc(m.entries.Key)), table.Progress{}
 	}
 
 	m.listeners = nil

@@ -43,12 +43,12 @@ func (m *mapState) pinnedAt(key string, now int64) bool {
 func (m *mapState) repin(keys []string, change func()) {
 	each := func(do func(table.Ref)) {
 		for _, key := range keys {
-			if ref := m.entries.Find(key); ref.Entry() != nil {
+			if ref := m.entries.Find(key); ref != 0 {
 				do(ref)
 			}
 		}
 	}
-	each(func(ref table.Ref) { m.unfile(ref.Entry()) })
+	each(func(ref table.Ref) { m.unfile(m.entries.At(ref)) })
 	change()
 	each(m.file)
 }

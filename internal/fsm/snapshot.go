@@ -34,7 +34,7 @@ func (s *State) View() *Snapshot {
 	for _, m := range s.ordered {
 		snapshot.maps = append(snapshot.maps, &mapState{
 			name: m.name, entries: m.entries.Copy(), changes: m.changes, refused: maps.Clone(m.refused),
-			definition: m.definition, deadlines: m.deadlines.Copy(),
+			definition: m.definition, deadlines: m.deadlines.Copy(), // only to count: its keys are the live table's
 		})
 	}
 	return snapshot

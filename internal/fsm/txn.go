@@ -167,7 +167,7 @@ func (s *State) evict(m *mapState) {
 		if !s.freeRoom(m, 1) {
 			m.fillAges(math.MaxInt)
 			_, ref, _ := m.ages.First()
-			oldest := ref.Entry()
+			oldest := m.entries.At(ref)
 			m.replace(oldest, nil)
 			s.publish(m, api.Evicted, oldest, nil)
 		}

@@ -60,9 +60,9 @@ func (t *Table) Build(budget int) (done bool) {
 		var postings []item[string]
 		var places []string
 		done := t.Walk(&x.built, budget, func(order uint64, ref Ref) {
-			places = x.appendPlaces(places[:0], document(ref.Entry()), order)
+			places = x.appendPlaces(places[:0], document(t.At(ref)), order)
 			for _, place := range places {
-				postings = append(postings, item[string]{Place: place, Entry: ref.Entry()})
+				postings = append(postings, item[string]{Place: place, Entry: t.At(ref)})
 			}
 		})
 		if x.postings.PutAll(t.writer(), postings); !done {

@@ -92,7 +92,7 @@ func (s *search) inOrder(cursor uint64, limit int) iter.Seq[item[uint64]] {
 	}
 	return func(yield func(item[uint64]) bool) {
 		for order, ref := range s.table.from(cursor) {
-			if !yield(item[uint64]{Place: order, Entry: ref.Entry()}) {
+			if !yield(item[uint64]{Place: order, Entry: s.table.At(ref)}) {
 				return
 			}
 		}

@@ -157,7 +157,7 @@ func TestAPageNeverPartsKeysWhoseHashesCollide(t *testing.T) {
 	table := New()
 	for i, order := range []uint64{5, 7, 7, 9} {
 		stored := table.slab.add(table.writer(), NewEntry(fmt.Sprint(i), "", Extra{}))
-		table.entries.Put(table.writer(), tree.Item[uint64, slot]{Place: order, Entry: stored})
+		table.entries.Put(table.writer(), tree.Item[uint64, Ref]{Place: order, Entry: stored})
 	}
 	page, err := table.Run(t.Context(), api.Query{Kind: api.QueryKeys, Limit: 2}, nil)
 	if err != nil || len(page.Entries) != 3 || page.Next != 9 {

@@ -29,24 +29,23 @@ type slabPage struct {
 
 const pageSize = 509 // with the allocator's header, a page takes 4 KiB
 
-// A slot is counted from 1, so that 0 is none.
-type slot uint32
+// A Ref is the number of an entry's slot, from 1. It stands for the entry in a long-lived index, and
+// is good only until the entry leaves its table. 0 stands for none.
+type Ref uint32
 
-func (s slot) split() (page, at int) { return int(s-1) / pageSize, int(s-1) % pageSize }
+func (r Ref) split() (page, at int) { return int(r-1) / pageSize, int(r-1) % pageSize }
 
-func (s *slab) get(number slot) *Entry {
-	if number == 0 {
+func (s *slab) get(ref Ref) *Entry {
+	if ref == 0 {
 		return nil
 	}
-	page, at := number.split()
+	page, at := ref.split()
 	return s.pages[page].entries[at]
 }
 
-func (s *slab) key(number slot) string { return s.get(number).Key() }
-
 // add takes the next free slot, as the allocator takes the next free memory, which keeps the two in
 // step. It starts another round only if a quarter of the slots are free, so a round pays for itself.
-func (s *slab) add(o *tree.Owner, entry *Entry) slot {
+func (s *slab) add(o *tree.Owner, entry *Entry) Ref {
 	for next := &s.next; ; next.page, next.at = next.page+1, 0 {
 		if next.page == len(s.pages) && 4*s.live < 3*pageSize*len(s.pages) {
 			next.page = 0
@@ -58,18 +57,18 @@ func (s *slab) add(o *tree.Owner, entry *Entry) slot {
 		for ; next.at < pageSize; next.at++ {
 			if p.entries[next.at] == nil {
 				p.entries[next.at], p.live, s.live = entry, p.live+1, s.live+1
-				return slot(next.page*pageSize + next.at + 1)
+				return Ref(next.page*pageSize + next.at + 1)
 			}
 		}
 	}
 }
 
 // take empties a slot, and returns what it held.
-func (s *slab) take(o *tree.Owner, number slot) (entry *Entry) {
-	if number == 0 {
+func (s *slab) take(o *tree.Owner, ref Ref) (entry *Entry) {
+	if ref == 0 {
 		return nil
 	}
-	page, at := number.split()
+	page, at := ref.split()
 	p := s.own(o, page)
 	entry, p.entries[at], p.live, s.live = p.entries[at], nil, p.live-1, s.live-1
 	if p.live == 0 && page == s.next.page {
@@ -96,16 +95,3 @@ func (s *slab) own(o *tree.Owner, number int) *slabPage {
 	}
 	return s.pages[number]
 }
-
-// A Ref stands for an entry in a long-lived index, and costs the collector far less than a pointer
-// to it. It is good only until the entry leaves its table. The zero Ref stands for none.
-type Ref struct {
-	slab *slab
-	slot slot
-}
-
-// Entry returns the entry, or nil.
-func (r Ref) Entry() *Entry { return r.slab.get(r.slot) }
-
-// Key returns the entry's key.
-func (r Ref) Key() string { return r.Entry().Key() }

@@ -13,12 +13,12 @@ func TestASlabAndItsCopiesAgreeWithAMap(t *testing.T) {
 	const most = 4000
 	type state struct {
 		slab  slab
-		model map[slot]*Entry
+		model map[Ref]*Entry
 	}
 	random := rand.New(rand.NewPCG(1, 1))
-	now, o := state{model: map[slot]*Entry{}}, new(tree.Owner)
+	now, o := state{model: map[Ref]*Entry{}}, new(tree.Owner)
 	var states []state
-	var taken []slot
+	var taken []Ref
 	for step := range 60_000 {
 		if emptying := step%30_000 > 25_000; len(taken) == most || emptying && len(taken) > 0 {
 			at := random.IntN(len(taken))

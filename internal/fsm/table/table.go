@@ -20,7 +20,7 @@ type item[K cmp.Ordered] = tree.Item[K, *Entry]
 // A Table is a set of entries. A write (Put, Delete, SetIndexes, Build) must run alone; all other
 // methods, Copy included, may run together.
 type Table struct {
-	entries tree.Tree[uint64, slot]
+	entries tree.Tree[uint64, Ref]
 	slab    slab
 	indexes []index
 	bytes   int64
@@ -32,7 +32,7 @@ type Table struct {
 // New returns an empty table.
 func New() *Table {
 	t := new(Table)
-	t.entries.Key = t.slab.key
+	t.entries.Key = t.Key
 	return t
 }
 
@@ -41,7 +41,7 @@ func New() *Table {
 func (t *Table) Copy() *Table {
 	t.copied.Store(true)
 	c := &Table{entries: t.entries, slab: t.slab, indexes: slices.Clone(t.indexes), bytes: t.bytes}
-	c.entries.Key = c.slab.key
+	c.entries.Key = c.Key
 	return c
 }
 
@@ -61,22 +61,28 @@ func (t *Table) Len() int { return t.entries.Len() }
 func (t *Table) Bytes() int64 { return t.bytes }
 
 // Get returns the entry with the key, or nil.
-func (t *Table) Get(key string) *Entry { return t.Find(key).Entry() }
+func (t *Table) Get(key string) *Entry { return t.At(t.Find(key)) }
 
 // Find is Get for a Ref.
-func (t *Table) Find(key string) Ref { return Ref{&t.slab, t.entries.Get(command.Order(key), key)} }
+func (t *Table) Find(key string) Ref { return t.entries.Get(command.Order(key), key) }
+
+// At returns the entry that a Ref stands for, or nil.
+func (t *Table) At(ref Ref) *Entry { return t.slab.get(ref) }
+
+// Key returns the key of the entry that a Ref stands for.
+func (t *Table) Key(ref Ref) string { return t.At(ref).Key() }
 
 // Put stores an entry, and returns its Ref and the entry that it replaced, or nil.
 func (t *Table) Put(entry *Entry) (_ Ref, old *Entry) {
 	o, order := t.writer(), command.Order(entry.Key())
 	stored := t.slab.add(o, entry)
-	old = t.slab.take(o, t.entries.Put(o, tree.Item[uint64, slot]{Place: order, Entry: stored}))
+	old = t.slab.take(o, t.entries.Put(o, tree.Item[uint64, Ref]{Place: order, Entry: stored}))
 	t.bytes += int64(entry.Size())
 	if old != nil {
 		t.bytes -= int64(old.Size())
 	}
 	t.reindex(order, old, entry)
-	return Ref{&t.slab, stored}, old
+	return stored, old
 }
 
 // Delete removes the entry with the key and returns it, or nil.

@@ -54,7 +54,7 @@ func on(fields ...string) config.Index { return config.Index{Fields: fields} }
 
 func TestATableAccountsForWhatItHolds(t *testing.T) {
 	table, first := New(), NewEntry("key", "one", Extra{})
-	if ref, old := table.Put(first); ref.Entry() != first || old != nil {
+	if ref, old := table.Put(first); table.At(ref) != first || old != nil {
 		t.Error("Put did not return what it stored")
 	}
 	if _, old := table.Put(NewEntry("key", "second", Extra{})); old != first {

@@ -10,7 +10,7 @@ import (
 // Scan visits the entries in order, until visit returns false. It must not write to this table.
 func (t *Table) Scan(visit func(*Entry) bool) {
 	for _, ref := range t.from(0) {
-		if !visit(ref.Entry()) {
+		if !visit(t.At(ref)) {
 			return
 		}
 	}
@@ -24,9 +24,9 @@ func (t *Table) from(order uint64) iter.Seq2[uint64, Ref] {
 			chunk := t.entries.Chunk(at, t.Len())
 			refs = refs[:0]
 			for _, it := range chunk {
-				refs = append(refs, Ref{&t.slab, it.Entry})
+				refs = append(refs, it.Entry)
 			}
-			Warm(refs)
+			t.Warm(refs)
 			for i, ref := range refs {
 				if !yield(chunk[i].Place, ref) {
 					return
@@ -38,10 +38,10 @@ func (t *Table) from(order uint64) iter.Seq2[uint64, Ref] {
 
 // Warm brings entries that lie far apart into the processor's cache. In a loop this short their
 // misses overlap, where the work on each entry would wait for one at a time.
-func Warm(refs []Ref) {
+func (t *Table) Warm(refs []Ref) {
 	var sum uint64
 	for _, ref := range refs {
-		sum += ref.Entry().Version
+		sum += t.At(ref).Version
 	}
 	runtime.KeepAlive(sum)
 }
