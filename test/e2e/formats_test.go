@@ -172,9 +172,13 @@ func writeFixture(t *testing.T, path, key string) {
 		os.WriteFile(path+".zip", archive.Bytes(), 0o644), os.WriteFile(path+".backup", backup.Bytes(), 0o644))
 }
 
-// snapshotsIn lists the shards' finished snapshots.
-func snapshotsIn(dir string) []string {
-	found, _ := filepath.Glob(filepath.Join(dir, "raft", "snapshots", "[1-9]", "*", "*[0-9]"))
+// snapshotsIn names the shards' finished snapshots, of either format, by their paths and times.
+func snapshotsIn(dir string) (found []string) {
+	for _, name := range []string{"state", "*/*[0-9]"} {
+		for _, path := range must.Get(filepath.Glob(filepath.Join(dir, "raft", "snapshots", "[1-9]", name))) {
+			found = append(found, fmt.Sprint(path, must.Get(os.Stat(path)).ModTime()))
+		}
+	}
 	return found
 }
 

@@ -193,7 +193,7 @@ func (s *secured) testAtRest(t *testing.T) {
 	n.want(t, 200, "PUT /v1/maps/orders/entries/early", value)
 	gridtest.Eventually(t, "a snapshot", func() bool {
 		n.want(t, 200, "PUT /v1/maps/orders/entries/filler", strings.Repeat("x", 1<<20))
-		snapshots, _ := filepath.Glob(filepath.Join(n.dataDir, "raft", "snapshots", "1", "*", "*[0-9]", "meta.json"))
+		snapshots, _ := filepath.Glob(filepath.Join(n.dataDir, "raft", "snapshots", "1", "state"))
 		return len(snapshots) > 0
 	})
 	n.want(t, 200, "PUT /v1/maps/orders/entries/late", value)

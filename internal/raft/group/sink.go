@@ -1,14 +1,10 @@
 package group
 
 import (
-	"bufio"
-	"crypto/cipher"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -20,44 +16,33 @@ const sinkSyncBytes = 4 << 20
 
 // A sink writes one snapshot.
 type sink struct {
-	*bufio.Writer
+	*wal.SealedWriter
 	file   *sinkFile
-	at     position
+	meta   raft.SnapshotMeta
 	ended  bool
 	result error
 }
 
 // A sinkFile is the file under a sink's buffer and cipher.
 type sinkFile struct {
-	raft.SnapshotSink
-	store          *snapshotStore
-	dir            string
-	size, unsynced int64
+	*os.File
+	store    *snapshotStore
+	unsynced int
 }
 
-func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, configuration raft.Configuration,
-	configurationIndex uint64, transport raft.Transport,
+func (s *snapshotStore) Create(_ raft.SnapshotVersion, index, term uint64, configuration raft.Configuration,
+	configurationIndex uint64, _ raft.Transport,
 ) (raft.SnapshotSink, error) {
-	salt := make([]byte, saltBytes)
-	_, _ = rand.Read(salt) // never fails
-	meta := raft.SnapshotMeta{Index: index, Term: term, Configuration: configuration, ConfigurationIndex: configurationIndex}
-	seal, stream, err := s.derive(&meta, salt)
-	if err != nil {
-		return nil, err
-	}
-	inner, err := s.files.Create(version, index, term, configuration, configurationIndex, transport)
+	file, err := os.CreateTemp(s.dir, "*"+unfinishedMark)
 	if err != nil {
 		return nil, s.writeFailed(err)
 	}
-	file := &sinkFile{SnapshotSink: inner, store: s, dir: filepath.Join(s.dir, inner.ID()+unfinishedMark)}
-	if _, err := file.Write(slices.Concat([]byte{snapshotFormat}, salt, seal)); err != nil {
-		return nil, errors.Join(err, file.Cancel())
+	created := &sink{file: &sinkFile{File: file, store: s}, meta: newMeta(position{term, index}, configuration, configurationIndex)}
+	created.SealedWriter, err = wal.NewSealedWriter(created.file, s.host.options.EncryptionKey, s.purpose, encodeDescription(created.meta))
+	if err != nil {
+		return nil, errors.Join(err, created.Cancel())
 	}
-	var state io.Writer = file
-	if stream != nil {
-		state = cipher.StreamWriter{S: stream, W: file}
-	}
-	return &sink{Writer: bufio.NewWriterSize(state, 128<<10), file: file, at: position{term, index}}, nil
+	return created, nil
 }
 
 // writeFailed stops the node: without snapshots, its log would grow until the disk was full.
@@ -75,22 +60,23 @@ func (f *sinkFile) Write(p []byte) (int, error) {
 	if err := f.store.host.store.CheckSpace(); err != nil {
 		return 0, f.store.host.store.Fail(err)
 	}
-	n, err := f.SnapshotSink.Write(p)
-	f.size += int64(n)
-	if f.unsynced += int64(n); err == nil && f.unsynced >= sinkSyncBytes {
-		f.unsynced, err = 0, wal.SyncPath(filepath.Join(f.dir, stateFile))
+	n, err := f.File.Write(p)
+	if f.unsynced += n; err == nil && f.unsynced >= sinkSyncBytes {
+		f.unsynced, err = 0, f.Sync()
 	}
 	return n, f.store.writeFailed(err)
 }
 
-func (s *sink) ID() string { return s.file.ID() }
+func (f *sinkFile) discard() error { return errors.Join(f.Close(), os.Remove(f.Name())) }
+
+func (s *sink) ID() string { return s.meta.ID }
 
 func (s *sink) Cancel() error {
 	if s.ended {
 		return nil
 	}
 	s.ended, s.result = true, errors.New("the snapshot was cancelled")
-	return s.file.Cancel()
+	return s.file.discard()
 }
 
 // Close may be called twice, by the state machine and by raft.
@@ -98,31 +84,33 @@ func (s *sink) Close() error {
 	if !s.ended {
 		s.ended = true
 		if s.result = s.finish(); s.result != nil {
-			_ = s.file.Cancel() // what it leaves is removed at the next start
+			_ = s.file.discard() // what it leaves is removed at the next start
 		}
 	}
 	return s.result
 }
 
-func (s *sink) finish() error {
-	if err := s.Flush(); err != nil {
+func (s *sink) finish() (err error) {
+	if s.meta.Size, err = s.Finish(); err != nil {
 		return err
 	}
 	store := s.file.store
-	store.finishing.Lock()
-	defer store.finishing.Unlock()
-	if newest, _ := store.latest(); s.at.before(newest) {
-		return errors.New("a newer snapshot arrived meanwhile") // raft would take this one for the newest
-	}
-	// The file store syncs the files, but not their names.
-	if err := wal.SyncPath(s.file.dir); err != nil {
+	if err := errors.Join(s.file.Sync(), s.file.Close()); err != nil {
 		return store.writeFailed(err)
 	}
-	if err := s.file.Close(); err != nil {
+	store.finishing.Lock()
+	defer store.finishing.Unlock()
+	if newest, _ := store.latest(); (position{s.meta.Term, s.meta.Index}).before(newest) {
+		return errors.New("a newer snapshot arrived meanwhile")
+	}
+	if err := os.Rename(s.file.Name(), filepath.Join(store.dir, snapshotFile)); err != nil {
+		return store.writeFailed(err)
+	}
+	if err := wal.SyncPath(store.dir); err != nil {
 		return store.writeFailed(err)
 	}
 	store.mutex.Lock()
-	defer store.mutex.Unlock()
-	store.newest, store.size = s.at, s.file.size
-	return nil
+	store.newest = s.meta
+	store.mutex.Unlock()
+	return store.log.SetUint64([]byte(valueSnapshot), s.meta.Index)
 }

@@ -18,13 +18,8 @@ import (
 	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
-func (n *node) snapshotFile(t *testing.T, name string) string {
-	t.Helper()
-	files, _ := filepath.Glob(filepath.Join(n.host.snapshotDir(testGroup), fileStoreDir, "*", name))
-	if len(files) != 1 {
-		t.Fatalf("found %v", files)
-	}
-	return files[0]
+func (n *node) snapshotFile() string {
+	return filepath.Join(n.host.snapshotDir(testGroup), snapshotFile)
 }
 
 func TestTheLogIsCompactedBySizeAndANewReplicaGetsASnapshot(t *testing.T) {
@@ -43,7 +38,7 @@ func TestTheLogIsCompactedBySizeAndANewReplicaGetsASnapshot(t *testing.T) {
 	if lines := c.agree("last", c.nodes...); len(lines) != 41 {
 		t.Errorf("%d commands arrived", len(lines))
 	}
-	state, err := os.ReadFile(joiner.snapshotFile(t, stateFile))
+	state, err := os.ReadFile(joiner.snapshotFile())
 	must.OK(t, err)
 	if bytes.Contains(state, []byte("secret")) {
 		t.Error("the snapshot is stored in the clear")
@@ -172,33 +167,42 @@ func TestALogThatASnapshotReplacedIsClearedAfterACrash(t *testing.T) {
 
 func TestADamagedSnapshotIsNeverLoaded(t *testing.T) {
 	t.Parallel()
-	edit := func(name string, change func([]byte) []byte) func(*testing.T, *node) {
-		return func(t *testing.T, n *node) {
-			data, err := os.ReadFile(n.snapshotFile(t, name))
-			must.OK(t, errors.Join(err, os.WriteFile(n.snapshotFile(t, name), change(data), 0o600)))
+	edit := func(change func([]byte) []byte) func(*testing.T, *node, []byte) {
+		return func(t *testing.T, n *node, _ []byte) {
+			must.OK(t, os.WriteFile(n.snapshotFile(), change(must.Get(os.ReadFile(n.snapshotFile()))), 0o600))
 		}
 	}
-	for name, damage := range map[string]func(*testing.T, *node){
-		"state":      edit(stateFile, func(data []byte) []byte { data[len(data)-1]++; return data }),
-		"index":      edit("meta.json", func(data []byte) []byte { return bytes.Replace(data, []byte(`"Index":`), []byte(`"Index":1`), 1) }),
-		"unreadable": edit("meta.json", func(data []byte) []byte { return data[1:] }),
-		"missing":    func(t *testing.T, n *node) { must.OK(t, os.RemoveAll(n.host.snapshotDir(testGroup))) },
-		"no log":     func(t *testing.T, n *node) { must.OK(t, os.RemoveAll(filepath.Join(n.dir, "log"))) },
+	for name, damage := range map[string]func(t *testing.T, n *node, older []byte){
+		"header":          edit(func(data []byte) []byte { data[0]++; return data }),
+		"description":     edit(func(data []byte) []byte { data[32]++; return data }),
+		"state":           edit(func(data []byte) []byte { data[len(data)-40]++; return data }),
+		"end":             edit(func(data []byte) []byte { data[len(data)-1]++; return data }),
+		"cut":             edit(func(data []byte) []byte { return data[:len(data)-1] }),
+		"older":           func(t *testing.T, n *node, older []byte) { must.OK(t, os.WriteFile(n.snapshotFile(), older, 0o600)) },
+		"missing":         func(t *testing.T, n *node, _ []byte) { must.OK(t, os.RemoveAll(n.host.snapshotDir(testGroup))) },
+		"no log":          func(t *testing.T, n *node, _ []byte) { must.OK(t, os.RemoveAll(filepath.Join(n.dir, "log"))) },
+		"of another node": func(_ *testing.T, n *node, _ []byte) { n.id = "b" },
+		"of format 1": func(t *testing.T, n *node, _ []byte) {
+			must.OK(t, os.MkdirAll(filepath.Join(n.host.snapshotDir(testGroup), format1Dir, "9-9-9"), 0o700))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			c := newCluster(t, "a")
 			n := c.write("one", c.nodes...)
 			must.OK(t, n.compact())
+			older := must.Get(os.ReadFile(n.snapshotFile()))
 			c.write("two", n)
-			must.OK(t, n.host.Close())
-			damage(t, n)
+			must.OK(t, n.compact(), n.host.Close()) // so that no entry shows what is missing
+			damage(t, n, older)
 			state := &ledger{}
 			err := c.openHost(n)
 			if err == nil {
 				_, err = n.host.Open(testGroup, state, []string{"a"})
 			}
-			if !errors.Is(err, wal.ErrDamaged) || state.restores != 0 {
-				t.Errorf("got %v after %d restores", err, state.restores)
+			// The state is checked as it is read, and all else before.
+			if !errors.Is(err, wal.ErrDamaged) || len(state.lines) > 0 || state.restores != 0 && name != "state" {
+				t.Errorf("got %v, and %v after %d restores", err, state.lines, state.restores)
 			}
 		})
 	}

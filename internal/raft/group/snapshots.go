@@ -1,12 +1,7 @@
 package group
 
 import (
-	"bytes"
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -21,158 +16,148 @@ import (
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
-// The names that raft's file store uses.
 const (
-	fileStoreDir   = "snapshots"
+	snapshotFile   = "state"
 	unfinishedMark = ".tmp"
-	metaFile       = "meta.json"
-	stateFile      = "state.bin"
 )
 
-// A state file opens with the format, a random salt, and a seal on the snapshot's description,
-// which the file store's checksum leaves out.
-const (
-	snapshotFormat = 1
-	saltBytes      = 16
-	sealBytes      = 32
-	headerBytes    = 1 + saltBytes + sealBytes
-)
-
-// A snapshotStore keeps a group's newest snapshot in raft's file store. An older one would be of
-// no use, as the log after it is gone.
+// A snapshotStore keeps a group's newest snapshot, in one of wal's sealed files. An older one would
+// be of no use, as the log after it is gone.
 type snapshotStore struct {
-	host  *Host
-	ctx   context.Context // ends a snapshot that is being written
-	dir   string
-	files *raft.FileSnapshotStore
+	host    *Host
+	log     *wal.Log
+	ctx     context.Context // ends a snapshot that is being written
+	dir     string
+	purpose string // keeps out the snapshots of other groups and other nodes
 
-	finishing sync.Mutex // held while a snapshot replaces the last, and while one is opened
+	finishing sync.Mutex // held while a snapshot replaces the last
 	mutex     sync.RWMutex
-	newest    position
-	size      int64
+	newest    raft.SnapshotMeta
 }
 
 func openSnapshots(h *Host, id ID) (*snapshotStore, error) {
-	s := &snapshotStore{host: h, ctx: h.ctx, dir: filepath.Join(h.snapshotDir(id), fileStoreDir)}
+	s := &snapshotStore{
+		host: h, log: h.store.Log(uint16(id)), ctx: h.ctx, dir: h.snapshotDir(id),
+		purpose: fmt.Sprintf("paygrid snapshot of group %d on %s", id, h.options.NodeID),
+	}
 	if err := wal.MakeDir(s.dir); err != nil {
 		return nil, err
 	}
 	found, err := os.ReadDir(s.dir)
 	if err != nil {
-		return nil, err
-	}
-	finished := 0
-	for _, entry := range found {
-		if filepath.Ext(entry.Name()) == unfinishedMark {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(s.dir, entry.Name())))
-		} else if entry.IsDir() {
-			finished++
-			// The file store passes over a description that it may not read, as if it were damaged.
-			if _, unread := os.ReadFile(filepath.Join(s.dir, entry.Name(), metaFile)); unread != nil && !errors.Is(unread, fs.ErrNotExist) {
-				return nil, wal.Damaged(s.dir, unread)
-			}
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	if s.files, err = raft.NewFileSnapshotStoreWithLogger(h.snapshotDir(id), 1, newRaftLogger(h.options.Logger)); err != nil {
-		return nil, err
-	}
-	list, err := s.List()
-	if err != nil || finished == 0 {
-		return s, err
-	}
-	if len(list) == 0 { // the file store passes over what it cannot read
-		return nil, wal.Damaged(s.dir, errors.New("the snapshot's description is unreadable"))
-	}
-	// The description decides whether the log is kept, so it is checked before anything uses it.
-	file, err := os.Open(filepath.Join(s.dir, list[0].ID, stateFile))
-	if err != nil {
 		return nil, wal.Damaged(s.dir, err)
 	}
-	defer file.Close()
-	if _, err := s.unseal(list[0], file); err != nil {
-		return nil, err
+	for _, entry := range found {
+		switch name := entry.Name(); {
+		case filepath.Ext(name) == unfinishedMark:
+			err = os.Remove(filepath.Join(s.dir, name))
+		case name == snapshotFile:
+			err = s.describe()
+		case name == format1Dir && s.log.Number(wal.ValueConverted) == 0:
+			err = s.refuseFormat1()
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	s.newest, s.size = position{list[0].Term, list[0].Index}, list[0].Size
+	if stored := s.log.Number(valueSnapshot); s.newest.Index < stored {
+		return nil, wal.Damaged(s.dir, fmt.Errorf("the snapshot of entry %d is gone", stored))
+	}
 	return s, nil
+}
+
+// describe reads the description, which decides whether the log is kept.
+func (s *snapshotStore) describe() error {
+	file, err := os.Open(filepath.Join(s.dir, snapshotFile))
+	if err != nil {
+		return wal.Damaged(s.dir, err)
+	}
+	defer file.Close()
+	if s.newest, _, err = s.unseal(file); err != nil {
+		return err
+	}
+	// A killed process may have left its name unsynced, and the log is about to be cut behind it.
+	return wal.SyncPath(s.dir)
 }
 
 // latest returns the position and size of the newest snapshot, or zeros.
 func (s *snapshotStore) latest() (position, int64) {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
-	return s.newest, s.size
+	return position{s.newest.Term, s.newest.Index}, s.newest.Size
 }
 
-func (s *snapshotStore) List() ([]*raft.SnapshotMeta, error) { return s.files.List() }
+func (s *snapshotStore) List() ([]*raft.SnapshotMeta, error) {
+	s.mutex.RLock()
+	defer s.mutex.RUnlock()
+	if s.newest.Index == 0 {
+		return nil, nil
+	}
+	return []*raft.SnapshotMeta{new(s.newest)}, nil
+}
 
-// Open checks the whole file before it returns any of it.
+// Open checks each part of the state as it is read. One that is not as it was written stops the node.
 func (s *snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	s.finishing.Lock()
-	defer s.finishing.Unlock()
-	meta, file, err := s.files.Open(id)
-	if pathError := new(*fs.PathError); errors.As(err, pathError) {
-		return nil, nil, err // replaced since it was listed, or out of descriptors: raft tries again
-	}
-	if err != nil {
+	file, err := os.Open(filepath.Join(s.dir, snapshotFile))
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, s.host.store.Fail(wal.Damaged(s.dir, err))
+	} else if err != nil {
+		return nil, nil, err // out of descriptors, perhaps: raft tries again
 	}
-	state, err := s.unseal(meta, file)
+	meta, state, err := s.unseal(file)
 	if err != nil {
 		return nil, nil, errors.Join(s.host.store.Fail(err), file.Close())
 	}
-	meta.Size -= headerBytes
-	return meta, struct {
-		io.Reader
-		io.Closer
-	}{state, file}, nil
+	if meta.ID != id {
+		return nil, nil, errors.Join(fmt.Errorf("snapshot %s was replaced by %s", id, meta.ID), file.Close())
+	}
+	return &meta, source{file, state, s}, nil
 }
 
-func (s *snapshotStore) unseal(meta *raft.SnapshotMeta, file io.Reader) (io.Reader, error) {
-	header := make([]byte, headerBytes)
-	if _, err := io.ReadFull(file, header); err != nil {
-		return nil, wal.Damaged(s.dir, err)
+func (s *snapshotStore) unseal(file *os.File) (meta raft.SnapshotMeta, state *wal.SealedReader, err error) {
+	info, err := file.Stat()
+	if err == nil {
+		state, err = wal.OpenSealed(file, info.Size(), s.host.options.EncryptionKey, s.purpose)
 	}
-	if header[0] != snapshotFormat {
-		return nil, fmt.Errorf("%s: %w (format %d, not %d); run the version of paygrid that wrote it",
-			s.dir, wal.ErrFormat, header[0], snapshotFormat)
+	if errors.Is(err, wal.ErrFormat) {
+		return meta, nil, fmt.Errorf("%s: %w", s.dir, err)
+	} else if err != nil {
+		return meta, nil, wal.Damaged(s.dir, err)
 	}
-	seal, stream, err := s.derive(meta, header[1:1+saltBytes])
-	switch {
-	case err != nil:
-		return nil, err
-	case !bytes.Equal(seal, header[1+saltBytes:]):
-		return nil, wal.Damaged(s.dir, errors.New("the snapshot does not match its description"))
-	case stream == nil:
-		return file, nil
-	}
-	return cipher.StreamReader{S: stream, R: file}, nil
+	r := wire.NewReader(state.Description)
+	term, index, configurationIndex := r.Uint(), r.Uint(), r.Uint()
+	meta = newMeta(position{term, index}, raft.DecodeConfiguration(r.Bytes()), configurationIndex)
+	meta.Size = state.Size
+	return meta, state, r.Close()
 }
 
-// derive returns a snapshot's seal and, if the host has a key, its cipher.
-func (s *snapshotStore) derive(meta *raft.SnapshotMeta, salt []byte) ([]byte, cipher.Stream, error) {
-	var description wire.Writer
-	description.Text("paygrid snapshot")
-	description.Uint(meta.Term)
-	description.Uint(meta.Index)
-	description.Uint(meta.ConfigurationIndex)
-	for _, server := range meta.Configuration.Servers {
-		description.Text(string(server.ID))
-		description.Byte(byte(server.Suffrage))
+func newMeta(at position, configuration raft.Configuration, configurationIndex uint64) raft.SnapshotMeta {
+	return raft.SnapshotMeta{
+		Version: raft.SnapshotVersionMax, ID: fmt.Sprintf("%d-%d", at.term, at.index), Term: at.term, Index: at.index,
+		Configuration: configuration, ConfigurationIndex: configurationIndex,
 	}
-	key := s.host.options.EncryptionKey
-	derived, err := hkdf.Key(sha256.New, key, salt, string(description.Buffer), sealBytes+32)
-	if err != nil {
-		return nil, nil, err
+}
+
+func encodeDescription(meta raft.SnapshotMeta) []byte {
+	var w wire.Writer
+	w.Uint(meta.Term)
+	w.Uint(meta.Index)
+	w.Uint(meta.ConfigurationIndex)
+	w.Bytes(raft.EncodeConfiguration(meta.Configuration))
+	return w.Buffer
+}
+
+// A source reads one snapshot.
+type source struct {
+	io.Closer
+	state *wal.SealedReader
+	store *snapshotStore
+}
+
+func (s source) Read(p []byte) (int, error) {
+	n, err := s.state.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = s.store.host.store.Fail(wal.Damaged(s.store.dir, err))
 	}
-	if len(key) == 0 {
-		return derived[:sealBytes], nil, nil
-	}
-	block, err := aes.NewCipher(derived[sealBytes:])
-	if err != nil {
-		return nil, nil, err
-	}
-	return derived[:sealBytes], cipher.NewCTR(block, salt), nil
+	return n, err
 }

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,6 +22,7 @@ const (
 	valueFloorTerm     = "FloorTerm"
 	valueFloorIndex    = "FloorIndex"
 	valueDropping      = "Dropping"
+	valueSnapshot      = "Snapshot" // the index of a snapshot that was stored, so that no older one passes
 )
 
 // A position names a log entry.
@@ -36,22 +38,29 @@ func (h *Host) snapshotDir(id ID) string {
 }
 
 func (h *Host) hasSnapshot(id ID) bool {
-	found, err := os.ReadDir(filepath.Join(h.snapshotDir(id), fileStoreDir))
+	_, err := os.Stat(filepath.Join(h.snapshotDir(id), snapshotFile))
 	// A folder that cannot be read is not taken for lost: opening its group names the cause.
-	return len(found) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// checkFolder refuses snapshots that have lost their log, and finishes an interrupted Drop.
+// checkFolder refuses snapshots that have lost their log, finishes an interrupted Drop, and
+// converts the snapshots of format 1.
 func (h *Host) checkFolder() error {
 	if h.store.Fresh() {
-		snapshots, _ := fs.Glob(os.DirFS(h.options.Dir), "snapshots/*/"+fileStoreDir+"/*") // the pattern is sound
-		if len(snapshots) > 0 {
-			return wal.Damaged(h.options.Dir, errors.New("there are snapshots, but the log and the votes are gone"))
+		for _, name := range []string{snapshotFile, format1Dir + "/*"} {
+			if found, _ := fs.Glob(os.DirFS(h.options.Dir), "snapshots/*/"+name); len(found) > 0 { // the pattern is sound
+				return wal.Damaged(h.options.Dir, errors.New("there are snapshots, but the log and the votes are gone"))
+			}
 		}
 	}
 	for _, id := range h.store.Groups() {
 		if h.store.Log(id).Number(valueDropping) != 0 {
 			if err := h.erase(ID(id)); err != nil {
+				return err
+			}
+		}
+		if h.store.Log(id).Number(wal.ValueConverted) != 0 {
+			if err := h.convertSnapshot(ID(id)); err != nil {
 				return err
 			}
 		}
@@ -125,7 +134,7 @@ func (h *Host) erase(id ID) error {
 	if err := log.DeleteRange(log.Range()); err != nil {
 		return err
 	}
-	return log.SetAll(map[string][]byte{valueDropping: nil})
+	return log.SetAll(map[string][]byte{valueDropping: nil, valueSnapshot: nil})
 }
 
 // Recover makes voters the whole membership of a group that is not open, after its quorum is lost
@@ -142,7 +151,7 @@ func (h *Host) Recover(id ID, fsm raft.FSM, voters []string) error {
 		}
 		err = raft.RecoverCluster(h.raftConfig(id), fsm, log, log, snapshots, &instance{}, membership(voters))
 		if err != nil {
-			return nil, fmt.Errorf("cannot recover raft group %d: %w", id, err)
+			return nil, fmt.Errorf("cannot recover raft group %d: %w", id, cmp.Or(h.store.Err(), err)) // raft does not say why a snapshot failed
 		}
 		return nil, log.SetAll(map[string][]byte{valueFloorTerm: nil, valueFloorIndex: nil})
 	})
@@ -159,8 +168,7 @@ func (h *Host) openStorage(id ID) (*wal.Log, *snapshotStore, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	log := h.store.Log(uint16(id))
-	return log, snapshots, reconcile(log, snapshots)
+	return snapshots.log, snapshots, reconcile(snapshots.log, snapshots)
 }
 
 // reconcile makes sure that the log carries on from the snapshot. A crash just after a snapshot

@@ -29,14 +29,6 @@ func filled(t *testing.T, options Options) *Store {
 	return store
 }
 
-// crashed returns a copy of a running store's folder, which is what a kill would leave.
-func crashed(t *testing.T, store *Store) string {
-	t.Helper()
-	dir := t.TempDir()
-	must.OK(t, os.CopyFS(dir, os.DirFS(store.options.Dir)))
-	return dir
-}
-
 func onlyFile(t *testing.T, dir, pattern string) string {
 	t.Helper()
 	files, _ := filepath.Glob(filepath.Join(dir, pattern))

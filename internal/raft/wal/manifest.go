@@ -74,7 +74,7 @@ func (m *manifest) decode(dir string, data []byte) error {
 		return Damaged(dir, errors.New(manifestName+" is unreadable"))
 	}
 	if format := data[len(manifestMagic)]; format != formatVersion {
-		return fmt.Errorf("%s: %w (format %d, not %d); run the version of paygrid that wrote it", dir, ErrFormat, format, formatVersion)
+		return fmt.Errorf("%s: %w", dir, unknownFormat(format))
 	}
 	if !bytes.HasPrefix(data, m.buffer[:manifestPrefixBytes]) {
 		return wrongKey(dir)
@@ -87,6 +87,10 @@ func (m *manifest) decode(dir string, data []byte) error {
 		return Damaged(dir, errors.New(manifestName+" is not as it was written"))
 	}
 	return nil
+}
+
+func unknownFormat(format byte) error {
+	return fmt.Errorf("%w (format %d, not %d); run the version of paygrid that wrote it", ErrFormat, format, formatVersion)
 }
 
 func wrongKey(dir string) error {

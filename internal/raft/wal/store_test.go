@@ -212,10 +212,3 @@ func TestDiskUseStaysBoundedUnderChurn(t *testing.T) {
 	}
 }
 
-func BenchmarkSyncedAppend(b *testing.B) {
-	log := open(b, Options{Dir: b.TempDir()}).Log(1)
-	data := make([]byte, 2000)
-	for index := uint64(1); b.Loop(); index++ {
-		must.OK(b, log.StoreLog(&raft.Log{Index: index, Term: 1, Data: data}))
-	}
-}

@@ -3,6 +3,7 @@ package wal
 import (
 	"fmt"
 	"os"
+	"sync/atomic"
 )
 
 const writerGroups = 3
@@ -22,7 +23,7 @@ func writeUntilKilled(dir string, skipSync bool) {
 	folder, err := lockFolder(dir)
 	check(err)
 	if skipSync {
-		folder = carelessFolder{folder}
+		folder = carelessFolder{folder, new(atomic.Pointer[file])}
 	}
 	store, err := Open(Options{Dir: dir, folder: folder, segmentBytes: 4 << 20})
 	check(err)
@@ -43,17 +44,34 @@ func writeUntilKilled(dir string, skipSync bool) {
 	select {}
 }
 
-// A carelessFolder leaves out the syncs of segments.
-type carelessFolder struct{ folder }
+// A carelessFolder leaves out the syncs of commits, which are those of a segment that has its name.
+type carelessFolder struct {
+	folder
+	unready *atomic.Pointer[file]
+}
+
+type carelessFile struct {
+	file
+	unready *atomic.Pointer[file]
+}
 
 func (f carelessFolder) Create(name string) (file, error) {
 	created, err := f.folder.Create(name)
-	if name == unreadyName {
-		created = carelessFile{created}
+	if name != unreadyName {
+		return created, err
 	}
-	return created, err
+	f.unready.Store(&created)
+	return carelessFile{created, f.unready}, err
 }
 
-type carelessFile struct{ file }
+func (f carelessFolder) Rename(from, to string) error {
+	f.unready.Store(new(file))
+	return f.folder.Rename(from, to)
+}
 
-func (carelessFile) Sync() error { return nil }
+func (f carelessFile) Sync() error {
+	if *f.unready.Load() != f.file {
+		return nil
+	}
+	return f.file.Sync()
+}
