@@ -1,7 +1,6 @@
 package wal
 
 import (
-	"bytes"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -113,26 +112,19 @@ func (s *Store) prepare(size int64) error {
 // fill writes the whole file, so that a commit's sync changes nothing but data. Blocks that were
 // only reserved, as by fallocate, would cost each sync a commit of the file system's own journal.
 func (s *Store) fill(g *segment) error {
-	header := g.encode(s.options.EncryptionKey)
-	if _, err := g.file.WriteAt(header, 0); err != nil {
-		return err
-	}
-	zeros := bytes.Repeat([]byte{0}, fillBytes)
-	for at := int64(len(header)); at < g.Size; {
-		end := min(at-at%fillBytes+fillBytes, g.Size)
-		if _, err := g.file.WriteAt(zeros[:end-at], at); err != nil {
+	step := make([]byte, min(stepBytes, g.Size))
+	copy(step, g.encode(s.options.EncryptionKey))
+	for at := int64(0); at < g.Size; at += stepBytes {
+		if _, err := g.file.WriteAt(step[:min(stepBytes, g.Size-at)], at); err != nil {
 			return err
 		}
-		if at = end; at%stepBytes == 0 || at == g.Size {
-			if err := g.file.Sync(); err != nil {
-				return err
-			}
+		if err := g.file.Sync(); err != nil {
+			return err
 		}
+		clear(step[:segmentHeaderBytes])
 	}
 	return nil
 }
-
-const fillBytes = 16 << 10
 
 // enlist names a segment in the folder and then in the manifest, before it holds anything. So it
 // cannot go missing unnoticed.

@@ -211,4 +211,3 @@ func TestDiskUseStaysBoundedUnderChurn(t *testing.T) {
 		t.Errorf("the idle group's vote is %d", vote)
 	}
 }
-
