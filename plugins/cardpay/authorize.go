@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/hmac"
 	"errors"
-	"runtime/debug"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
@@ -25,35 +24,6 @@ type attempt struct {
 	permit        permit
 	record        record
 	version       uint64
-}
-
-// authorizeDetached goes on after its caller has hung up, so that a repeat finds the approval that
-// would otherwise cost a reversal. Only the plugin's stop cuts it short.
-func (s *service) authorizeDetached(caller context.Context, q *request) (record, error) {
-	var (
-		r    record
-		err  error
-		done = make(chan struct{})
-	)
-	s.workers.Go(func() {
-		defer close(done)
-		defer func() {
-			if recover() != nil { // the value is left out: it comes from an adapter, and may hold the card
-				s.logger.Error("an authorization panicked", "payment", q.ID, "stack", string(debug.Stack()))
-				err = outcomeUnknown(errors.New("the acquirer's adapter failed"))
-			}
-		}()
-		ctx, cancel := context.WithCancel(context.WithoutCancel(caller))
-		defer cancel()
-		defer context.AfterFunc(s.background, cancel)()
-		r, err = s.authorize(ctx, q)
-	})
-	select {
-	case <-done:
-		return r, err
-	case <-caller.Done():
-		return record{}, outcomeUnknown(caller.Err())
-	}
 }
 
 // authorize takes a payment as far as the acquirer's answer.
