@@ -69,6 +69,9 @@ func (c *cli) serve(ctx context.Context, settings config.Config, unread []string
 	if c.getenv("GOGC") == "" {
 		workers.Go(func() { paceCollector(serving) })
 	}
+	if err := relaxTimers(); err != nil {
+		logger.Debug("cannot set the timer slack; build with CGO_ENABLED=0 to save some CPU", "error", err)
+	}
 	running, err := node.Start(ctx, settings, node.Options{Plugins: c.plugins, Logger: logger})
 	if err != nil && ctx.Err() != nil {
 		logger.Info("stopped before the node was ready")
