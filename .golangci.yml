@@ -6,7 +6,6 @@ run:
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, nolintlint, unconvert, usestdlibvars, wastedassign]
-  disable: [govet] # make lint runs go vet itself
   exclusions:
     presets: [std-error-handling]
   settings:

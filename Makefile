@@ -71,7 +71,7 @@ lint: $(LINT) $(TSC)
 	$(TSC) --checkJs --noEmit --strict --project internal/server/console
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	for module in $$(dirname $$(git ls-files go.mod '*/go.mod')); do \
-		(cd $$module && go vet -tags integration ./... && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
+		(cd $$module && $(CURDIR)/$(LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; \
 	done
 
 # Fails if the Go API, a command, flag, config key, route or metric of the last release is gone.
@@ -94,7 +94,7 @@ $(TSC):
 
 # For example: make bench BENCH='-rounds 1 -scenarios rates -systems "paygrid|etcd"'
 bench:
-	cd bench && go build -o ../bin/ ./etcd ./node && go run . $(BENCH)
+	cd bench && CGO_ENABLED=0 go build -o ../bin/ ./etcd ./node && go run . $(BENCH)
 
 # For example: make bench-queues BENCH='-rounds 1 -scenarios empty'
 bench-queues:

@@ -58,6 +58,9 @@ func TestOtherTextIsLeftAsItIs(t *testing.T) {
 
 // docs/security.md gives the rates that this logs.
 func TestUsualIDsAreRarelyTakenForCardNumbers(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes long under the race detector, and has one goroutine")
+	}
 	const samples = 50_000
 	random := rand.New(rand.NewPCG(1, 2))
 	moment := func() time.Time { return time.Unix(1_640_000_000+random.Int64N(400_000_000), random.Int64N(1e9)).UTC() }
