@@ -44,6 +44,16 @@ func TestASeedFixesTheSchedule(t *testing.T) {
 	}
 }
 
+func TestEightSeedsInARowChooseEverySetup(t *testing.T) {
+	chosen := map[Setup]bool{}
+	for seed := range uint64(8) {
+		chosen[SetupOf(12345+seed)] = true
+	}
+	if len(chosen) != 8 {
+		t.Errorf("they chose only %v", chosen)
+	}
+}
+
 func TestKeyHistoriesAreJudged(t *testing.T) {
 	put := operation{Kind: "put", Value: 1, Called: at(0), Returned: at(1)}
 	unknown := operation{Kind: "put", Value: 2, Unknown: true, Called: at(2), Returned: at(3)}
