@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/base/format"
@@ -56,18 +57,22 @@ func (s *stage) upgrade(ctx context.Context, members []*member) (string, error) 
 }
 
 // rollBack empties the folder of an upgraded node, starts the last release on it, and waits until it
-// has its replicas again.
+// has its replicas again. That release must first refuse the folder as it is: were it to take it for
+// empty, the node would forget its votes.
 func (s *stage) rollBack(ctx context.Context, members []*member) (string, error) {
 	i := slices.IndexFunc(members, func(m *member) bool { return !s.runsRelease(m) })
 	if i < 0 {
 		return "", errors.New("no node has been upgraded")
 	}
 	m := members[i]
-	if err := errors.Join(m.Stop(ctx), os.RemoveAll(m.DataDir)); err != nil {
+	if err := m.Stop(ctx); err != nil {
 		return m.Name, err
 	}
 	m.Use(s.options.Release)
-	if err := errors.Join(m.Start(), m.WaitReady(ctx)); err != nil {
+	if err := errors.Join(m.Start(), m.WaitReady(ctx)); err == nil || !strings.Contains(err.Error(), "empty this node's data folder") {
+		return m.Name, errors.Join(errors.New("the last release did not refuse a converted folder"), err)
+	}
+	if err := errors.Join(os.RemoveAll(m.DataDir), m.Start(), m.WaitReady(ctx)); err != nil {
 		return m.Name, err
 	}
 	var status api.ClusterStatus

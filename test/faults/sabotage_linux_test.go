@@ -28,8 +28,17 @@ var sabotages = map[string]struct {
 	caughtBy []string
 }{
 	"the log is synced only now and then": {
-		patches: []patch{{"internal/raft/wal/commit.go", "err = active.file.Sync()",
-			"if n := s.Commits(); n <= 100 || n%300 == 0 {\nerr = active.file.Sync()\n}"}},
+		patches: []patch{
+			{"internal/raft/wal/commit.go", "err = active.file.Sync()", `if n := s.Commits(); n > 100 && n%300 > 0 {
+				s.synced.Store(end)
+				s.commits.Add(1)
+				return nil
+				}
+				err = active.file.Sync()`},
+			// Without these the log would have gaps, and a node would refuse to start before any check saw a loss.
+			{"internal/raft/wal/upkeep.go", "spare.start = position", "spare.start = position\nfor _, g := range s.allSegments() {\n_ = g.file.Sync()\n}"},
+			{"internal/raft/wal/collect.go", "err := s.manifest.save(", "_ = s.active().file.Sync()\nerr := s.manifest.save("},
+		},
 		kind: "power-loss", faults: 3, caughtBy: []string{"keys", "expiry", "cards"},
 	},
 	"a leader reads without asking its followers": {
