@@ -78,9 +78,8 @@ func BenchmarkState(b *testing.B) {
 	})
 	run("collect", func(int) { runtime.GC() })
 	run("snapshot", func(int) { must.OK(b, r.state.Snapshot().Encode(io.Discard)) })
-	var data []byte
 	b.Run("restore", func(b *testing.B) {
-		data = r.encode()
+		data := r.encode()
 		for b.Loop() {
 			_, err := Restore(0, bytes.NewReader(data))
 			must.OK(b, err)

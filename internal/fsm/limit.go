@@ -70,6 +70,8 @@ func (l *limit) used(value string) int {
 	return 0
 }
 
+func (l *limit) hasRoom(value string) bool { return l.used(value) < l.maximum(value) }
+
 func (l *limit) count(b bucket, delta int) {
 	if !b.counts {
 		return
@@ -97,12 +99,11 @@ func (m *mapState) count(entry *table.Entry, delta int) {
 func (m *mapState) refusal(old, next *table.Entry) *command.Refusal {
 	for i, l := range m.limits {
 		b := m.bucketsOf(next)[i]
-		value := b.value
-		if !b.counts || l.filled.Done() && l.used(value) < l.maximum(value) || old != nil && l.bucket(documentOf(old)) == b {
+		if !b.counts || l.filled.Done() && l.hasRoom(b.value) || old != nil && l.bucket(documentOf(old)) == b {
 			continue
 		}
-		if l.fill(m.entries, math.MaxInt); l.used(value) >= l.maximum(value) {
-			return &command.Refusal{Name: l.Label(), Value: value, Max: l.maximum(value)}
+		if l.fill(m.entries, math.MaxInt); !l.hasRoom(b.value) {
+			return &command.Refusal{Name: l.Label(), Value: b.value, Max: l.maximum(b.value)}
 		}
 	}
 	if most := m.definition.MaxEntries; old == nil && m.ages == nil && most > 0 && m.entries.Len() >= most {

@@ -20,8 +20,8 @@ type bounds struct {
 
 var keyBounds = bounds{count: 1 << 16, bytes: 32 << 20, age: 24 * time.Hour}
 
-// callBounds must span an election at the rate that a shard can write. The fewer the shards, the
-// higher that is.
+// callBounds must span an election at the rate at which a shard can write, and the fewer shards share
+// the nodes, the higher that is.
 func (s *State) callBounds() bounds {
 	b := bounds{count: 1 << 15, bytes: 32 << 20, age: time.Minute}
 	if s.catalog.Format >= format.V2 {

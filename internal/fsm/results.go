@@ -126,7 +126,12 @@ func (r *results) index(id command.RequestID, p position) {
 // reindex leaves at least half of the slots free.
 func (r *results) reindex() {
 	r.blocks, r.first.block = slices.Clone(r.blocks[r.first.block:]), 0
-	r.slots, r.taken = make([]slot, 2<<bits.Len(uint(r.count)|15)), 0
+	if size := 2 << bits.Len(uint(r.count)|15); size == len(r.slots) {
+		clear(r.slots)
+	} else {
+		r.slots = make([]slot, size)
+	}
+	r.taken = 0
 	for p, record := range r.all() {
 		r.index(record.id, p)
 	}
@@ -146,7 +151,7 @@ func (r *results) forget(now int64, b bounds) {
 	*r = results{forgotten: r.forgotten}
 }
 
-// copy returns the records, for all alone.
+// copy returns what a snapshot needs: the records, without the table that finds them.
 func (r *results) copy() *results {
 	return &results{blocks: slices.Clone(r.blocks), first: r.first, forgotten: r.forgotten}
 }

@@ -54,7 +54,7 @@ var sabotages = map[string]struct {
 			{"internal/fsm/expiry.go", "life.hard = now + op.TTL", "life.hard = now + op.TTL*9/10"},
 			{"internal/fsm/limit.go", "l.used(value) < l.maximum(value)", "l.used(value) <= l.maximum(value)"},
 			{"internal/kv/shard/replica.go", "r.applied = entry.Index", `r.applied = entry.Index
-				_, _ = r.state.Apply(&command.Batch{Now: batch.Now + int64(runtime.NumGoroutine())})`},
+				_, _ = r.state.Apply(&command.Batch{Now: batch.Now + int64(r.set.options.Clock.Monotonic()%1000)})`},
 		},
 		kind: "delay", faults: 5, caughtBy: []string{"expiry", "cards", "limits", "replicas"},
 	},
