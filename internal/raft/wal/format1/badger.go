@@ -5,6 +5,7 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"math"
 	"os"
@@ -43,6 +44,9 @@ func openBadger(dir string, key []byte, logger *slog.Logger) (*badger.DB, error)
 	if err := removeLeftovers(dir); err != nil {
 		return nil, err
 	}
+	if err := checkRegistry(dir); err != nil {
+		return nil, err
+	}
 	// A failed Open leaks two of badger's goroutines, so the key is tried first.
 	if _, err := badger.OpenKeyRegistry(badger.KeyRegistryOptions{Dir: dir, ReadOnly: true, EncryptionKey: settings.EncryptionKey}); err != nil {
 		return nil, err
@@ -51,6 +55,19 @@ func openBadger(dir string, key []byte, logger *slog.Logger) (*badger.DB, error)
 		return nil, err
 	}
 	return badger.OpenManaged(settings)
+}
+
+// checkRegistry refuses data without the file that shows its key, which badger writes first. Badger
+// would make a new one, and so take a plain database, which anyone can write, for an encrypted one.
+func checkRegistry(dir string) error {
+	files := os.DirFS(dir)
+	tables, _ := fs.Glob(files, "*.sst") // the patterns are sound
+	journals, _ := fs.Glob(files, "*.mem")
+	if len(tables)+len(journals) == 0 {
+		return nil
+	}
+	_, err := fs.Stat(files, badger.KeyRegistryFileName)
+	return err
 }
 
 // removeLeftovers deletes files that hold nothing. Badger creates and deletes its files in two
