@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -201,7 +202,7 @@ func TestADamagedSnapshotIsNeverLoaded(t *testing.T) {
 				_, err = n.host.Open(testGroup, state, []string{"a"})
 			}
 			// The state is checked as it is read, and all else before.
-			if !errors.Is(err, wal.ErrDamaged) || len(state.lines) > 0 || state.restores != 0 && name != "state" {
+			if !errors.Is(err, wal.ErrDamaged) || !strings.Contains(err.Error(), "snapshots") || len(state.lines) > 0 || state.restores != 0 && name != "state" {
 				t.Errorf("got %v, and %v after %d restores", err, state.lines, state.restores)
 			}
 		})

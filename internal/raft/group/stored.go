@@ -23,6 +23,7 @@ const (
 	valueFloorIndex    = "FloorIndex"
 	valueDropping      = "Dropping"
 	valueSnapshot      = "Snapshot" // the index of a snapshot that was stored, so that no older one passes
+	valueNode          = "Node"     // whose log it is: nodes may share a key, but not their votes
 )
 
 // A position names a log entry.
@@ -168,7 +169,15 @@ func (h *Host) openStorage(id ID) (*wal.Log, *snapshotStore, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return snapshots.log, snapshots, reconcile(snapshots.log, snapshots)
+	log := snapshots.log
+	if owner := string(log.Value(valueNode)); owner != "" && owner != h.options.NodeID {
+		return nil, nil, wal.Damaged(h.options.Dir, errors.New("the log is another node's"))
+	}
+	snapshot, _ := snapshots.latest() // a crash may have come between its naming and its value
+	if err := log.SetAll(map[string][]byte{valueNode: []byte(h.options.NodeID), valueSnapshot: wal.EncodeNumber(snapshot.index)}); err != nil {
+		return nil, nil, err
+	}
+	return log, snapshots, reconcile(log, snapshots)
 }
 
 // reconcile makes sure that the log carries on from the snapshot. A crash just after a snapshot

@@ -2,6 +2,7 @@ package group
 
 import (
 	"errors"
+	"os"
 	"reflect"
 	"slices"
 	"testing"
@@ -48,6 +49,32 @@ func TestAnInterruptedDropIsFinished(t *testing.T) {
 	c.restart(n)
 	if stored := n.host.Stored(); len(stored) != 0 {
 		t.Errorf("stored: %v", stored)
+	}
+}
+
+func TestTheLogOfAnotherNodeIsRefused(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "ab")
+	c.write("one", c.nodes...)
+	a, b := c.nodes[0], c.nodes[1]
+	must.OK(t, a.host.Close(), b.host.Close())
+	a.dir, a.key = b.dir, b.key
+	must.OK(t, c.openHost(a))
+	if _, err := a.host.Open(testGroup, &ledger{}, nil); !errors.Is(err, wal.ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASnapshotThatACrashLeftUnrecordedIsStillMissed(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "a")
+	n := c.write("one", c.nodes...)
+	must.OK(t, n.compact(), n.group.Close())
+	must.OK(t, n.group.log.DeleteRange(n.group.log.Range()), n.group.log.SetUint64([]byte(valueSnapshot), 0))
+	_, _, err := n.host.openStorage(testGroup)
+	must.OK(t, err, os.Remove(n.snapshotFile()))
+	if _, err := n.host.Open(testGroup, &ledger{}, nil); !errors.Is(err, wal.ErrDamaged) {
+		t.Errorf("got %v", err)
 	}
 }
 
