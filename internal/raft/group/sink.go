@@ -2,7 +2,6 @@ package group
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
@@ -46,12 +45,7 @@ func (s *snapshotStore) Create(_ raft.SnapshotVersion, index, term uint64, confi
 }
 
 // writeFailed stops the node: without snapshots, its log would grow until the disk was full.
-func (s *snapshotStore) writeFailed(err error) error {
-	if err == nil {
-		return nil
-	}
-	return s.host.store.Fail(fmt.Errorf("cannot write a snapshot to %s: %w; check the disk, then start the node again", s.dir, err))
-}
+func (s *snapshotStore) writeFailed(err error) error { return s.host.store.WriteFailed(s.dir, err) }
 
 func (f *sinkFile) Write(p []byte) (int, error) {
 	if f.store.ctx.Err() != nil {

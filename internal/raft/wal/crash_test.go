@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
 var crashSeeds = flag.Uint64("crash-seeds", 6, "how many runs of the simulated disk to make")
@@ -55,8 +58,8 @@ func (m model) equal(other model) bool {
 var errDied = errors.New("the process died")
 
 // A crashRun makes random changes. Before every call to the disk it cuts the power to a copy, and
-// checks what opens. Now and then the process dies at such a call, with or without the power, and
-// the run goes on from what is left.
+// checks what opens. Now and then the process dies at such a call or of its failure, with or without
+// the power, and the run goes on from what is left.
 type crashRun struct {
 	random  *rand.Rand
 	key     []byte
@@ -92,7 +95,7 @@ func (r *crashRun) beforeCall() error {
 		r.violation = fmt.Errorf("after a power loss at call %d: %w", r.calls, err)
 	}
 	if r.died = r.violation != nil || r.random.IntN(40) == 0; r.died {
-		return errDied
+		return []error{errDied, errors.Join(errDied, syscall.EIO)}[r.random.IntN(2)]
 	}
 	return nil
 }
@@ -203,4 +206,23 @@ func TestTheSimulatedDiskFindsEachKindOfSyncThatIsLeftOut(t *testing.T) {
 			t.Error("that went unnoticed")
 		}
 	}
+}
+
+func TestAWriteWhoseSyncFailedIsOnDiskBeforeTheNextStartTrustsIt(t *testing.T) {
+	disk := newSimDisk(nil)
+	store, entry := must.Get(openSim(disk, nil)), newEntry(1, 1, 10)
+	disk.before = func() error {
+		if len(disk.names[segmentName(1)].dirty) > 0 {
+			return syscall.EIO
+		}
+		return nil
+	}
+	if err := store.Log(1).StoreLog(entry); !errors.Is(err, syscall.EIO) {
+		t.Fatalf("got %v", err)
+	}
+	disk.before = func() error { return nil }
+	expectEntry(t, must.Get(openSim(disk, nil)).Log(1), entry)
+	store, err := openSim(disk.afterPowerLoss(rand.New(rand.NewPCG(0, 0))), nil)
+	must.OK(t, err)
+	expectEntry(t, store.Log(1), entry)
 }

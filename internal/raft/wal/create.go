@@ -37,7 +37,7 @@ func (s *Store) openFiles() error {
 		}
 		if old = bytes.HasPrefix(data, []byte(format1.Magic)); !old {
 			s.manifest = newManifest(f, s.options.EncryptionKey)
-			if err := s.manifest.decode(s.options.Dir, data); err != nil {
+			if err := s.manifest.decode(s.options.Dir, data, s.options.Logger); err != nil {
 				return err
 			}
 			return s.resume(names)
@@ -54,13 +54,14 @@ func (s *Store) openFiles() error {
 
 // resume carries on from a log that exists.
 func (s *Store) resume(names []string) error {
-	if err := s.load(names); err != nil {
+	last, err := s.load(names)
+	if err != nil {
 		return Damaged(s.options.Dir, err)
 	}
 	// What was read may be in memory only, if the last process was killed. That goes for the
 	// manifest too, which may have disowned segments that are about to be removed.
-	for _, g := range s.allSegments()[max(segmentAt(s.allSegments(), s.manifest.read().synced-1), 0):] {
-		if err := g.file.Sync(); err != nil {
+	if s.end > s.manifest.read().synced {
+		if err := s.writeAgain(last); err != nil {
 			return s.writeFailed(err)
 		}
 	}
@@ -72,7 +73,7 @@ func (s *Store) resume(names []string) error {
 		return s.writeFailed(err)
 	}
 	oldest := s.allSegments()[0].Number
-	err := s.removeAll(func(name string) bool {
+	err = s.removeAll(func(name string) bool {
 		number, ok := segmentNumber(name)
 		return ok && number < oldest || format1.Owns(name)
 	})
@@ -80,6 +81,19 @@ func (s *Store) resume(names []string) error {
 		return err
 	}
 	return s.beginSegment()
+}
+
+// writeAgain makes a commit durable. A sync alone would not, if the last process's sync failed:
+// Linux then keeps the pages for reading, but takes them for written.
+func (s *Store) writeAgain(commit extent) error {
+	g, data := s.allSegments()[segmentAt(s.allSegments(), commit.position)], make([]byte, commit.bytes)
+	if _, err := g.file.ReadAt(data, g.offset(commit.position)); err != nil {
+		return err
+	}
+	if _, err := g.file.WriteAt(data, g.offset(commit.position)); err != nil {
+		return err
+	}
+	return g.file.Sync()
 }
 
 func (s *Store) beginSegment() error {

@@ -3,11 +3,14 @@ package wal
 import (
 	"archive/zip"
 	"bytes"
+	"errors"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -111,6 +114,39 @@ func TestFormat1ConvertsThoughKilledAtAnyPoint(t *testing.T) {
 	}
 }
 
+// Badger reads the real folder, and the store sees the same names on a simulated disk.
+func TestFormat1ConvertsThoughThePowerOrTheRoomGoesAtAnyCall(t *testing.T) {
+	t.Parallel()
+	options, random := format1Folder(t, "encrypted"), rand.New(rand.NewPCG(1, 0))
+	old := readFolder(options.Dir)
+	for room := 0; ; room++ {
+		disk, calls := newSimDisk(old), 0
+		disk.before = func() error {
+			if calls++; calls > room {
+				return syscall.ENOSPC
+			}
+			return nil
+		}
+		options.folder = disk
+		if _, err := Open(options); err == nil {
+			return
+		} else if !errors.Is(err, ErrDiskFull) {
+			t.Fatalf("with room for %d calls: %v", room, err)
+		}
+		disk.before = func() error { return nil }
+		for _, left := range []*simDisk{disk.afterPowerLoss(random), disk} {
+			files := left.files()
+			for name, data := range old {
+				if bytes.Equal(files[manifestName], old[manifestName]) && !bytes.Equal(files[name], data) {
+					t.Fatalf("after %d calls, %s has gone too early", room, name)
+				}
+			}
+			options.folder = left
+			expectConverted(t, options)
+		}
+	}
+}
+
 func TestFormat1NeedsItsKey(t *testing.T) {
 	for name := range testKeys {
 		options := format1Folder(t, name)
@@ -141,4 +177,12 @@ func TestDamageToFormat1IsNotConverted(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Badger would make a new registry of keys, and then read what is in the clear as if it were under one.
+func TestUnderAKeyAPlainLogOfFormat1CannotBeSlippedIn(t *testing.T) {
+	options := format1Folder(t, "plain")
+	options.EncryptionKey = testKeys["encrypted"]
+	must.OK(t, os.Remove(filepath.Join(options.Dir, "KEYREGISTRY")))
+	expectRefusal(t, options, ErrDamaged)
 }

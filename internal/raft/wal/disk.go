@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
@@ -28,16 +29,21 @@ func (s *Store) CheckSpace() error {
 // Disk returns the free space and the size of the store's disk, or zeros if it does not answer.
 func (s *Store) Disk() (free, size int64) { return s.folder.Space() }
 
-// writeFailed stops the store, unless err is nil.
-func (s *Store) writeFailed(err error) error {
+func (s *Store) writeFailed(err error) error { return s.WriteFailed(s.options.Dir, err) }
+
+// WriteFailed stops the store because of a write to a folder, unless err is nil.
+func (s *Store) WriteFailed(dir string, err error) error {
 	if err == nil {
 		return nil
 	}
 	if full := s.CheckSpace(); full != nil {
 		return s.Fail(full)
 	}
-	advice := cmp.Or(systemAdvice(s.options.Dir, err), "check the disk")
-	return s.Fail(fmt.Errorf("cannot write to %s: %w; %s, then start the node again", s.options.Dir, err, advice))
+	advice := cmp.Or(systemAdvice(dir, err), "check the disk")
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) { // a quota, or no inodes
+		err = fmt.Errorf("%w (%w)", ErrDiskFull, err)
+	}
+	return s.Fail(fmt.Errorf("cannot write to %s: %w; %s, then start the node again", dir, err, advice))
 }
 
 // MakeDir creates a private folder and its parents, so that they survive a power loss.

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/paygrid/paygrid/internal/testutil/must"
 	"github.com/paygrid/paygrid/internal/testutil/testdisk"
 )
@@ -93,4 +95,32 @@ func TestAFullDiskStopsTheStoreAndLosesNothing(t *testing.T) {
 	expectRefusal(t, options, ErrDiskFull)
 	must.OK(t, os.Remove(ballast))
 	expectEntry(t, open(t, options).Log(1), newEntry(stored, 1, 200_000))
+}
+
+// A boastfulFolder hides how little room it has, as a quota or a neighbour's burst does.
+type boastfulFolder struct{ folder }
+
+func (boastfulFolder) Space() (free, size int64) { return 1 << 40, 1 << 40 }
+
+func TestADiskThatFillsWithoutWarningStopsTheStoreAndLosesNothing(t *testing.T) {
+	disk := testdisk.New(t, 16)
+	ballast := filepath.Join(disk.Dir, "ballast")
+	must.OK(t, os.WriteFile(ballast, make([]byte, 4<<20), 0o600))
+	start := func() *Store {
+		return open(t, Options{Dir: disk.Dir, folder: boastfulFolder{must.Get(lockFolder(disk.Dir))}})
+	}
+	store := start()
+	var stored []*raft.Log
+	for entry := newEntry(1, 1, 50_000); store.Log(1).StoreLog(entry) == nil; entry = newEntry(entry.Index+1, 1, 50_000) {
+		stored = append(stored, entry)
+	}
+	if err := store.Err(); !errors.Is(err, ErrDiskFull) || len(stored) == 0 {
+		t.Fatalf("after %d entries: %v", len(stored), err)
+	}
+	must.OK(t, store.Close(), os.Remove(ballast))
+	store = start()
+	for _, entry := range stored {
+		expectEntry(t, store.Log(1), entry)
+	}
+	must.OK(t, store.Log(2).StoreLog(stored[0]))
 }

@@ -17,6 +17,7 @@ type loader struct {
 	*Store
 	buffer  []byte
 	records []loadedRecord
+	last    extent // of the last commit
 	// found has every copy of every entry, oldest first. Which of them count is known only at the end.
 	found map[*Log][]foundEntry
 }
@@ -31,8 +32,8 @@ type foundEntry struct {
 	at    extent
 }
 
-// load reads and checks everything, and changes nothing on the disk.
-func (s *Store) load(names []string) error {
+// load reads and checks everything, and changes nothing on the disk. It returns the last commit.
+func (s *Store) load(names []string) (extent, error) {
 	bounds := s.manifest.read()
 	newest := bounds.newest
 	for _, name := range names {
@@ -44,19 +45,19 @@ func (s *Store) load(names []string) error {
 	l := loader{Store: s, found: map[*Log][]foundEntry{}}
 	for number := bounds.oldest; number <= newest; number++ {
 		if err := l.loadSegment(number, bounds); err != nil {
-			return fmt.Errorf("segment %s: %w", segmentName(number), err)
+			return extent{}, fmt.Errorf("segment %s: %w", segmentName(number), err)
 		}
 	}
 	if s.end < bounds.synced || len(s.allSegments()) == 0 {
-		return errors.New("writes that were synced are missing")
+		return extent{}, errors.New("writes that were synced are missing")
 	}
 	s.synced.Store(s.end)
 	for _, log := range s.allLogs() {
 		if err := log.index(l.found[log]); err != nil {
-			return err
+			return extent{}, err
 		}
 	}
-	return nil
+	return l.last, nil
 }
 
 func (l *loader) loadSegment(number uint64, bounds bounds) error {
@@ -117,7 +118,7 @@ func (l *loader) loadCommit(g *segment) error {
 			return err
 		}
 	}
-	l.end += commit.bytes
+	l.last, l.end = commit, l.end+commit.bytes
 	return nil
 }
 

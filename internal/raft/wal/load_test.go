@@ -64,7 +64,7 @@ func (s sample) used(name string) int {
 		}
 	}
 	if name == manifestName {
-		return len(s.files[name])
+		return len(s.files[name]) / 2
 	}
 	return segmentHeaderBytes // the spare
 }
@@ -78,9 +78,12 @@ func (s sample) with(name string, data []byte) sample {
 	return s
 }
 
+// flipped changes a bit, which in the manifest means in both copies.
 func (s sample) flipped(name string, offset int) sample {
 	data := bytes.Clone(s.files[name])
-	data[offset] ^= 1 << (offset % 8)
+	if data[offset] ^= 1 << (offset % 8); name == manifestName {
+		data = bytes.Repeat(data[:s.used(name)], 2)
+	}
 	return s.with(name, data)
 }
 
@@ -123,6 +126,21 @@ func TestAnyByteThatIsChangedOrLostIsDamage(t *testing.T) {
 	})
 }
 
+func TestEitherCopyOfTheManifestStandsInForTheOther(t *testing.T) {
+	eachSample(t, func(t *testing.T, whole sample) {
+		last := segmentName(whole.segments[len(whole.segments)-1].Number)
+		for offset := 0; offset < len(whole.files[manifestName]); offset += 5 {
+			data := bytes.Clone(whole.files[manifestName])
+			data[offset]++
+			s := whole.with(manifestName, data)
+			if got, err := s.read(); err != nil || !got.equal(s.want) {
+				t.Fatalf("changed at %d: %v", offset, err)
+			}
+			s.flipped(last, s.used(last)-1).expectDamage(t, "the last commit, with the manifest changed at", offset)
+		}
+	})
+}
+
 func TestBehindAStaleManifestOnlyTheLastCommitCanBeTakenForTorn(t *testing.T) {
 	eachSample(t, func(t *testing.T, s sample) {
 		s = s.with(manifestName, s.stale)
@@ -149,21 +167,23 @@ func (s sample) records(g *segment) (records []extent) {
 }
 
 // mend puts right the checksums of a segment's records, which takes no key.
-func mend(g *segment, data []byte) []byte {
-	for offset := int64(segmentHeaderBytes); offset+recordHeaderBytes < int64(len(data)); {
+func mend(g *segment, data []byte) []byte { return mendFrom(int64(segmentHeaderBytes), g.sealer, data) }
+
+func mendFrom(offset int64, s sealer, data []byte) []byte {
+	for offset+recordHeaderBytes < int64(len(data)) {
 		end := offset + recordBytes(data[offset:])
 		if end == offset+recordHeaderBytes || end > int64(len(data)) {
 			break
 		}
-		binary.LittleEndian.PutUint32(data[offset+4:], g.checksum(data[offset+recordHeaderBytes:end], offset))
+		binary.LittleEndian.PutUint32(data[offset+4:], s.checksum(data[offset+recordHeaderBytes:end], offset))
 		offset = end
 	}
 	return data
 }
 
 func mendManifest(data []byte) []byte {
-	end := len(data) - crc32.Size
-	return binary.LittleEndian.AppendUint32(data[:end:end], crc32.Checksum(data[:end], castagnoli))
+	end := len(data)/2 - crc32.Size
+	return bytes.Repeat(binary.LittleEndian.AppendUint32(data[:end:end], crc32.Checksum(data[:end], castagnoli)), 2)
 }
 
 func TestUnderAKeyTamperingIsFoundThoughTheChecksumsAreRight(t *testing.T) {
@@ -191,7 +211,7 @@ func TestUnderAKeyTamperingIsFoundThoughTheChecksumsAreRight(t *testing.T) {
 		}
 	}
 	s.with(manifestName, other.files[manifestName]).expectDamage(t, "the manifest of another folder")
-	for offset := manifestPrefixBytes; offset < len(s.files[manifestName])-crc32.Size; offset++ {
+	for offset := manifestPrefixBytes; offset < s.used(manifestName)-crc32.Size; offset++ {
 		s.with(manifestName, mendManifest(s.flipped(manifestName, offset).files[manifestName])).expectDamage(t, "the manifest at", offset)
 	}
 }

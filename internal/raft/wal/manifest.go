@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash"
 	"hash/crc32"
+	"log/slog"
 	"sync"
 )
 
@@ -32,6 +33,9 @@ type bounds struct {
 
 // A manifest is the file that holds the bounds. It fits a sector, and is overwritten in place: the
 // magic, the format, a check of the key, the bounds, a signature and a checksum.
+//
+// It holds all that twice, written one after the other. The system may write the sector back in the
+// middle of a change, and a power loss then leaves the copy that was changing unreadable.
 type manifest struct {
 	file file
 
@@ -68,10 +72,21 @@ func (m *manifest) encode() []byte {
 	return m.buffer
 }
 
-func (m *manifest) decode(dir string, data []byte) error {
-	end := len(data) - crc32.Size
-	if end <= len(manifestMagic) || binary.LittleEndian.Uint32(data[end:]) != crc32.Checksum(data[:end], castagnoli) {
+func isWhole(manifestCopy []byte) bool {
+	end := len(manifestCopy) - crc32.Size
+	return end > len(manifestMagic) && binary.LittleEndian.Uint32(manifestCopy[end:]) == crc32.Checksum(manifestCopy[:end], castagnoli)
+}
+
+func (m *manifest) decode(dir string, copies []byte, logger *slog.Logger) error {
+	data, second := copies[:len(copies)/2], copies[len(copies)/2:]
+	switch {
+	case !isWhole(data) && !isWhole(second):
 		return Damaged(dir, errors.New(manifestName+" is unreadable"))
+	case !isWhole(data) || !isWhole(second):
+		logger.Warn("one of the two copies in "+manifestName+" is unreadable; unless the power failed, check the disk", "folder", dir)
+		if isWhole(second) {
+			data = second
+		}
 	}
 	if format := data[len(manifestMagic)]; format != formatVersion {
 		return fmt.Errorf("%s: %w", dir, unknownFormat(format))
@@ -108,7 +123,11 @@ func (m *manifest) write(change func(*bounds)) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	change(&m.bounds)
-	_, err := m.file.WriteAt(m.encode(), 0)
+	data := m.encode()
+	_, err := m.file.WriteAt(data, 0)
+	if err == nil {
+		_, err = m.file.WriteAt(data, int64(len(data)))
+	}
 	return err
 }
 

@@ -90,3 +90,22 @@ func TestUnderAKeyASealedFileCannotBeForged(t *testing.T) {
 		}
 	}
 }
+
+// Right checksums let the input reach what lies behind them, which without a key must only not panic.
+func FuzzOpenSealed(f *testing.F) {
+	files := map[bool][]byte{false: sealFile(nil, secret), true: sealFile(testKeys["encrypted"], secret)}
+	for i, patch := range []string{"", "\x01", "\xff\xff\xff\xff", "z"} {
+		f.Add(i%2 == 0, i > 0, uint16(sealedHeaderBytes+recordHeaderBytes*(i/3)), []byte(patch), uint16(0))
+	}
+	f.Fuzz(func(t *testing.T, encrypted, mended bool, offset uint16, patch []byte, cut uint16) {
+		original, key := files[encrypted], map[bool][]byte{true: testKeys["encrypted"]}[encrypted]
+		file := writeAt(bytes.Clone(original), patch, int(offset)%len(original))
+		if file = file[:len(file)-int(cut)%len(file)]; mended {
+			mendFrom(int64(sealedHeaderBytes), must.Get(newSealer(nil, original[1:][:len(salt{})], "test")), file)
+		}
+		got, err := unsealFile(file, key, "test")
+		if (encrypted || !mended) && (!bytes.HasPrefix(secret, got) || err == nil && !bytes.Equal(file, original)) {
+			t.Fatalf("a changed file gave %q, and %v", got, err)
+		}
+	})
+}

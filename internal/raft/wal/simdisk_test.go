@@ -2,11 +2,13 @@ package wal
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"syscall"
 )
 
 const sectorBytes = 512
@@ -70,9 +72,13 @@ func (d *simDisk) afterPowerLoss(random *rand.Rand) *simDisk {
 	files := map[string][]byte{}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		data, kept := bytes.Clone(names[name].durable), luck()
+		earlier := map[int][]byte{}
 		for _, sector := range names[name].dirty {
-			if random.Float64() < kept {
+			// The system may write a dirty sector back just as it changes again, and so take part of each state.
+			before := earlier[sector.offset]
+			if earlier[sector.offset] = sector.data; random.Float64() < kept {
 				data = writeAt(data, sector.data, sector.offset)
+				data = writeAt(data, before[:random.IntN(len(before)+1)], sector.offset)
 			} else if random.IntN(2) == 0 {
 				data = writeAt(data, nil, sector.offset+len(sector.data)) // the size alone arrived
 			}
@@ -142,8 +148,14 @@ func (f *simFile) WriteAt(p []byte, offset int64) (int, error) {
 
 func (f *simFile) Sync() error {
 	err := f.disk.before()
+	if errors.Is(err, syscall.EIO) {
+		f.dirty = nil // as Linux does: the pages can still be read, and no later sync writes them
+	}
 	if err == nil && !f.disk.ignores(f.name) {
-		f.durable, f.dirty = bytes.Clone(f.data), nil
+		for _, sector := range f.dirty {
+			f.durable = writeAt(f.durable, sector.data, sector.offset)
+		}
+		f.dirty = nil
 	}
 	return err
 }
