@@ -46,6 +46,9 @@ type ackRequest struct {
 // Ack commits an outside worker's report on its tasks, and returns the receipts that are no
 // longer good.
 func (e *Engine) Ack(ctx context.Context, queue string, receipts []string, report api.Report) ([]string, error) {
+	if e.options.Cluster.Shards() == 0 {
+		return nil, api.ErrUnavailable.With("this node has not yet met its cluster; nothing was applied")
+	}
 	byShard := map[int][]receipt{}
 	for i, text := range receipts {
 		r, ok := parseReceipt(text, e.options.Cluster.Shards())

@@ -250,3 +250,13 @@ func TestADamagedNodeStopsAndIsReplacedByAWipedOne(t *testing.T) {
 	victim.want(t, 200, "PUT /v1/maps/kept/entries/other", "1")
 	wantText(t, victim.want(t, 200, "GET /v1/maps/kept/entries/k", ""), value)
 }
+
+// A worker drops a receipt that gets 400, and its task would run again.
+func TestANodeThatWaitsForItsClusterCallsNoReceiptInvalid(t *testing.T) {
+	startsProcesses(t)
+	s := newServer(t, "n1", writeFile(t, "grid.yaml", ""))
+	s.start(t, "--expect=3", "--join", s.clusterAddr).await(t, "GET /healthz", "ok\n")
+	for _, report := range []string{"ack", "extend", "release"} {
+		s.want(t, 503, "POST /v1/queues/mail/"+report, `{"receipts":["1-0-2-0"]}`)
+	}
+}
