@@ -15,9 +15,14 @@ import (
 // One replica backfills at once, and the other by a few entries between writes.
 func TestResultsDoNotDependOnHowFarABackfillHasCome(t *testing.T) {
 	const entries = 2 * firstStep
-	for name, definition := range map[string]string{
-		"limit":    "limits: [{by: merchant, max: 150, where: merchant > 0}]",
-		"size cap": fmt.Sprintf("max_entries: %d, when_full: evict", entries),
+	const limit = "limits: [{by: merchant, max: 150, where: merchant > 0}]"
+	for name, c := range map[string]struct {
+		definition string
+		listed     bool // in the middle of the backfill
+	}{
+		"limit":        {limit, false},
+		"listed limit": {limit, true},
+		"size cap":     {fmt.Sprintf("max_entries: %d, when_full: evict", entries), true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 1))
@@ -40,7 +45,7 @@ func TestResultsDoNotDependOnHowFarABackfillHasCome(t *testing.T) {
 			for key := range entries {
 				write(op(command.Put, key, key%10))
 			}
-			define(definition)
+			define(c.definition)
 			quick.state.Backfill(math.MaxInt)
 
 			// None of these needs a count or the oldest entry, and some are undone.
@@ -53,8 +58,13 @@ func TestResultsDoNotDependOnHowFarABackfillHasCome(t *testing.T) {
 					t.Fatal("the backfill was done in a few steps")
 				}
 			}
-			if got, want := slow.state.Limits("m", 10), quick.state.Limits("m", 10); !reflect.DeepEqual(got, want) {
-				t.Fatalf("meanwhile the limits show %+v, and not %+v", got, want)
+			if c.listed {
+				if got, want := slow.state.Limits("m", 10), quick.state.Limits("m", 10); !reflect.DeepEqual(got, want) {
+					t.Fatalf("meanwhile the limits show %+v, and not %+v", got, want)
+				}
+				if c.definition == limit && !slow.state.Backfill(0) {
+					t.Fatal("the next listing would count again")
+				}
 			}
 			for key := range 300 {
 				write(op(command.Put, entries+key, key%2))

@@ -19,6 +19,7 @@ type limit struct {
 	by     predicate.Path
 	filter *predicate.Expr
 	counts map[string]*int // no zeros, so memory follows the live entries
+	peak   int             // of len(counts)
 	filled table.Progress  // counts has the entries that this has passed
 }
 
@@ -56,6 +57,14 @@ func (m *mapState) bucketsOf(entry *table.Entry) []bucket {
 	return m.buckets
 }
 
+// forgetBuckets lets go of an entry that may no longer be stored.
+func (m *mapState) forgetBuckets() {
+	if m.bucketed != nil {
+		m.bucketed = nil
+		clear(m.buckets)
+	}
+}
+
 func (l *limit) maximum(value string) int {
 	if override, ok := l.Overrides[value]; ok {
 		return override
@@ -80,9 +89,13 @@ func (l *limit) count(b bucket, delta int) {
 	if count == nil {
 		count = new(0)
 		l.counts[strings.Clone(b.value)] = count // the value is a part of the entry, and would keep it alive
+		l.peak = max(l.peak, len(l.counts))
 	}
 	if *count += delta; *count == 0 {
 		delete(l.counts, b.value)
+		if l.peak > 1024 && len(l.counts) < l.peak/16 { // a Go map never shrinks, and nor does its clone
+			l.counts, l.peak = maps.Collect(maps.All(l.counts)), len(l.counts)
+		}
 	}
 }
 
@@ -112,24 +125,10 @@ func (m *mapState) refusal(old, next *table.Entry) *command.Refusal {
 	return nil
 }
 
-// exact returns the limit, or a copy of it if it has yet to count some of the entries.
-func (l *limit) exact(entries *table.Table) *limit {
-	if l.filled.Done() {
-		return l
-	}
-	whole := *l
-	whole.counts = maps.Clone(l.counts)
-	for value, count := range l.counts {
-		whole.counts[value] = new(*count)
-	}
-	whole.fill(entries, math.MaxInt)
-	return &whole
-}
-
 // defineLimits counts afresh only for a limit that counts something new.
 func (m *mapState) defineLimits() error {
 	previous := m.limits
-	m.limits, m.bucketed = nil, nil
+	m.limits = nil
 	for _, definition := range m.definition.Limits {
 		l := &limit{Limit: definition, counts: map[string]*int{}}
 		var err error
@@ -141,7 +140,7 @@ func (m *mapState) defineLimits() error {
 		}
 		same := slices.IndexFunc(previous, func(p *limit) bool { return p.Label() == l.Label() && p.By == l.By && p.Where == l.Where })
 		if same >= 0 {
-			l.counts, l.filled = previous[same].counts, previous[same].filled
+			l.counts, l.peak, l.filled = previous[same].counts, previous[same].peak, previous[same].filled
 		}
 		m.limits = append(m.limits, l)
 	}

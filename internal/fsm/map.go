@@ -31,7 +31,7 @@ type mapState struct {
 	limits     []*limit
 	listeners  []listener
 
-	bucketed *table.Entry // the last that bucketsOf was asked about
+	bucketed *table.Entry // the last that bucketsOf was asked about; nil between ops
 	buckets  []bucket
 
 	locks, locked *mapState // the map of this one's locks, and the reverse
@@ -79,6 +79,7 @@ func (m *mapState) swap(old, next *table.Entry) {
 	if old != nil {
 		m.count(old, -1)
 	}
+	m.forgetBuckets()
 }
 
 // file puts an entry in line for expiry and for eviction.

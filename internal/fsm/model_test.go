@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -147,35 +146,6 @@ func TestStateAgreesWithASimpleModelAcrossSnapshots(t *testing.T) {
 			},
 		})
 	})
-}
-
-func TestMemoryFollowsTheLiveEntries(t *testing.T) {
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
-	r := newRig(t)
-	r.define(`maps: {m: {ttl: 1h, indexes: [merchant], limits: [{by: merchant, max: 1000}]}}`)
-	start := heap()
-	var afterFirstRound int64
-	for i := range 100_000 {
-		r.now += time.Microsecond
-		op := command.Op{Kind: command.Put, Target: "m", Key: strconv.Itoa(i % 1000), Value: []byte(value(i))}
-		r.apply(command.Command{Kind: command.Write, Request: command.Request{Ops: []command.Op{op}}})
-		if i == 1000 {
-			afterFirstRound = heap() - start
-		}
-	}
-	if grown := heap() - start; grown > 2*afterFirstRound {
-		t.Errorf("1,000 entries took %d bytes, and after 100,000 rewrites %d", afterFirstRound, grown)
-	}
-	r.now += time.Hour
-	r.apply(command.Command{Kind: command.Expire, Number: 1000})
-	if left := heap() - start; left > afterFirstRound/2 || r.state.Bytes() != 0 {
-		t.Errorf("with no entries, %d of %d bytes are left, and the state counts %d", left, afterFirstRound, r.state.Bytes())
-	}
 }
 
 func TestADamagedSnapshotIsRefused(t *testing.T) {

@@ -97,11 +97,13 @@ func refuse(request *command.Request, status command.Status) command.Result {
 
 // encode returns bytes that are good until its next call.
 func (s *State) encode(result command.Result) []byte {
-	if s.encoded.Buffer = s.encoded.Buffer[:0]; cap(s.encoded.Buffer) > blockSize {
+	s.encoded.Buffer = s.encoded.Buffer[:0]
+	result.Encode(&s.encoded)
+	encoded := s.encoded.Buffer
+	if cap(encoded) > blockSize {
 		s.encoded.Buffer = nil // a large result is rare
 	}
-	result.Encode(&s.encoded)
-	return s.encoded.Buffer
+	return encoded
 }
 
 func (r *remembered) decode() command.Result {

@@ -76,6 +76,7 @@ func (s *State) put(m *mapState, op *command.Op, old *table.Entry, value []byte,
 	life := m.lifetimeAfter(op, old, s.now)
 	next := table.NewEntry(op.Key, value, life.extra(op.Tag, s.txn.trace))
 	if refusal := m.refusal(old, next); refusal != nil {
+		m.forgetBuckets()
 		*result = command.OpResult{Status: command.OverLimit, Refusal: refusal}
 		return
 	}
@@ -105,7 +106,8 @@ func (s *State) increment(m *mapState, op *command.Op, old *table.Entry, result 
 
 // retime gives an entry a new deadline, and the result's version.
 func (s *State) retime(m *mapState, old *table.Entry, life lifetime, result *command.OpResult) {
-	next := table.NewEntry(old.Key(), old.Value(), life.extra(tagOf(old), old.Extra().Trace))
+	times := life.extra("", "")
+	next := old.Retimed(times.MaxIdle, times.HardDeadline)
 	next.Version, next.Deadline = result.Version, life.deadline(s.now)
 	s.stage(step{m: m, old: old, next: next, silent: true})
 	result.Deadline = next.Deadline

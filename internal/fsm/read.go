@@ -3,6 +3,7 @@ package fsm
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/paygrid/paygrid/internal/fsm/table"
@@ -51,6 +52,7 @@ func (m *mapState) bytes() int64 {
 }
 
 // Limits returns the use of a map's limits: up to most of the busiest values, and those with an override.
+// It finishes the count of a new limit, so it must run alone.
 func (s *State) Limits(mapName string, most int) []api.LimitStats {
 	m := s.maps[mapName]
 	if m == nil {
@@ -58,7 +60,7 @@ func (s *State) Limits(mapName string, most int) []api.LimitStats {
 	}
 	var all []api.LimitStats
 	for _, l := range m.limits {
-		l = l.exact(m.entries)
+		l.fill(m.entries, math.MaxInt)
 		stats := api.LimitStats{Map: m.name, Name: l.Label(), By: l.By, Where: l.Where, Max: l.Max, Refused: m.refused[l.Label()], Use: []api.LimitUse{}}
 		values := slices.AppendSeq(slices.Collect(maps.Keys(l.counts)), maps.Keys(l.Overrides))
 		slices.SortFunc(values, func(a, b string) int { return cmp.Or(l.used(b)-l.used(a), cmp.Compare(a, b)) })

@@ -23,6 +23,9 @@ func TestAnEntryGivesBackWhatItWasMadeOf(t *testing.T) {
 			for _, extra := range extras {
 				key, value := strings.Repeat("k", keyLength), strings.Repeat("\xff", valueLength)
 				all = append(all, made{NewEntry(key, []byte(value), extra), key, value, extra})
+				once := NewEntry(key, value, extra).Retimed(1, 2)
+				all = append(all, made{once, key, value, Extra{1, 2, extra.Tag, extra.Trace}},
+					made{once.Retimed(0, 0), key, value, Extra{0, 0, extra.Tag, extra.Trace}})
 			}
 		}
 	}
@@ -33,6 +36,13 @@ func TestAnEntryGivesBackWhatItWasMadeOf(t *testing.T) {
 		if e.Key() != m.key || e.Value() != m.value || e.Extra() != m.extra || e.Size() != len(m.key)+len(m.value)+len(m.extra.Tag) {
 			t.Fatalf("a key of %d bytes and a value of %d with %+v came back otherwise", len(m.key), len(m.value), m.extra)
 		}
+	}
+}
+
+func TestARetimedEntryDoesNotKeepThoseBeforeIt(t *testing.T) {
+	first := NewEntry("key", make([]byte, worthBorrowing), Extra{})
+	if first.Retimed(1, 2).Retimed(3, 4).text() != first {
+		t.Error("its text is not the first entry's")
 	}
 }
 

@@ -2,11 +2,15 @@ package shard_test
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"log/slog"
 	"runtime"
 	"strconv"
 	"testing"
+	"testing/iotest"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -44,4 +48,25 @@ func TestAnInstallReusesTheMemoryOfTheStateThatItReplaces(t *testing.T) {
 		t.Errorf("the heap had %d bytes with the first state, and %d with the second", loaded[0].bytes, loaded[1].bytes)
 	}
 	runtime.KeepAlive(&data)
+}
+
+// The old state is gone by then, and what is left must not pass for the shard's.
+func TestAReplicaWhoseInstallFailedAppliesAndStoresNothing(t *testing.T) {
+	var data bytes.Buffer
+	must.OK(t, fsm.New(0).Snapshot().Encode(&data))
+	entry := &raft.Log{Index: 1, Data: (&command.Batch{Commands: []command.Command{write(command.Op{Kind: command.Put, Key: "k"})}}).Encode()}
+	for name, from := range map[string]io.Reader{
+		"cut short":    bytes.NewReader(data.Bytes()[:data.Len()-1]),
+		"bad checksum": io.MultiReader(bytes.NewReader(data.Bytes()), iotest.ErrReader(errors.New("damaged"))),
+	} {
+		replica := shard.NewSet(shard.Options{Logger: slog.Default()}).NewReplica(0)
+		if err, failed := replica.Apply(entry).(error); failed {
+			t.Fatal(err)
+		}
+		cause := replica.Restore(io.NopCloser(from))
+		applyErr, _ := replica.Apply(entry).(error)
+		if _, snapshotErr := replica.Snapshot(); cause == nil || !errors.Is(applyErr, cause) || !errors.Is(snapshotErr, cause) {
+			t.Errorf("%s: the install gave %v, the next entry %v, and a snapshot %v", name, cause, applyErr, snapshotErr)
+		}
+	}
 }
