@@ -170,7 +170,7 @@ func TestDamageToFormat1IsNotConverted(t *testing.T) {
 			expectDamage(func(dir string) { flip(t, onlyFile(t, dir, pattern), offset) })
 		}
 	}
-	for _, patterns := range [][]string{{"*.sst"}, {"*.mem"}, {manifestName}, {"SYNCED"}, {"*.mem", "SYNCED"}} {
+	for _, patterns := range [][]string{{"*.sst"}, {"*.mem"}, {manifestName}, {"SYNCED"}, {"*.mem", "SYNCED"}, {"*.sst", "*.mem", "SYNCED"}} {
 		expectDamage(func(dir string) {
 			for _, pattern := range patterns {
 				must.OK(t, os.Remove(onlyFile(t, dir, pattern)))
@@ -185,4 +185,37 @@ func TestUnderAKeyAPlainLogOfFormat1CannotBeSlippedIn(t *testing.T) {
 	options.EncryptionKey = testKeys["encrypted"]
 	must.OK(t, os.Remove(filepath.Join(options.Dir, "KEYREGISTRY")))
 	expectRefusal(t, options, ErrDamaged)
+}
+
+func TestAStartThatIsRefusedMakesNoRegistryOfKeysForAPlainLog(t *testing.T) {
+	options := format1Folder(t, "plain")
+	plain := readFolder(options.Dir)
+	options.Dir, options.EncryptionKey = t.TempDir(), testKeys["encrypted"]
+	delete(plain, "KEYREGISTRY")
+	for _, files := range []map[string][]byte{{"SYNCED": plain["SYNCED"]}, plain} {
+		for name, data := range files {
+			must.OK(t, os.WriteFile(filepath.Join(options.Dir, name), data, 0o600))
+		}
+		expectRefusal(t, options, ErrDamaged)
+	}
+}
+
+func TestFormat1KeepsItsTablesWhileItsManifestIsAway(t *testing.T) {
+	options := format1Folder(t, "plain")
+	path, away := filepath.Join(options.Dir, manifestName), filepath.Join(t.TempDir(), manifestName)
+	must.OK(t, os.Rename(path, away))
+	expectRefusal(t, options, ErrDamaged)
+	must.OK(t, os.Rename(away, path))
+	expectConverted(t, options)
+}
+
+func TestFormat1ThatWasKilledInItsFirstStartIsEmpty(t *testing.T) {
+	manifest := readFolder(format1Folder(t, "plain").Dir)[manifestName][:16] // before its first table
+	for name, data := range map[string][]byte{"MANIFEST-REWRITE": nil, manifestName: manifest} {
+		options := Options{Dir: t.TempDir(), EncryptionKey: testKeys["encrypted"]}
+		must.OK(t, os.WriteFile(filepath.Join(options.Dir, name), data, 0o600))
+		if !open(t, options).Fresh() {
+			t.Errorf("with only %s, it holds something", name)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package format1
 
 import (
+	"cmp"
 	"context"
 	"crypto/hkdf"
 	"crypto/sha256"
@@ -10,6 +11,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/dgraph-io/badger/v4"
@@ -44,9 +46,6 @@ func openBadger(dir string, key []byte, logger *slog.Logger) (*badger.DB, error)
 	if err := removeLeftovers(dir); err != nil {
 		return nil, err
 	}
-	if err := checkRegistry(dir); err != nil {
-		return nil, err
-	}
 	// A failed Open leaks two of badger's goroutines, so the key is tried first.
 	if _, err := badger.OpenKeyRegistry(badger.KeyRegistryOptions{Dir: dir, ReadOnly: true, EncryptionKey: settings.EncryptionKey}); err != nil {
 		return nil, err
@@ -57,17 +56,21 @@ func openBadger(dir string, key []byte, logger *slog.Logger) (*badger.DB, error)
 	return badger.OpenManaged(settings)
 }
 
-// checkRegistry refuses data without the file that shows its key, which badger writes first. Badger
-// would make a new one, and so take a plain database, which anyone can write, for an encrypted one.
-func checkRegistry(dir string) error {
-	files := os.DirFS(dir)
-	tables, _ := fs.Glob(files, "*.sst") // the patterns are sound
-	journals, _ := fs.Glob(files, "*.mem")
-	if len(tables)+len(journals) == 0 {
-		return nil
+// wasUsed reports whether a store ever started in dir, and then insists on the two files that badger
+// writes first. Badger must never make them anew. With a new manifest it deletes every table, and
+// with a new registry of keys it takes a plain database, which anyone can write, for an encrypted one.
+func wasUsed(dir string) (bool, error) {
+	files, err := os.ReadDir(dir)
+	used := slices.ContainsFunc(files, func(file fs.DirEntry) bool {
+		kind := filepath.Ext(file.Name())
+		return kind == ".sst" || kind == ".mem" || file.Name() == markName
+	})
+	if err != nil || !used {
+		return false, cmp.Or(err, checkFooters(badger.DefaultOptions(dir))) // a manifest that names tables shows a loss
 	}
-	_, err := fs.Stat(files, badger.KeyRegistryFileName)
-	return err
+	_, manifestErr := os.Stat(filepath.Join(dir, badger.ManifestFilename))
+	_, registryErr := os.Stat(filepath.Join(dir, badger.KeyRegistryFileName))
+	return true, cmp.Or(manifestErr, registryErr)
 }
 
 // removeLeftovers deletes files that hold nothing. Badger creates and deletes its files in two

@@ -65,6 +65,9 @@ func (s span) done() bool { return s.next == 0 || s.next > s.last }
 
 // Read checks all that dir holds as it passes it on. What it passed on is good only if it succeeds.
 func Read(dir string, key []byte, logger *slog.Logger, visit Visitor) (err error) {
+	if used, err := wasUsed(dir); err != nil || !used {
+		return err
+	}
 	db, err := openBadger(dir, key, logger)
 	if err != nil {
 		return err
