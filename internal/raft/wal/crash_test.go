@@ -11,8 +11,6 @@ import (
 	"testing"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
 var crashSeeds = flag.Uint64("crash-seeds", 6, "how many runs of the simulated disk to make")
@@ -208,21 +206,38 @@ func TestTheSimulatedDiskFindsEachKindOfSyncThatIsLeftOut(t *testing.T) {
 	}
 }
 
-func TestAWriteWhoseSyncFailedIsOnDiskBeforeTheNextStartTrustsIt(t *testing.T) {
-	disk := newSimDisk(nil)
-	store, entry := must.Get(openSim(disk, nil)), newEntry(1, 1, 10)
-	disk.before = func() error {
-		if len(disk.names[segmentName(1)].dirty) > 0 {
-			return syscall.EIO
+// A forgetfulDisk drops from memory, after each read, the pages that a failed sync left unwritten.
+type forgetfulDisk struct{ *simDisk }
+
+func (d forgetfulDisk) Open(name string) (file, error) {
+	f := d.names[name]
+	return interruptedFile{f, func() {
+		if len(f.dirty) == 0 {
+			f.data = bytes.Clone(f.durable)
 		}
-		return nil
+	}}, nil
+}
+
+func TestAWriteWhoseSyncFailedIsOnDiskBeforeTheNextStartTrustsIt(t *testing.T) {
+	for name, key := range testKeys {
+		t.Run(name, func(t *testing.T) {
+			start := func(disk folder) *Log {
+				return open(t, Options{EncryptionKey: key, folder: disk, stepped: true}).Log(1)
+			}
+			disk := newSimDisk(nil)
+			log, entry := start(disk), newEntry(1, 1, 10)
+			disk.before = func() error {
+				if len(disk.names[segmentName(1)].dirty) > 0 {
+					return syscall.EIO
+				}
+				return nil
+			}
+			if err := log.StoreLog(entry); !errors.Is(err, syscall.EIO) {
+				t.Fatalf("got %v", err)
+			}
+			disk.before = func() error { return nil }
+			expectEntry(t, start(forgetfulDisk{disk}), entry)
+			expectEntry(t, start(disk.afterPowerLoss(rand.New(rand.NewPCG(0, 0)))), entry)
+		})
 	}
-	if err := store.Log(1).StoreLog(entry); !errors.Is(err, syscall.EIO) {
-		t.Fatalf("got %v", err)
-	}
-	disk.before = func() error { return nil }
-	expectEntry(t, must.Get(openSim(disk, nil)).Log(1), entry)
-	store, err := openSim(disk.afterPowerLoss(rand.New(rand.NewPCG(0, 0))), nil)
-	must.OK(t, err)
-	expectEntry(t, store.Log(1), entry)
 }

@@ -83,14 +83,14 @@ func (s *Store) resume(names []string) error {
 	return s.beginSegment()
 }
 
-// writeAgain makes a commit durable. A sync alone would not, if the last process's sync failed:
-// Linux then keeps the pages for reading, but takes them for written.
-func (s *Store) writeAgain(commit extent) error {
-	g, data := s.allSegments()[segmentAt(s.allSegments(), commit.position)], make([]byte, commit.bytes)
-	if _, err := g.file.ReadAt(data, g.offset(commit.position)); err != nil {
-		return err
-	}
-	if _, err := g.file.WriteAt(data, g.offset(commit.position)); err != nil {
+// writeAgain makes the last commit durable. A sync alone would not, if the last process's sync failed:
+// Linux then takes the pages for written, and may drop them at any time, so they are not read twice.
+// Sealing gives the bytes that the commit had, which reuses no nonce.
+func (s *Store) writeAgain(commit []byte) error {
+	position := s.end - int64(len(commit))
+	g := s.allSegments()[segmentAt(s.allSegments(), position)]
+	g.seal(commit, g.offset(position))
+	if _, err := g.file.WriteAt(commit, g.offset(position)); err != nil {
 		return err
 	}
 	return g.file.Sync()

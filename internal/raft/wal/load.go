@@ -17,7 +17,7 @@ type loader struct {
 	*Store
 	buffer  []byte
 	records []loadedRecord
-	last    extent // of the last commit
+	last    []byte // the last commit, framed and not sealed
 	// found has every copy of every entry, oldest first. Which of them count is known only at the end.
 	found map[*Log][]foundEntry
 }
@@ -33,7 +33,7 @@ type foundEntry struct {
 }
 
 // load reads and checks everything, and changes nothing on the disk. It returns the last commit.
-func (s *Store) load(names []string) (extent, error) {
+func (s *Store) load(names []string) ([]byte, error) {
 	bounds := s.manifest.read()
 	newest := bounds.newest
 	for _, name := range names {
@@ -45,16 +45,16 @@ func (s *Store) load(names []string) (extent, error) {
 	l := loader{Store: s, found: map[*Log][]foundEntry{}}
 	for number := bounds.oldest; number <= newest; number++ {
 		if err := l.loadSegment(number, bounds); err != nil {
-			return extent{}, fmt.Errorf("segment %s: %w", segmentName(number), err)
+			return nil, fmt.Errorf("segment %s: %w", segmentName(number), err)
 		}
 	}
 	if s.end < bounds.synced || len(s.allSegments()) == 0 {
-		return extent{}, errors.New("writes that were synced are missing")
+		return nil, errors.New("writes that were synced are missing")
 	}
 	s.synced.Store(s.end)
 	for _, log := range s.allLogs() {
 		if err := log.index(l.found[log]); err != nil {
-			return extent{}, err
+			return nil, err
 		}
 	}
 	return l.last, nil
@@ -118,7 +118,7 @@ func (l *loader) loadCommit(g *segment) error {
 			return err
 		}
 	}
-	l.last, l.end = commit, l.end+commit.bytes
+	l.last, l.end = append(l.last[:0], l.buffer[offset:offset+commit.bytes]...), l.end+commit.bytes
 	return nil
 }
 
