@@ -126,6 +126,9 @@ func termAt(log *wal.Log, index uint64) uint64 {
 
 func (h *Host) erase(id ID) error {
 	log, dir := h.store.Log(uint16(id)), h.snapshotDir(id)
+	if err := h.checkOwner(log); err != nil {
+		return err
+	}
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
@@ -170,14 +173,21 @@ func (h *Host) openStorage(id ID) (*wal.Log, *snapshotStore, error) {
 		return nil, nil, err
 	}
 	log := snapshots.log
-	if owner := string(log.Value(valueNode)); owner != "" && owner != h.options.NodeID {
-		return nil, nil, wal.Damaged(h.options.Dir, errors.New("the log is another node's"))
+	if err := h.checkOwner(log); err != nil {
+		return nil, nil, err
 	}
 	snapshot, _ := snapshots.latest() // a crash may have come between its naming and its value
 	if err := log.SetAll(map[string][]byte{valueNode: []byte(h.options.NodeID), valueSnapshot: wal.EncodeNumber(snapshot.index)}); err != nil {
 		return nil, nil, err
 	}
 	return log, snapshots, reconcile(log, snapshots)
+}
+
+func (h *Host) checkOwner(log *wal.Log) error {
+	if owner := string(log.Value(valueNode)); owner != "" && owner != h.options.NodeID {
+		return wal.Damaged(h.options.Dir, errors.New("the log is another node's"))
+	}
+	return nil
 }
 
 // reconcile makes sure that the log carries on from the snapshot. A crash just after a snapshot

@@ -3,6 +3,7 @@ package group
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"testing"
@@ -62,6 +63,24 @@ func TestTheLogOfAnotherNodeIsRefused(t *testing.T) {
 	must.OK(t, c.openHost(a))
 	if _, err := a.host.Open(testGroup, &ledger{}, nil); !errors.Is(err, wal.ErrDamaged) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheLogOfAnotherNodeErasesNothing(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "ab")
+	c.write("one", c.nodes...)
+	c.agree("one", c.nodes...)
+	a, b := c.nodes[0], c.nodes[1]
+	must.OK(t, a.compact(), b.group.log.SetUint64([]byte(valueDropping), 1), a.host.Close(), b.host.Close())
+	log := filepath.Join(a.dir, "log")
+	must.OK(t, os.RemoveAll(log), os.Rename(filepath.Join(b.dir, "log"), log))
+	a.key = b.key
+	if err := c.openHost(a); !errors.Is(err, wal.ErrDamaged) {
+		t.Errorf("got %v", err)
+	}
+	if _, err := os.Stat(a.snapshotFile()); err != nil {
+		t.Error(err)
 	}
 }
 
