@@ -95,14 +95,15 @@ func (a *attempt) claim(ctx context.Context, txn *grid.Txn) error {
 
 // release returns the permit in a commit of its own. A second call waits for the first.
 func (a *attempt) release(ctx context.Context) {
-	if !a.permit.held {
-		return
+	if a.permit.held {
+		a.permit.released.Do(func() { a.removePermit(ctx) })
 	}
-	a.permit.released.Do(func() {
-		if _, err := a.inFlight.CompareAndRemove(ctx, a.request.ID, a.permit.flight); err != nil {
-			a.logger.Warn("a payment keeps its permit under the limits until its timeout", "payment", a.request.ID, "error", err)
-		}
-	})
+}
+
+func (a *attempt) removePermit(ctx context.Context) {
+	if _, err := a.inFlight.CompareAndRemove(ctx, a.request.ID, a.permit.flight); err != nil {
+		a.logger.Warn("a payment keeps its permit under the limits until its timeout", "payment", a.request.ID, "error", err)
+	}
 }
 
 // commitAnswer commits an edit that needs the payment's first deadline to be there. While that is,
@@ -111,7 +112,11 @@ func (a *attempt) commitAnswer(ctx context.Context, edit edit) (record, error) {
 	if txn := a.jointTxn(a.request.ID); txn != nil && a.permit.joint && !a.record.InTable { // a row's approval needs no deadline
 		a.inFlight.In(txn).Remove(a.request.ID)
 		if r, err := a.commitIn(ctx, txn, a.record, a.version, edit); !a.permit.parted(err) {
-			a.permit.held = err != nil
+			a.permit.held = errors.Is(err, grid.ErrCondition)
+			if err != nil && !a.permit.held {
+				// The shard may be down. A second timeout would come out of the caller's time to confirm.
+				a.workers.Go(func() { a.removePermit(ctx) })
+			}
 			return r, err
 		}
 	}

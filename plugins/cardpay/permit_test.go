@@ -6,10 +6,12 @@ import (
 	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/testutil/must"
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/testhost"
 )
@@ -176,6 +178,30 @@ func TestAPaymentGoesOnWhenItsPermitMovesToAnotherShard(t *testing.T) {
 		o.confirm().is(t, 200, confirmed)
 		o.hasSent("0", 1)
 	}
+}
+
+// The approval may have been stored, and then the time to confirm runs while its caller waits.
+func TestAnUnknownOutcomeIsToldWithoutWaitingForThePermit(t *testing.T) {
+	t.Parallel()
+	s := start(t, "limits: {merchant: {max: 1}}", func(options *gridtest.Options) {
+		options.Configure = func(c *config.Config) { c.Cluster.Shards = 1 }
+	})
+	s.Settle()
+	o := s.order(t, visa)
+	lone := s.Leader("cardpay.payments", o.ID)
+	answer, held := o.hold(lone)
+	s.Isolate(lone)
+	began := time.Now()
+	held.Answer("00")
+	answer().is(t, 504, "outcome_unknown")
+	if took := time.Since(began); took >= 2*api.Timeout {
+		t.Errorf("it took %s", took)
+	}
+
+	s.Heal()
+	s.Advance(confirmWithin)
+	o.becomes(reversed)
+	s.holdsPermits(t, 0)
 }
 
 func TestAJointPermitIsRestoredOntoOtherShards(t *testing.T) {
