@@ -11,7 +11,10 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-const inboxLength = 256
+const (
+	inboxLength   = 256
+	appendEntries = 64 // the most in one append
+)
 
 // An instance is one run of a group's raft, and is that raft's transport.
 type instance struct {
@@ -50,6 +53,7 @@ func (h *Host) raftConfig(id ID) *raft.Config {
 	config.LeaderLeaseTimeout = timing.Heartbeat
 	config.ElectionTimeout = timing.Heartbeat + time.Nanosecond // room for checkLeader
 	config.CommitTimeout = timing.Commit
+	config.MaxAppendEntries = appendEntries
 	config.ShutdownOnRemove = false
 	config.SnapshotInterval = 24 * time.Hour
 	config.SnapshotThreshold = math.MaxUint64 // snapshotLoop decides

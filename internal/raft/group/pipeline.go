@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
@@ -20,6 +21,7 @@ type pipeline struct {
 	id       raft.ServerID
 	sent     chan *flight
 	answered chan raft.AppendFuture
+	window   *semaphore.Weighted // the unanswered bytes, which heartbeats on the link wait behind
 
 	ctx       context.Context
 	end       context.CancelFunc
@@ -31,6 +33,7 @@ type flight struct {
 	request  *raft.AppendEntriesRequest
 	response *raft.AppendEntriesResponse
 	began    time.Time
+	bytes    int64 // of the window
 	ownCopy  *wal.Write
 	done     chan error
 }
@@ -46,7 +49,10 @@ func (in *instance) AppendEntriesPipeline(id raft.ServerID, _ raft.ServerAddress
 	if !in.distances.isFar.Load() {
 		return nil, raft.ErrPipelineReplicationNotSupported
 	}
-	p := &pipeline{instance: in, id: id, sent: make(chan *flight, 2*maxFlights), answered: make(chan raft.AppendFuture)}
+	p := &pipeline{
+		instance: in, id: id, window: semaphore.NewWeighted(pieceBytes),
+		sent: make(chan *flight, 2*maxFlights), answered: make(chan raft.AppendFuture),
+	}
 	p.ctx, p.end = context.WithCancel(in.ctx)
 	p.collector.Go(p.collect)
 	return p, nil
@@ -54,12 +60,20 @@ func (in *instance) AppendEntriesPipeline(id raft.ServerID, _ raft.ServerAddress
 
 func (p *pipeline) AppendEntries(request *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
 	in := p.instance
-	f := &flight{request, response, time.Now(), in.group.log.Pending(), make(chan error, 1)}
-	if p.ctx.Err() != nil || len(request.Entries) == 0 && !in.distances.isFar.Load() {
+	f := &flight{request: request, response: response, began: time.Now(), ownCopy: in.group.log.Pending(), done: make(chan error, 1)}
+	// Raft gives a pipeline one append for each new write or timeout. Without one it sends until the follower has all.
+	behind := len(request.Entries) == appendEntries
+	if p.ctx.Err() != nil || behind || len(request.Entries) == 0 && !in.distances.isFar.Load() {
 		return nil, errPipelineEnded
 	}
 	if in.peer(p.id).knows(request, in.timing.Heartbeat) {
 		return f, nil
+	}
+	for _, entry := range request.Entries {
+		f.bytes = min(f.bytes+int64(len(entry.Data)), pieceBytes)
+	}
+	if p.window.Acquire(p.ctx, f.bytes) != nil {
+		return nil, errPipelineEnded
 	}
 	select {
 	case p.sent <- f:
@@ -100,6 +114,9 @@ func (p *pipeline) collect() {
 			accepted = err == nil && f.response.Success && f.ownCopy.Wait() == nil
 		case <-p.ctx.Done():
 			return
+		}
+		if accepted {
+			p.window.Release(f.bytes)
 		}
 		f.response.Success = accepted // raft looks at nothing else
 		select {
