@@ -118,9 +118,11 @@ func (t *term) proposeBatch(expire bool) {
 	if expire {
 		taken.commands = append(taken.commands, command.Command{Kind: command.Expire, Number: uint64(expiries)})
 	}
+	full := t.sentBytes.Add(int64(taken.bytes)) >= maxBatchBytes
 	began, applied := time.Now(), t.send(now, taken.commands)
 	t.flights.Run(func() {
 		results, err := applied()
+		t.sentBytes.Add(-int64(taken.bytes))
 		for i, caller := range taken.callers {
 			if err != nil {
 				caller.done(nil, err)
@@ -137,6 +139,9 @@ func (t *term) proposeBatch(expire bool) {
 		}
 		signal(t.queue.wake) // the first deadline may have changed
 	})
+	if full { // the rest stays in the queue, whose bytes are bounded
+		t.flights.Wait()
+	}
 }
 
 // stamp returns the time for the next batch.

@@ -40,7 +40,8 @@ type term struct {
 
 	queue      queue
 	flights    *group.Flights
-	proposing  sync.Mutex // held while a batch is sent, and by a handover
+	sentBytes  atomic.Int64 // of the batches in flight
+	proposing  sync.Mutex   // held while a batch is sent, and by a handover
 	dispatcher outbox.Dispatcher
 	feeds      feeds
 }
