@@ -60,7 +60,7 @@ type folder struct {
 
 func openFolder(options wiring.Cluster) (*folder, error) {
 	f := &folder{dir: options.DataDir, lock: flock.New(filepath.Join(options.DataDir, "lock"))}
-	if err := os.MkdirAll(f.dir, 0o700); err != nil {
+	if err := wal.MakeDir(f.dir); err != nil {
 		return nil, fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	if locked, err := f.lock.TryLock(); err != nil {

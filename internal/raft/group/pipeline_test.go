@@ -50,7 +50,12 @@ func TestAPipelinePutsNoMoreThanAPieceAheadOfHeartbeats(t *testing.T) {
 	var consumer sync.WaitGroup
 	defer consumer.Wait()
 	defer p.Close()
-	consumer.Go(func() { <-p.Consumer() })
+	consumer.Go(func() {
+		select {
+		case <-p.Consumer():
+		case <-p.(*pipeline).ctx.Done():
+		}
+	})
 
 	c.faults.Cut(follower.id, leader.id)
 	send := func(bytes int) error {
