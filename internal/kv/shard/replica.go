@@ -18,13 +18,13 @@ import (
 
 // A Replica is this node's copy of one shard.
 type Replica struct {
-	id      int
-	set     *Set
-	logger  *slog.Logger
-	group   *group.Group
-	decoder command.Decoder // Apply's
+	id     int
+	set    *Set
+	logger *slog.Logger
+	group  *group.Group
 
 	mu      sync.RWMutex
+	decoder command.Decoder
 	state   *fsm.State
 	applied uint64 // the log index of the last batch; 0 just after a restore
 	halted  error  // once set, the state is behind the log for good
@@ -65,13 +65,13 @@ func (r *Replica) Leader() string { return r.group.Leader() }
 
 // Apply applies one log entry, and returns its results or an error.
 func (r *Replica) Apply(entry *raft.Log) any {
-	batch, err := r.decoder.Batch(entry.Data)
-	defer r.decoder.Release()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.halted != nil {
 		return r.halted
 	}
+	batch, err := r.decoder.Batch(entry.Data)
+	defer r.decoder.Release()
 	var results []command.Result
 	if err == nil {
 		results, err = r.state.Apply(&batch)
