@@ -24,6 +24,8 @@ var (
 	errBehind      = errors.New("the replicas that could lead have not caught up")
 )
 
+func (p peer) steady() bool { return p.up && time.Since(p.since) >= steadyAfter }
+
 // steer does a leader's duties towards the placement, for as long as the replica is open.
 func (r *replica) steer(ctx context.Context) {
 	c := r.cluster
@@ -53,20 +55,13 @@ func (r *replica) lead(ctx context.Context, balanceAt *time.Time) error {
 	c := r.cluster
 	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
-	if r.id == metaGroup && c.state.Load().next().plan(c.healthOf) {
-		if err := c.change(ctx, func(s *state) (bool, error) { return s.plan(c.healthOf), nil }); err != nil {
+	if r.id == metaGroup {
+		if err := c.govern(ctx); err != nil {
 			return err
 		}
-	}
-	if s := c.state.Load(); r.id == metaGroup && c.commonFormat(s) > s.Format {
-		if err := c.change(ctx, c.raiseFormat); err != nil {
-			return err
-		}
-		c.log.Info("every member runs a newer release, so the cluster format has risen", "format", c.Format())
 	}
 	s := c.state.Load()
 	placed, self := s.Groups[r.id], s.member(c.NodeID())
-	preferred := c.peers.get(placed.Leader)
 	if c.leaving.Load() || r.id != metaGroup && !c.trusted() || self != nil && self.Draining && placed.Leader != self.ID {
 		if err := r.resign(ctx); !errors.Is(err, errNoSuccessor) {
 			return err
@@ -75,14 +70,31 @@ func (r *replica) lead(ctx context.Context, balanceAt *time.Time) error {
 	if placed.Moving {
 		return r.move(ctx)
 	}
-	if r.id == metaGroup || !preferred.up || time.Since(preferred.since) < steadyAfter || time.Now().Before(*balanceAt) {
+	better := c.betterLeaders(s, placed)
+	if r.id == metaGroup || len(better) == 0 || time.Now().Before(*balanceAt) {
 		return nil
 	}
-	err := r.handOver(ctx, []string{placed.Leader})
+	err := r.handOver(ctx, better)
 	if err != nil && !errors.Is(err, errNoSuccessor) {
 		*balanceAt = time.Now().Add(handOverPause)
 	}
 	return err
+}
+
+// govern does the duties of the meta group's leader.
+func (c *Cluster) govern(ctx context.Context) error {
+	if c.state.Load().next().plan(c.healthOf) {
+		if err := c.change(ctx, func(s *state) (bool, error) { return s.plan(c.healthOf), nil }); err != nil {
+			return err
+		}
+	}
+	if s := c.state.Load(); c.commonFormat(s) > s.Format {
+		if err := c.change(ctx, c.raiseFormat); err != nil {
+			return err
+		}
+		c.log.Info("every member runs a newer release, so the cluster format has risen", "format", c.Format())
+	}
+	return c.applyLeaderZones(ctx)
 }
 
 // resign hands the group to the best node that will have it.
@@ -91,7 +103,7 @@ func (r *replica) resign(ctx context.Context) error {
 	placed := s.Groups[r.id]
 	needed := r.cluster.leaving.Load() || !r.cluster.trusted() || !slices.Contains(placed.Target, r.cluster.NodeID())
 	var best, draining []string
-	for _, id := range append([]string{placed.Leader}, without(placed.Target, placed.Leader)...) {
+	for _, id := range s.successors(placed) {
 		if m := s.member(id); m != nil && !m.Draining {
 			best = append(best, id)
 		} else if needed { // otherwise draining nodes would pass the group round for ever

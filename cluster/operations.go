@@ -65,6 +65,11 @@ func (c *Cluster) Remove(ctx context.Context, name string) error {
 	return c.callMeta(ctx, request{Kind: requestRemove, Member: member{Name: name}})
 }
 
+// Resize starts to give every shard that many replicas. Layout and Settled tell when that is done.
+func (c *Cluster) Resize(ctx context.Context, replicas int) error {
+	return c.callMeta(ctx, request{Kind: requestResize, Replicas: replicas})
+}
+
 // Leave prepares this node to stop: it hands over every group that another node could lead, and
 // takes no more. The node stays a member.
 func (c *Cluster) Leave(ctx context.Context) error {

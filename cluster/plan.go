@@ -23,7 +23,7 @@ func (s *state) plan(healthOf func(nodeID string) health) bool {
 	for id, g := range s.Groups {
 		targets[id], leaders[id] = g.Target, g.Leader
 	}
-	targets = append(placement.Replicas(targets[:1], nodes, metaVoters), placement.Replicas(targets[1:], nodes, s.Replicas)...)
+	targets = append(placement.Replicas(targets[:1], nodes, max(metaVoters, s.Replicas)), placement.Replicas(targets[1:], nodes, s.Replicas)...)
 	leaders = append(placement.Leaders(leaders[:1], targets[:1], nodes), placement.Leaders(leaders[1:], targets[1:], nodes)...)
 
 	changed := false
@@ -53,7 +53,7 @@ func (s *state) plan(healthOf func(nodeID string) health) bool {
 func (s *state) candidates(healthOf func(string) health) []placement.Node {
 	var nodes, lostNodes []placement.Node
 	for _, m := range s.Members {
-		node := placement.Node{ID: m.ID, Name: m.Name, Zone: m.Zone}
+		node := placement.Node{ID: m.ID, Name: m.Name, Zone: m.Zone, Favored: slices.Contains(s.LeaderZones, m.Zone)}
 		switch health := healthOf(m.ID); {
 		case m.Removed:
 			continue

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/internal/base/clock"
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/raft/group"
 )
@@ -24,6 +25,7 @@ const (
 	requestUndrain requestKind = "undrain"
 	requestRemove  requestKind = "remove"
 	requestArrived requestKind = "arrived"
+	requestResize  requestKind = "resize"
 )
 
 // A request goes to the meta group's leader. Each is safe to repeat.
@@ -38,6 +40,7 @@ type request struct {
 	Repeat         bool     `json:"repeat,omitempty"` // an earlier try may have been applied
 	Group          group.ID `json:"group,omitempty"`
 	Epoch          uint64   `json:"epoch,omitempty"`
+	Replicas       int      `json:"replicas,omitempty"`
 }
 
 type response struct {
@@ -159,6 +162,8 @@ func (s *state) grant(q request) (bool, error) {
 		return true, nil
 	case requestDrain, requestUndrain, requestRemove:
 		return s.retire(q)
+	case requestResize:
+		return s.resize(q.Replicas)
 	case requestArrived:
 		return s.arrive(q.Group, q.Epoch), nil
 	default:
@@ -177,6 +182,22 @@ func (s *state) admit(newcomer member) (bool, error) {
 	}
 	s.Members = append(s.Members, member{ID: newcomer.ID, Name: newcomer.Name, Zone: newcomer.Zone})
 	return true, nil
+}
+
+// resize only states the number. The plan that follows each change moves the replicas.
+func (s *state) resize(replicas int) (bool, error) {
+	nodes := len(slices.DeleteFunc(slices.Clone(s.Members), func(m member) bool { return m.Removed }))
+	switch {
+	case s.Format < format.V2:
+		return false, refuse(ErrRefused, "a resize needs cluster format 2: finish the upgrade first")
+	case replicas < 1:
+		return false, refuse(ErrRefused, "replicas must be 1 or more, not %d", replicas)
+	case replicas > nodes:
+		return false, refuse(ErrRefused, "%d replicas need as many nodes, and the cluster has %d: add nodes first", replicas, nodes)
+	}
+	old := s.Replicas
+	s.Replicas = replicas
+	return replicas != old, nil
 }
 
 func (s *state) retire(q request) (bool, error) {

@@ -29,10 +29,11 @@ type state struct {
 	Recoveries  int    `json:"recoveries,omitempty"`
 	RecoveredAt uint64 `json:"recovered_at,omitempty"` // the version that the last recovery made
 
-	Replicas int              `json:"replicas"`
-	Members  []member         `json:"members"`
-	Slots    []uint8          `json:"slots"`
-	Groups   []groupPlacement `json:"groups"` // by group.ID
+	Replicas    int              `json:"replicas"`
+	LeaderZones []string         `json:"leader_zones,omitempty"` // from format 2
+	Members     []member         `json:"members"`
+	Slots       []uint8          `json:"slots"`
+	Groups      []groupPlacement `json:"groups"` // by group.ID
 
 	CatalogVersion uint64 `json:"catalog_version"`
 	Catalog        []byte `json:"catalog"`
@@ -80,6 +81,9 @@ func bootstrapState(options wiring.Cluster, initialMembers []member, common int)
 	}
 	if s.ClusterID == "" {
 		s.ClusterID = rand.Text()
+	}
+	if common >= format.V2 {
+		s.LeaderZones = options.LeaderZones
 	}
 	s.plan(func(string) health { return healthy })
 	for id := range s.Groups {

@@ -15,6 +15,8 @@ type Layout struct {
 	Shards []Shard
 	// Replicas is how many copies each shard should have.
 	Replicas int
+	// LeaderZones are where leaders stay while they can.
+	LeaderZones []string
 	// Moves counts the groups whose replicas are being moved, the meta group among them.
 	Moves int
 	// Recoveries counts the times that Recover has been run on this cluster.
@@ -41,7 +43,7 @@ type Member struct {
 // indexed returns a copy of s with its layout filled in.
 func (s *state) indexed() *state {
 	indexed := *s
-	indexed.layout = &Layout{Slots: [command.Slots]uint8(s.Slots), Replicas: s.Replicas, Recoveries: s.Recoveries}
+	indexed.layout = &Layout{Slots: [command.Slots]uint8(s.Slots), Replicas: s.Replicas, LeaderZones: s.LeaderZones, Recoveries: s.Recoveries}
 	for id, g := range s.Groups {
 		if g.Moving {
 			indexed.layout.Moves++

@@ -40,6 +40,9 @@ func (c *cli) statusCommand() *cobra.Command {
 			}
 		}
 		summary := [][]string{{"Cluster " + status.ID}, {fmt.Sprint("Format ", max(status.Format, format.V1))}}
+		if len(status.LeaderZones) > 0 {
+			summary = append(summary, row("Leader zones "+joined(status.LeaderZones)))
+		}
 		if status.Held {
 			summary = append(summary, row("Expiry and delivery are held."))
 		}

@@ -16,6 +16,7 @@ func (c *cli) commands() []*cobra.Command {
 		c.limitCommand(),
 		c.configCommand(),
 		c.nodeCommand(),
+		c.clusterCommand(),
 		local(c.initCommand()),
 		c.backupCommand(),
 		c.restoreCommand(),

@@ -46,6 +46,8 @@ type Cluster struct {
 	Shards       int           `yaml:"shards,omitempty"`
 	Replicas     int           `yaml:"replicas,omitempty"`
 	RebuildAfter time.Duration `yaml:"rebuild_after,omitempty"` // how long a dead node keeps its replicas
+	// LeaderZones are where leaders stay while they can. The pointer keeps a Cluster comparable.
+	LeaderZones *[]string `yaml:"leader_zones,omitempty"`
 }
 
 // Security holds certificates, keys and tokens. Keys are 32 bytes in base64.

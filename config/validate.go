@@ -84,10 +84,12 @@ func (c *Cluster) validate() error {
 	switch {
 	case c.Shards < 1 || c.Shards > command.MaxShards:
 		return Invalid("shards", "must lie between 1 and %d", command.MaxShards)
-	case c.Replicas < 1 || c.Replicas > 7:
-		return Invalid("replicas", "must lie between 1 and 7")
+	case c.Replicas < 1 || c.Replicas > command.MaxReplicas:
+		return Invalid("replicas", "must lie between 1 and %d", command.MaxReplicas)
 	case c.RebuildAfter <= 0:
 		return Invalid("rebuild_after", "must be above 0")
+	case c.LeaderZones != nil && slices.Contains(*c.LeaderZones, ""):
+		return Invalid("leader_zones", "a zone must not be empty")
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
@@ -87,7 +88,10 @@ func (n *Node) warnOfFixedSettings() {
 			"configured", wanted.Shards, "cluster_has", len(layout.Shards))
 	}
 	if layout.Replicas != wanted.Replicas {
-		n.logger.Warn("not applied: cluster.replicas, which is fixed at bootstrap; a restore into a new cluster can change it",
+		n.logger.Warn("not applied: cluster.replicas, which counts only at bootstrap; paygrid cluster resize changes it",
 			"configured", wanted.Replicas, "cluster_has", layout.Replicas)
+	}
+	if wanted.LeaderZones != nil && n.cluster.Format() < format.V2 {
+		n.logger.Warn("not applied yet: cluster.leader_zones, which waits until every node is upgraded")
 	}
 }

@@ -116,6 +116,9 @@ func clusterOptions(c *config.Config) (options wiring.Cluster, err error) {
 		Shards: c.Cluster.Shards, Replicas: c.Cluster.Replicas, ClusterID: c.Cluster.ID, RebuildAfter: c.Cluster.RebuildAfter,
 		GossipKey: decodeKey(c.Security.GossipKey), EncryptionKey: decodeKey(c.Security.EncryptionKey),
 	}
+	if zones := c.Cluster.LeaderZones; zones != nil {
+		options.LeaderZones = slices.Compact(slices.Sorted(slices.Values(*zones)))
+	}
 	if options.TLS, err = loadTLS(c.Security.TLS); err != nil {
 		return options, err
 	} else if options.TLS != nil {

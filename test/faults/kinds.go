@@ -2,6 +2,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -47,6 +48,7 @@ var kinds = map[string]kind{
 	"join":        {inject: (*stage).join, weight: 1, longest: time.Second / 2, changesMembers: true},
 	"remove-node": {inject: (*stage).remove, weight: 1, longest: time.Second / 2, changesMembers: true},
 	"drain":       {inject: (*stage).drain, weight: 1, longest: time.Second / 2, changesMembers: true},
+	"resize":      {inject: (*stage).resize, weight: 1, longest: time.Second / 2, changesMembers: true},
 }
 
 func names(members ...*member) string {
@@ -187,16 +189,33 @@ func (s *stage) remove(ctx context.Context, members []*member) (string, error) {
 	members = slices.DeleteFunc(staying(members), s.holdsFormat)
 	members[0].removed = true
 	s.publishMembers()
-	return members[0].Name, s.command(ctx, http.MethodDelete, "/v1/nodes/"+members[0].Name)
+	return members[0].Name, s.command(ctx, http.MethodDelete, "/v1/nodes/"+members[0].Name, "")
 }
 
 // drain also lets the node that was drained last take its share again.
 func (s *stage) drain(ctx context.Context, members []*member) (string, error) {
 	if s.drained != nil && !s.drained.removed {
-		if err := s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/undrain"); err != nil {
+		if err := s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/undrain", ""); err != nil {
 			return "", err
 		}
 	}
 	s.drained = staying(members)[0]
-	return s.drained.Name, s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/drain")
+	return s.drained.Name, s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/drain", "")
+}
+
+// resize gives every shard a replica on each node, and the next time three again.
+func (s *stage) resize(ctx context.Context, _ []*member) (string, error) {
+	if slices.ContainsFunc(s.members, s.runsRelease) {
+		return "nothing, in format 1", nil
+	}
+	replicas := fewestMembers
+	if s.widened = !s.widened; s.widened {
+		if len(staying(s.members)) == fewestMembers {
+			if _, err := s.join(ctx, nil); err != nil {
+				return "", err
+			}
+		}
+		replicas = len(staying(s.members))
+	}
+	return fmt.Sprint("to ", replicas), s.command(ctx, http.MethodPost, "/v1/cluster/resize", fmt.Sprintf(`{"replicas":%d}`, replicas))
 }

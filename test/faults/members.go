@@ -172,8 +172,8 @@ func (s *stage) awaitWrites(ctx context.Context, through *member) (err error) {
 }
 
 // command repeats an operator's request until it is taken. A node that is gone needs nothing more.
-func (s *stage) command(ctx context.Context, method, path string) error {
-	last, err := s.insistHTTP(ctx, request{method: method, path: path}, func(r reply) bool { return r.Code < 500 })
+func (s *stage) command(ctx context.Context, method, path, body string) error {
+	last, err := s.insistHTTP(ctx, request{method: method, path: path, body: body}, func(r reply) bool { return r.Code < 500 })
 	if err == nil && last.Code/100 != 2 && last.Code != http.StatusNotFound {
 		return fmt.Errorf("%s %s: %d %s", method, path, last.Code, last.Detail)
 	}

@@ -45,6 +45,7 @@ type stage struct {
 	declared int // nodes, so far
 	members  []*member
 	drained  *member
+	widened  bool // by the last resize
 	injected []injection
 	resumed  map[string][]time.Duration
 

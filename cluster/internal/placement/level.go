@@ -65,10 +65,7 @@ func (b *board) cheapest(from, to int) int {
 		if !slices.Contains(holders, from) || !b.canTake(shard, to) || b.crowd(shard, to, from) > b.crowd(shard, from, from) {
 			continue
 		}
-		cost := slices.Index(b.ring[shard], to)
-		if slices.Contains(b.before[shard], from) {
-			cost += len(b.nodes)
-		}
+		cost := slices.Index(b.ring[shard], to) + len(b.nodes)*(b.copying(shard, to)-b.copying(shard, from))
 		if best < 0 || cost < bestCost {
 			best, bestCost = shard, cost
 		}

@@ -21,6 +21,8 @@ type Node struct {
 	ID, Name string
 	Zone     string // "" shares a zone with no other node
 	Stance   Stance
+	// Favored nodes should lead. Each shard gets a replica on one, if one can take it.
+	Favored bool
 }
 
 // Replicas returns the IDs of each shard's nodes, moving little from current. What current has on
@@ -32,8 +34,8 @@ func Replicas(current [][]string, nodes []Node, replicas int) [][]string {
 	return solve(current, nodes, replicas, func(int, string) bool { return true })
 }
 
-// Leaders picks one of each shard's replicas, as evenly as they allow and moving little from
-// current. A shard with no node that may lead gets "".
+// Leaders picks one of each shard's replicas, a favored one if it can, as evenly as they allow and moving
+// little from current. A shard with no node that may lead gets "".
 func Leaders(current []string, replicas [][]string, nodes []Node) []string {
 	held := make([][]string, len(current))
 	for shard := range held {
@@ -70,7 +72,9 @@ func solve(current [][]string, nodes []Node, copies int, allowed func(int, strin
 				b.before[shard] = append(b.before[shard], node)
 			}
 		}
-		b.keep(shard, copies, func(s Stance) bool { return s == Open || s == Frozen })
+		if len(b.before[shard]) <= copies { // otherwise fill chooses among them
+			b.keep(shard, copies, func(s Stance) bool { return s == Open || s == Frozen })
+		}
 	}
 	share := len(current) * copies / max(len(nodes), 1)
 	for shard := range current {
@@ -83,7 +87,9 @@ func solve(current [][]string, nodes []Node, copies int, allowed func(int, strin
 	}
 	result := make([][]string, len(current))
 	for shard := range result {
-		b.keep(shard, copies, func(s Stance) bool { return s == Shedding || s == Reserve })
+		b.keep(shard, copies, func(s Stance) bool { return s == Reserve })
+		b.keep(shard, copies, func(s Stance) bool { return s == Frozen })
+		b.keep(shard, copies, func(s Stance) bool { return s == Shedding })
 		b.callUp(shard, copies)
 		for _, node := range b.holders[shard] {
 			result[shard] = append(result[shard], nodes[node].ID)
@@ -95,7 +101,7 @@ func solve(current [][]string, nodes []Node, copies int, allowed func(int, strin
 
 func (b *board) keep(shard, copies int, wanted func(Stance) bool) {
 	for _, node := range b.before[shard] {
-		if len(b.holders[shard]) < copies && wanted(b.nodes[node].Stance) {
+		if len(b.holders[shard]) < copies && wanted(b.nodes[node].Stance) && b.lacks(shard, node) {
 			b.add(shard, node)
 		}
 	}
@@ -128,8 +134,12 @@ func (b *board) lacks(shard, node int) bool {
 	return !slices.Contains(b.holders[shard], node) && b.allowed(shard, b.nodes[node].ID)
 }
 
-// crowd counts the shard's holders in a node's zone, leaving out one of them.
+// crowd counts the shard's holders in a node's zone, leaving out one of them. It is -1 for a node
+// that would be the shard's only favored one, which so comes before any empty zone.
 func (b *board) crowd(shard, node, without int) int {
+	if b.nodes[node].Favored && !slices.ContainsFunc(b.holders[shard], func(h int) bool { return h != without && b.nodes[h].Favored }) {
+		return -1
+	}
 	count := 0
 	for _, holder := range b.holders[shard] {
 		if zone := b.nodes[node].Zone; holder != without && zone != "" && b.nodes[holder].Zone == zone {
@@ -139,11 +149,20 @@ func (b *board) crowd(shard, node, without int) int {
 	return count
 }
 
-// fill gives the shard the first node on the ring that is in an emptiest zone and under its share.
+// copying is 1 if the node would have to be sent the shard's data.
+func (b *board) copying(shard, node int) int {
+	if slices.Contains(b.before[shard], node) {
+		return 0
+	}
+	return 1
+}
+
+// fill gives the shard the first node on the ring that is in an emptiest zone, has its data if any
+// does, and is under its share.
 func (b *board) fill(shard, share int) bool {
 	best, bestCost := -1, []int(nil)
 	for _, node := range b.ring[shard] {
-		cost := []int{b.crowd(shard, node, -1), max(b.load[node]+1, share)}
+		cost := []int{b.crowd(shard, node, -1), b.copying(shard, node), max(b.load[node]+1, share)}
 		if b.canTake(shard, node) && (best < 0 || slices.Compare(cost, bestCost) < 0) {
 			best, bestCost = node, cost
 		}

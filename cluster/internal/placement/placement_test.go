@@ -150,3 +150,54 @@ func TestFrozenNodesStayAsTheyAreAndSheddingOnesKeepOnlyWhatTheyMust(t *testing.
 		return nil
 	})
 }
+
+func TestFewerReplicasEndEvenStableAndWithLittleCopying(t *testing.T) {
+	forEachCase(t, func(random *rand.Rand) error {
+		nodes := makeNodes(random, 3+random.IntN(7), 0)
+		many := 2 + random.IntN(min(len(nodes), 7)-1)
+		few := 1 + random.IntN(many-1)
+		before := Replicas(make([][]string, 1+random.IntN(64)), nodes, many)
+		switch after := Replicas(before, nodes, few); {
+		case slices.ContainsFunc(after, func(ids []string) bool { return len(slices.Compact(slices.Clone(ids))) != few }):
+			return fmt.Errorf("not %d each: %v", few, after)
+		case uneven(slices.Concat(after...), nodes):
+			return fmt.Errorf("replicas are uneven: %v", after)
+		case copied(before, after) > 1+len(before)/10:
+			return fmt.Errorf("%d replicas were copied from %v to %v", copied(before, after), before, after)
+		case !reflect.DeepEqual(Replicas(after, nodes, few), after):
+			return fmt.Errorf("a second run changed %v", after)
+		}
+		return nil
+	})
+}
+
+func TestEveryShardHasAFavoredReplicaThatLeadsIt(t *testing.T) {
+	forEachCase(t, func(random *rand.Rand) error {
+		zones, replicas := 2+random.IntN(4), 1+random.IntN(5)
+		nodes := makeNodes(random, zones+random.IntN(9), zones)
+		placed := Replicas(make([][]string, 1+random.IntN(32)), nodes, replicas)
+		leaders := Leaders(make([]string, len(placed)), placed, nodes)
+		favored, count := map[string]bool{}, 1+random.IntN(2)
+		for i := range nodes {
+			nodes[i].Favored = i%zones < count
+			favored[nodes[i].ID] = nodes[i].Favored
+		}
+		placed = Replicas(placed, nodes, replicas)
+		leaders = Leaders(leaders, placed, nodes)
+		for shard, ids := range placed {
+			used := map[string]bool{}
+			for _, node := range nodes {
+				if slices.Contains(ids, node.ID) {
+					used[node.Zone] = true
+				}
+			}
+			if !favored[leaders[shard]] || len(used) != min(zones, replicas) {
+				return fmt.Errorf("shard %d is on %v and led by %s, among %+v", shard, ids, leaders[shard], nodes)
+			}
+		}
+		if !reflect.DeepEqual(Replicas(placed, nodes, replicas), placed) || !slices.Equal(Leaders(leaders, placed, nodes), leaders) {
+			return fmt.Errorf("a second run changed %v, led by %v", placed, leaders)
+		}
+		return nil
+	})
+}

@@ -17,6 +17,8 @@ const (
 	ShardBits = 6
 	// MaxShards is the most shards that a cluster can have.
 	MaxShards = 1 << ShardBits
+	// MaxReplicas is the most copies that a shard can have.
+	MaxReplicas = 7
 )
 
 // Slot returns the slot of a key. If the key has a part in {braces}, only that part counts.

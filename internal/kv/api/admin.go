@@ -56,16 +56,24 @@ type Admin interface {
 
 	Drain(ctx context.Context, node string, draining bool) error
 	RemoveNode(ctx context.Context, node string) error
+	Resize(ctx context.Context, size Resize) error
+}
+
+// A Resize is the size that a cluster is to have.
+type Resize struct {
+	Replicas int `json:"replicas"`
 }
 
 // ClusterStatus describes the nodes and where the shards are.
 type ClusterStatus struct {
-	ID     string        `json:"id"`
-	Format int           `json:"format"` // the highest that every member reads
-	Held   bool          `json:"held"`
-	Moving bool          `json:"moving"` // replicas are still on their way to their nodes
-	Nodes  []NodeStatus  `json:"nodes"`
-	Shards []ShardStatus `json:"shards"`
+	ID          string        `json:"id"`
+	Format      int           `json:"format"` // the highest that every member reads
+	Held        bool          `json:"held"`
+	Moving      bool          `json:"moving"`   // replicas are still on their way to their nodes
+	Replicas    int           `json:"replicas"` // that each shard is to have, given as many nodes
+	LeaderZones []string      `json:"leader_zones,omitempty"`
+	Nodes       []NodeStatus  `json:"nodes"`
+	Shards      []ShardStatus `json:"shards"`
 }
 
 // NodeStatus describes one member.
@@ -88,6 +96,7 @@ type ShardStatus struct {
 	ID       int      `json:"id"`
 	Leader   string   `json:"leader"` // empty while there is none
 	Replicas []string `json:"replicas"`
+	Moving   bool     `json:"moving,omitempty"` // Replicas has both the old nodes and the new
 	Entries  int64    `json:"entries"`
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/budget"
 	"github.com/paygrid/paygrid/internal/kv/router"
@@ -74,7 +75,10 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 		return api.ClusterStatus{}, err
 	}
 	layout := a.cluster.Layout()
-	status := api.ClusterStatus{ID: a.cluster.ID(), Format: c.Format, Held: c.Held, Moving: !a.cluster.Settled(), Shards: make([]api.ShardStatus, len(layout.Shards))}
+	status := api.ClusterStatus{
+		ID: a.cluster.ID(), Format: c.Format, Held: c.Held, Moving: !a.cluster.Settled(),
+		Replicas: layout.Replicas, LeaderZones: layout.LeaderZones, Shards: make([]api.ShardStatus, len(layout.Shards)),
+	}
 	names := map[string]string{}
 	for _, member := range a.cluster.Members() {
 		names[member.ID] = member.Name
@@ -90,7 +94,7 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 	var calls sync.WaitGroup
 	for id, placed := range layout.Shards {
 		shard := &status.Shards[id]
-		shard.ID = id
+		shard.ID, shard.Moving = id, placed.Moving
 		for _, replica := range placed.Replicas {
 			shard.Replicas = append(shard.Replicas, names[replica])
 		}
@@ -111,23 +115,32 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 // Drain starts or ends the draining of a node.
 func (a *Admin) Drain(ctx context.Context, node string, draining bool) error {
 	if draining {
-		return a.changeNode(ctx, node, a.cluster.Drain)
+		return change(ctx, a, a.cluster.Drain, node)
 	}
-	return a.changeNode(ctx, node, a.cluster.Undrain)
+	return change(ctx, a, a.cluster.Undrain, node)
 }
 
 // RemoveNode starts to take a node out of the cluster.
 func (a *Admin) RemoveNode(ctx context.Context, node string) error {
-	return a.changeNode(ctx, node, a.cluster.Remove)
+	return change(ctx, a, a.cluster.Remove, node)
 }
 
-func (a *Admin) changeNode(ctx context.Context, node string, change func(context.Context, string) error) error {
+// Resize starts to change the number of replicas.
+func (a *Admin) Resize(ctx context.Context, size api.Resize) error {
+	if size.Replicas < 1 || size.Replicas > command.MaxReplicas {
+		return api.ErrInvalid.With("replicas: must lie between 1 and %d", command.MaxReplicas)
+	}
+	return change(ctx, a, a.cluster.Resize, size.Replicas)
+}
+
+// change makes a request of the meta group, and gives its error a kind.
+func change[T any](ctx context.Context, a *Admin, request func(context.Context, T) error, argument T) error {
 	if _, err := a.schema.CurrentCatalog(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, api.Timeout)
 	defer cancel()
-	switch err := change(ctx, node); {
+	switch err := request(ctx, argument); {
 	case err == nil:
 		return nil
 	case errors.Is(err, cluster.ErrNoMember):

@@ -138,6 +138,11 @@ func (e *exam) members() {
 			e.note(api.Warning, "paygrid node remove "+n.Name+", or: paygrid node undrain "+n.Name, "%s is draining", n.Name)
 		}
 	}
+	for _, zone := range e.status.LeaderZones {
+		if !slices.ContainsFunc(e.nodes, func(n node) bool { return n.Zone == zone }) {
+			e.note(api.Warning, "correct cluster.leader_zones, or start a node with that zone", "no node is in the leader zone %q", zone)
+		}
+	}
 	for n := range e.answering() {
 		if ends := time.Unix(int64(n.gauge(certificateEnds)), 0); ends.Unix() > 0 && ends.Sub(e.now) < renewWithin {
 			e.note(api.Warning, "paygrid init DIR --renew, then restart the nodes one at a time", "the certificate of %s ends on %s", n.Name, ends.UTC().Format(time.DateOnly))

@@ -43,6 +43,7 @@ func (s *Server) clusterRoutes() []route {
 		},
 		{pattern: "POST /v1/cluster/hold", summary: "Stop all expiry and delivery", role: auth.Admin, handle: hold(true)},
 		{pattern: "POST /v1/cluster/resume", summary: "Resume expiry and delivery", role: auth.Admin, handle: hold(false)},
+		{pattern: "POST /v1/cluster/resize", summary: "Begin to change the number of replicas", role: auth.Admin, body: api.Resize{}, handle: s.resize},
 		{pattern: "POST /v1/nodes/{node}/drain", summary: "Begin to move a node's replicas away", role: auth.Admin, handle: drain(true)},
 		{pattern: "POST /v1/nodes/{node}/undrain", summary: "Let a drained node take replicas again", role: auth.Admin, handle: drain(false)},
 		{
@@ -52,6 +53,15 @@ func (s *Server) clusterRoutes() []route {
 		{pattern: "GET /v1/maps", summary: "List maps with their sizes", anyScope: true, answer: Maps{}, handle: s.listMaps},
 		{pattern: "GET /v1/maps/{map}", summary: "Show one map's sizes and indexes", answer: api.MapStats{}, handle: s.showMap},
 	}
+}
+
+func (s *Server) resize(c *call) error {
+	var size api.Resize
+	if err := c.readJSON(&size); err != nil {
+		return err
+	}
+	c.change = []any{"replicas", size.Replicas}
+	return c.done(s.options.Admin.Resize(c.ctx, size))
 }
 
 func (s *Server) listMaps(c *call) error {

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/fsm/command"
 )
 
 const (
 	defaultPartitions = 271
-	maxReplicas       = 7
 	handler           = "hazelcast"
 )
 
@@ -72,7 +72,7 @@ func (c *converter) backups(m *setting) {
 		return
 	}
 	backups := c.number(synchronous, 1) + c.number(asynchronous, 0)
-	replicas := min(max(2*backups+1, config.Default().Cluster.Replicas), maxReplicas)
+	replicas := min(max(2*backups+1, config.Default().Cluster.Replicas), command.MaxReplicas)
 	if c.grid.Cluster.Replicas = max(c.grid.Cluster.Replicas, replicas); backups != 1 {
 		c.changed(given, "cluster.replicas is at least %d, to outlast the loss of %d at once; it counts for every map", replicas, replicas/2)
 	}
