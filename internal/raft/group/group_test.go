@@ -235,3 +235,25 @@ func TestALateHandOverIsIgnored(t *testing.T) {
 		t.Error("a follower made another stand for election")
 	}
 }
+
+func TestARestartedGroupElectsAtOnceAndARestartedFollowerDeposesNobody(t *testing.T) {
+	t.Parallel()
+	c := &cluster{t: t, timing: Timing{Heartbeat: time.Hour}}
+	c.bootstrap("abc")
+	first, behind, last := c.nodes[0], c.nodes[1], c.nodes[2]
+	c.agree("before", c.write("before", first), behind)
+	must.OK(t, behind.group.Close()) // so that the vote cannot split
+	c.write("missed", first)
+	must.OK(t, first.group.Close(), last.group.Close())
+	c.open(behind)
+	c.open(last)
+	c.agree("after", c.write("after", last), behind)
+
+	term := last.group.Raft().CurrentTerm()
+	c.restart(behind)
+	eventually(t, "it stands", func() bool { return behind.group.Raft().State() == raft.Candidate || behind.group.Leader() != "" })
+	c.agree("still", c.write("still", last), behind)
+	if now := last.group.Raft().CurrentTerm(); now != term {
+		t.Errorf("the term rose from %d to %d", term, now)
+	}
+}

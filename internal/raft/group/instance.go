@@ -91,8 +91,9 @@ func (g *Group) startInstance() error {
 	g.announce()
 	in.worker.Go(in.deliverLoop)
 
-	voters := in.voters()
-	if len(voters) > 0 && voters[0] == config.LocalID && (len(voters) == 1 || in.raft.CurrentTerm() == 1) {
+	// In a new group the first voter stands at once. After a restart any does, since all may have
+	// restarted: voters that still hear a leader refuse the pre-vote.
+	if i := slices.Index(in.voters(), config.LocalID); i == 0 || i > 0 && in.raft.CurrentTerm() > 1 {
 		in.checkLeader()
 	}
 	return nil
