@@ -93,7 +93,7 @@ func (g *Group) startInstance() error {
 
 	// In a new group the first voter stands at once. After a restart any does, since all may have
 	// restarted: voters that still hear a leader refuse the pre-vote.
-	if i := slices.Index(in.voters(), config.LocalID); i == 0 || i > 0 && in.raft.CurrentTerm() > 1 {
+	if i := slices.Index(in.voters(), config.LocalID); (i == 0 || i > 0 && in.raft.CurrentTerm() > 1) && !g.isRefilling() {
 		in.checkLeader()
 	}
 	return nil

@@ -50,10 +50,14 @@ func (s *storage) SetUint64(name []byte, number uint64) error {
 }
 
 func (s *storage) Set(name, value []byte) error {
-	if string(name) == valueVoteCandidate {
+	switch in := s.instance; {
+	case string(name) != valueVoteCandidate:
+		return s.Log.Set(name, value)
+	case raft.ServerID(value) == in.self() && in.group.isRefilling(): // raft then gives up the election
+		return errors.New("this replica is still being filled, and may not lead")
+	default:
 		return s.SetAll(map[string][]byte{valueVoteTerm: wal.EncodeNumber(s.voteTerm), valueVoteCandidate: value})
 	}
-	return s.Log.Set(name, value)
 }
 
 // haltOn ends the calling goroutine of raft's after a failure at which raft would panic. The store

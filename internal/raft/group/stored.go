@@ -83,8 +83,8 @@ func (h *Host) Stored() []ID {
 // Drop erases the entries and snapshots of a group that is not open.
 //
 // The term, the vote and the end of the log stay, as a floor under the candidates that this node
-// may vote for. Without them, a replica that was opened again, empty, could elect a peer that
-// still believes in the old membership.
+// may vote for, itself too. Without them, a replica that was opened again, empty, could elect a peer
+// that still believes in an old membership, or come to believe in one as it is filled.
 func (h *Host) Drop(id ID) error {
 	return h.claim(id, func() (*Group, error) {
 		log, snapshots, err := h.openStorage(id)
@@ -92,12 +92,8 @@ func (h *Host) Drop(id ID) error {
 			return nil, err
 		}
 		floor := voteFloor(log)
-		_, last := log.Range()
-		snapshot, _ := snapshots.latest()
-		for _, end := range []position{snapshot, {termAt(log, last), last}} {
-			if floor.before(end) {
-				floor = end
-			}
+		if end := endOf(log, snapshots); floor.before(end) {
+			floor = end
 		}
 		err = log.SetAll(map[string][]byte{
 			valueDropping:   wal.EncodeNumber(1),
@@ -113,6 +109,19 @@ func (h *Host) Drop(id ID) error {
 
 func voteFloor(log *wal.Log) position {
 	return position{log.Number(valueFloorTerm), log.Number(valueFloorIndex)}
+}
+
+// isRefilling reports whether the replica was dropped, and has not got back all that it had.
+func (g *Group) isRefilling() bool { return endOf(g.log, g.snapshots).before(voteFloor(g.log)) }
+
+// endOf returns the last entry that a replica has, in its log or its snapshot.
+func endOf(log *wal.Log, snapshots *snapshotStore) position {
+	_, last := log.Range()
+	snapshot, _ := snapshots.latest()
+	if end := (position{termAt(log, last), last}); snapshot.before(end) {
+		return end
+	}
+	return snapshot
 }
 
 // termAt returns the term of an entry, or zero if the log does not hold it.

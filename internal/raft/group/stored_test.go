@@ -167,3 +167,19 @@ func FuzzRequestsDecodeToWhatTheyEncode(f *testing.F) {
 		}
 	})
 }
+
+// While it is filled again, a replica passes through old memberships.
+func TestADroppedReplicaThatWasOnceTheOnlyVoterDoesNotElectItself(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, "a")
+	n := c.write("one", c.nodes...)
+	var first raft.Log
+	term := n.group.Raft().CurrentTerm()
+	must.OK(t, n.group.log.GetLog(1, &first), n.group.Close(), n.host.Drop(testGroup))
+	must.OK(t, n.group.log.StoreLogs([]*raft.Log{&first}))
+	c.open(n)
+	eventually(t, "it has stood twice", func() bool { return n.group.Leader() != "" || n.group.Raft().CurrentTerm() > term+1 })
+	if n.group.Leader() != "" {
+		t.Error("it leads without the entries that it had")
+	}
+}
