@@ -17,7 +17,7 @@ import (
 const (
 	// expirePerBatch bounds how long a flood of expiries holds up the commands that share its batch.
 	// Each operation in the batch adds one, so that expiry keeps up with any rate of puts.
-	expirePerBatch = 128
+	expirePerBatch = 80
 )
 
 // Submit proposes a command. done is called once, and must not block. Its error is ErrNotLeader or
