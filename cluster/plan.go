@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/paygrid/paygrid/cluster/internal/placement"
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/raft/group"
 )
 
@@ -23,7 +24,11 @@ func (s *state) plan(healthOf func(nodeID string) health) bool {
 	for id, g := range s.Groups {
 		targets[id], leaders[id] = g.Target, g.Leader
 	}
-	targets = append(placement.Replicas(targets[:1], nodes, max(metaVoters, s.Replicas)), placement.Replicas(targets[1:], nodes, s.Replicas)...)
+	voters := metaVoters
+	if s.Format >= format.V2 {
+		voters = max(voters, s.Replicas)
+	}
+	targets = append(placement.Replicas(targets[:1], nodes, voters), placement.Replicas(targets[1:], nodes, s.Replicas)...)
 	leaders = append(placement.Leaders(leaders[:1], targets[:1], nodes), placement.Leaders(leaders[1:], targets[1:], nodes)...)
 
 	changed := false

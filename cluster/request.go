@@ -186,14 +186,14 @@ func (s *state) admit(newcomer member) (bool, error) {
 
 // resize only states the number. The plan that follows each change moves the replicas.
 func (s *state) resize(replicas int) (bool, error) {
-	nodes := len(slices.DeleteFunc(slices.Clone(s.Members), func(m member) bool { return m.Removed }))
+	nodes := len(slices.DeleteFunc(slices.Clone(s.Members), func(m member) bool { return m.Removed || m.Draining }))
 	switch {
 	case s.Format < format.V2:
 		return false, refuse(ErrRefused, "a resize needs cluster format 2: finish the upgrade first")
 	case replicas < 1:
 		return false, refuse(ErrRefused, "replicas must be 1 or more, not %d", replicas)
-	case replicas > nodes:
-		return false, refuse(ErrRefused, "%d replicas need as many nodes, and the cluster has %d: add nodes first", replicas, nodes)
+	case replicas > nodes && replicas != s.Replicas:
+		return false, refuse(ErrRefused, "%d replicas need as many nodes, and the cluster has %d in service: add or undrain nodes first", replicas, nodes)
 	}
 	old := s.Replicas
 	s.Replicas = replicas

@@ -38,3 +38,19 @@ func TestLeadersStayInTheirZoneWhileAReplicaThereCanLead(t *testing.T) {
 	wantLeaders("the one that is back leads all", 4, 0)
 	g.countAll(2)
 }
+
+func TestOnlyAnEmptyListClearsTheLeaderZones(t *testing.T) {
+	g := newGrid(t, wiring.Cluster{Shards: 1, LeaderZones: []string{"tokyo"}})
+	n := g.form(1)[0]
+	for want, zones := range slices.Backward([][]string{{}, nil}) {
+		must.OK(g, n.Close())
+		n = g.again(n)
+		n.Cluster.options.LeaderZones = zones
+		g.start(n)
+		g.settle(1)
+		must.OK(g, n.Sync(g.ctx), n.applyLeaderZones(g.ctx))
+		if got := n.Layout().LeaderZones; len(got) != want {
+			t.Errorf("with %#v, the zones are %v", zones, got)
+		}
+	}
+}

@@ -51,8 +51,10 @@ func (c *cli) awaitResized(ctx context.Context, replicas int) error {
 		done, whole := resizeProgress(status, replicas)
 		progress.Store(done)
 		switch {
-		case status.Replicas != replicas:
-			return fmt.Errorf("another resize, to %d replicas, has replaced this one", status.Replicas)
+		case status.Replicas != replicas: // behind a load balancer, a node may not have heard yet
+			if time.Since(moved) > drainStall {
+				return fmt.Errorf("another resize, to %d replicas, has replaced this one", status.Replicas)
+			}
 		case status.Moving:
 			moved = time.Now()
 		case whole:

@@ -117,7 +117,7 @@ func clusterOptions(c *config.Config) (options wiring.Cluster, err error) {
 		GossipKey: decodeKey(c.Security.GossipKey), EncryptionKey: decodeKey(c.Security.EncryptionKey),
 	}
 	if zones := c.Cluster.LeaderZones; zones != nil {
-		options.LeaderZones = slices.Compact(slices.Sorted(slices.Values(*zones)))
+		options.LeaderZones = append([]string{}, slices.Compact(slices.Sorted(slices.Values(*zones)))...)
 	}
 	if options.TLS, err = loadTLS(c.Security.TLS); err != nil {
 		return options, err

@@ -18,7 +18,7 @@ func TestAClusterResizedToFiveReplicasServesWithoutItsLeaderZone(t *testing.T) {
 	first.want(t, 200, "PUT /v1/maps/kept/entries/k", "kept")
 	operator := shellFor(first.url)
 	wantText(t, operator.run(t, 2, "cluster", "resize"), "--replicas is missing")
-	wantText(t, operator.run(t, 1, "cluster", "resize", "--replicas=5"), "the cluster has 1: add nodes first")
+	wantText(t, operator.run(t, 1, "cluster", "resize", "--replicas=5"), "the cluster has 1 in service")
 
 	traffic := startLoad(t, first)
 	var nodes []*server

@@ -194,13 +194,18 @@ func (s *stage) remove(ctx context.Context, members []*member) (string, error) {
 
 // drain also lets the node that was drained last take its share again.
 func (s *stage) drain(ctx context.Context, members []*member) (string, error) {
-	if s.drained != nil && !s.drained.removed {
-		if err := s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/undrain", ""); err != nil {
-			return "", err
-		}
+	if err := s.undrain(ctx); err != nil {
+		return "", err
 	}
 	s.drained = staying(members)[0]
 	return s.drained.Name, s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/drain", "")
+}
+
+func (s *stage) undrain(ctx context.Context) error {
+	if s.drained == nil || s.drained.removed {
+		return nil
+	}
+	return s.command(ctx, http.MethodPost, "/v1/nodes/"+s.drained.Name+"/undrain", "")
 }
 
 // resize gives every shard a replica on each node, and the next time three again.
@@ -216,6 +221,9 @@ func (s *stage) resize(ctx context.Context, _ []*member) (string, error) {
 			}
 		}
 		replicas = len(staying(s.members))
+	}
+	if err := s.undrain(ctx); err != nil {
+		return "", err
 	}
 	return fmt.Sprint("to ", replicas), s.command(ctx, http.MethodPost, "/v1/cluster/resize", fmt.Sprintf(`{"replicas":%d}`, replicas))
 }
