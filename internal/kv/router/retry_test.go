@@ -78,6 +78,11 @@ func TestARetryThatWaitsForALeaderIsNotAppliedTwice(t *testing.T) {
 	// While no two clocks agree, no node begins a term, and each turns the retry away at once.
 	leader.Clock.SetSkew(-time.Hour)
 	others[0].Clock.SetSkew(-2 * time.Hour)
+	for _, n := range r.Nodes {
+		gridtest.Eventually(t, "each node has seen three different clocks", func() bool {
+			return len(slices.DeleteFunc(n.Cluster.Members(), func(m cluster.Member) bool { return m.Skew.Abs() < time.Minute })) == 2
+		})
+	}
 	r.Isolate(leader)
 	gridtest.Eventually(t, "the leader has stepped down", func() bool { return leader.Cluster.Leader(0) != leader.Cluster.NodeID() })
 	r.Faults.Heal()
