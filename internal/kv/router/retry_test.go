@@ -76,7 +76,8 @@ func TestARetryThatWaitsForALeaderIsNotAppliedTwice(t *testing.T) {
 	leader, others := r.Leader(0)
 	began, retry := time.Now(), r.retryOf(leader, untimed)
 	// While no two clocks agree, no node begins a term, and each turns the retry away at once.
-	leader.Clock.SetSkew(-time.Hour)
+	// The leader's stays, or it would hand over to a node that has yet to hear of the change.
+	others[1].Clock.SetSkew(-time.Hour)
 	others[0].Clock.SetSkew(-2 * time.Hour)
 	for _, n := range r.Nodes {
 		gridtest.Eventually(t, "each node has seen three different clocks", func() bool {
@@ -92,7 +93,7 @@ func TestARetryThatWaitsForALeaderIsNotAppliedTwice(t *testing.T) {
 	retry.Age = time.Since(began)
 	done := r.send(others[1], retry)
 	r.Advance(2 * time.Minute)
-	leader.Clock.SetSkew(0)
+	others[1].Clock.SetSkew(0)
 	others[0].Clock.SetSkew(0)
 	r.wantUnknownAndOnce(leader, <-done)
 }
