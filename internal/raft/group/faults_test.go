@@ -47,11 +47,7 @@ func (c *cluster) awaitPipeline(leader *node) {
 
 func TestAFarFollowerIsSentAppendsBeforeItHasAnsweredTheLast(t *testing.T) {
 	t.Parallel()
-	c := &cluster{t: t, timing: Timing{Heartbeat: time.Hour}, delay: far}
-	c.bootstrap("ab")
-	leader := c.leader(c.nodes...)
-	follower := c.others(leader)[0]
-	c.awaitPipeline(leader)
+	c, leader, follower := farPair(t)
 	c.faults.Cut(follower.id, leader.id)
 	var futures []raft.Future
 	for _, command := range []string{"one", "two", "three"} {

@@ -11,6 +11,15 @@ import (
 	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
+// farPair starts two nodes between which appends are pipelined, and no timeout passes.
+func farPair(t *testing.T) (c *cluster, leader, follower *node) {
+	c = &cluster{t: t, timing: Timing{Heartbeat: time.Hour}, delay: far}
+	c.bootstrap("ab")
+	leader = c.leader(c.nodes...)
+	c.awaitPipeline(leader)
+	return c, leader, c.others(leader)[0]
+}
+
 // At one append for each of raft's timeouts, this would take longer than any test waits.
 func TestAFarFollowerCatchesUpWithoutNewWrites(t *testing.T) {
 	t.Parallel()
@@ -40,11 +49,7 @@ func TestAFarFollowerCatchesUpWithoutNewWrites(t *testing.T) {
 
 func TestAPipelinePutsNoMoreThanAPieceAheadOfHeartbeats(t *testing.T) {
 	t.Parallel()
-	c := &cluster{t: t, timing: Timing{Heartbeat: time.Hour}, delay: far}
-	c.bootstrap("ab")
-	leader := c.leader(c.nodes...)
-	follower := c.others(leader)[0]
-	c.awaitPipeline(leader)
+	c, leader, follower := farPair(t)
 	p, err := leader.group.current.Load().AppendEntriesPipeline(raft.ServerID(follower.id), "")
 	must.OK(t, err)
 	var consumer sync.WaitGroup
