@@ -7,6 +7,9 @@ TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := bin/typescript-$(TYPESCRIPT_VERSION)
 TSC := $(TYPESCRIPT)/node_modules/.bin/tsc
 
+# The linter's cache holds file paths, so one that another checkout has filled gives false findings.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+
 .PHONY: build test quick race lint compat integration examples dist check-dist faults stalls upgrade sabotage bench bench-queues
 
 build:
