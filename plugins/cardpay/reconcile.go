@@ -30,8 +30,10 @@ func reconcileCommand(cli plugin.CLI) *cobra.Command {
 		Use: "reconcile FILE", Short: "Compare a day's payments with an acquirer's CSV, and list the differences",
 		Long: "Compare a day's payments and refunds with an acquirer's CSV, and list the differences.\n\n" +
 			"The file needs a column of retrieval references and one of amounts, and may have statuses, kinds and currencies.\n" +
+			"Their usual English and Japanese headers are found without flags.\n" +
 			"The exit status is 1 if there is a difference, or if no line is of that day.",
-		Example: "  paygrid payment reconcile statement.csv --day 2026-12-25 --time-zone Asia/Tokyo",
+		Example: "  paygrid payment reconcile statement.csv --day 2026-12-25 --time-zone Asia/Tokyo\n" +
+			"  paygrid payment reconcile meisai.csv --encoding shift_jis --status 売上=charged --status 返品=refunded",
 		Args:    cobra.ExactArgs(1),
 		PreRunE: func(*cobra.Command, []string) error { return r.check() },
 		RunE:    func(command *cobra.Command, args []string) error { return r.run(command, cli, args[0]) },

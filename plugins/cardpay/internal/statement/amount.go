@@ -21,6 +21,9 @@ var (
 	// Signs, brackets and a currency's symbol or code may stand on either side. A # starts a spreadsheet's error.
 	money   = regexp.MustCompile(`^([^\d.,#]{0,8})([\d.,](?:[\d.,' ’]{0,24}\d)?)([^\d.,]{0,8})$`)
 	grouped = regexp.MustCompile(`^(\d*|[1-9]\d{0,2}(\D\d{2,3})*\D\d{3})$`)
+
+	kanjiOrKana = regexp.MustCompile(`[\p{Han}\p{Hiragana}\p{Katakana}\x{fffd}]`)
+	harmless    = strings.NewReplacer("日本円", "", "円", "", "元", "", "税込", "")
 )
 
 func parseAmount(text string) (amount, error) {
@@ -30,6 +33,10 @@ func parseAmount(text string) (amount, error) {
 	}
 	if parts == nil || onlyDigits(text) == "" {
 		return amount{}, fmt.Errorf("%s is no amount", quoted(text))
+	}
+	// Such a word may be a factor, as in 3千円, or what a wrong encoding has made of a minus sign.
+	if kanjiOrKana.MatchString(harmless.Replace(text)) {
+		return amount{}, fmt.Errorf("the amount %s has a word that may change its value; write it in digits, or check --encoding", quoted(text))
 	}
 	bracketed := strings.Contains(parts[1], "(") && strings.Contains(parts[3], ")")
 	return amount{text: text, number: parts[2], negative: bracketed || strings.ContainsAny(parts[1]+parts[3], "-−–—‐ー▲△")}, nil

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	currencyMark = regexp.MustCompile(`[A-Z]+|\p{Sc}|円`)
+	currencyMark = regexp.MustCompile(`[A-Z]+|\p{Sc}|円|\\`)
 	numericCode  = regexp.MustCompile(`^\d{1,3}$`)
 )
 
@@ -39,7 +39,8 @@ func parseCurrency(cell string) (string, error) {
 // mayBeIn reports whether all that the line says of its currency fits code. A symbol fits many.
 func (l Line) mayBeIn(code string) bool {
 	return !slices.ContainsFunc(currenciesIn(l.currency+" "+strings.ToUpper(l.amount.text)), func(mark string) bool {
-		if mark == code || mark == "円" && code == "JPY" {
+		// Shift_JIS has the yen sign, and EUC-KR the won sign, at the byte that decodes to a backslash.
+		if mark == code || mark == "円" && code == "JPY" || mark == `\` && (code == "JPY" || code == "KRW") {
 			return false
 		}
 		unit, _ := textcurrency.ParseISO(code) // one that it does not know has no symbol

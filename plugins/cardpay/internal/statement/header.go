@@ -1,6 +1,7 @@
 package statement
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -16,6 +17,7 @@ type layout struct {
 	status, kind, currency int // columns, or -1
 	referenceName          string
 	headerCurrency         string // as in "Amount (JPY)"
+	surelyKinds            bool   // the kind column cannot be one of card types
 	words                  vocabulary
 }
 
@@ -25,7 +27,25 @@ type column struct {
 	usual       []string
 }
 
-var decoration = regexp.MustCompile(`\(.*\)|\[.*\]|[^\pL\pN]`)
+var (
+	referenceHeaders = []string{
+		"rrn", "retrievalreferencenumber", "retrievalreference", "reference", "referencenumber", "referenceno", "ref", "refno",
+		"リトリーバルリファレンス番号", "リファレンス番号", "取引参照番号", "参照番号", "照会番号",
+	}
+	amountHeaders = []string{
+		"amount", "transactionamount", "grossamount", "gross", "取引金額", "売上金額", "決済金額", "利用金額", "ご利用金額", "金額",
+	}
+	statusHeaders = []string{
+		"status", "transactionstatus", "result", "state", "ステータス", "取引状態", "状態", "取引結果", "処理結果", "結果",
+	}
+	// These may also stand over card types. The Japanese ones get no such allowance: none of their
+	// words is known without --status, so the column would be passed over with all its refunds.
+	looseKindHeaders = []string{"transactiontype", "kind", "type"}
+	kindHeaders      = slices.Concat(looseKindHeaders, []string{"取引区分", "取引種別", "売上区分", "処理区分", "区分"})
+	currencyHeaders  = []string{"currency", "transactioncurrency", "currencycode", "ccy", "取引通貨", "通貨コード", "通貨"}
+)
+
+var decoration = regexp.MustCompile(`\(.*\)|\[.*\]|【.*】|[^\pL\pN]`)
 
 // name reduces a header to its letters: "Amount (JPY)" is "amount".
 func name(header string) string {
@@ -51,15 +71,22 @@ func (c column) find(row []string) (int, error) {
 	return -1, nil
 }
 
+func (c column) missing() string {
+	if c.given == "" {
+		return "name the missing column with " + c.flag
+	}
+	return fmt.Sprintf("correct %s %s", c.flag, quoted(c.given))
+}
+
 // findHeader looks for the first row that names a reference and an amount. The separator that
 // makes it do so is the file's.
 func findHeader(start []byte, options Options) (layout, error) {
-	reference := column{"--reference-column", options.ReferenceColumn,
-		[]string{"rrn", "retrievalreferencenumber", "retrievalreference", "reference", "referencenumber", "referenceno", "ref", "refno"}}
-	amount := column{"--amount-column", options.AmountColumn, []string{"amount", "transactionamount", "grossamount", "gross"}}
-	status := column{"--status-column", options.StatusColumn, []string{"status", "transactionstatus", "result", "state"}}
-	kind := column{"--kind-column", options.KindColumn, []string{"transactiontype", "kind", "type"}}
-	currency := column{"--currency-column", options.CurrencyColumn, []string{"currency", "transactioncurrency", "currencycode", "ccy"}}
+	reference := column{"--reference-column", options.ReferenceColumn, referenceHeaders}
+	amount := column{"--amount-column", options.AmountColumn, amountHeaders}
+	status := column{"--status-column", options.StatusColumn, statusHeaders}
+	kind := column{"--kind-column", options.KindColumn, kindHeaders}
+	currency := column{"--currency-column", options.CurrencyColumn, currencyHeaders}
+	missing := "name its columns with --reference-column and --amount-column"
 	for _, separator := range ",;\t|" {
 		reader := newReader(start, separator)
 		for row, err := reader.Read(); err == nil; row, err = reader.Read() {
@@ -74,12 +101,18 @@ func findHeader(start []byte, options Options) (layout, error) {
 			}
 			l := layout{separator: separator, width: len(row), reference: place(reference), amount: place(amount)}
 			if l.reference < 0 || l.amount < 0 {
+				if l.amount >= 0 {
+					missing = reference.missing()
+				} else if l.reference >= 0 {
+					missing = amount.missing()
+				}
 				continue
 			}
 			l.status, l.kind, l.currency = place(status), place(kind), place(currency)
 			if len(options.Statuses) > 0 && l.status < 0 && l.kind < 0 {
 				faults = append(faults, errors.New("--status needs a column of statuses; name it with --status-column"))
 			}
+			l.surelyKinds = l.kind >= 0 && (kind.given != "" || !slices.Contains(looseKindHeaders, name(row[l.kind])))
 			l.line, _ = reader.FieldPos(0)
 			l.referenceName, l.headerCurrency = name(row[l.reference]), strings.Join(currenciesIn(clean(row[l.amount])), " ")
 			if err := errors.Join(faults...); err != nil {
@@ -88,6 +121,6 @@ func findHeader(start []byte, options Options) (layout, error) {
 			return l, nil
 		}
 	}
-	return layout{}, errors.New("no line is a header with a reference and an amount; save the file as CSV in UTF-8 or give its --encoding, " +
-		"and name its columns with --reference-column and --amount-column")
+	return layout{}, fmt.Errorf("no line is a header with a reference and an amount; %s, and check that the file is CSV in %s, or give the right --encoding",
+		missing, cmp.Or(options.Encoding, "UTF-8"))
 }

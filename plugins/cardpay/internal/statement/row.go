@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	total       = regexp.MustCompile(`(?i)^((grand|sub) ?-?)?(totals?|sum|合計)\b|^合計`)
+	total       = regexp.MustCompile(`(?i)^((grand|sub) ?-?)?(totals?|sum)\b|^合計|^(総? ?合|総|小)? *計( ?[(:]|$)|合計$`)
 	rounded     = regexp.MustCompile(`(?i)^\d([.,]\d+)?e\+?\d+$`)
 	unrounded   = regexp.MustCompile(`(?i)^\d[.,]\d{11}e\+?11$`)
 	formatted   = regexp.MustCompile(`^(\d+|\d{1,3}(?:[,. ']\d{3})+)(?:[.,]0{1,2})?$`)
@@ -47,7 +47,7 @@ func (l layout) parse(row []string) (line Line, isLine bool, err error) {
 		return line, false, fmt.Errorf("a spreadsheet has rounded the reference to %.12s; import that column as text, and save the file again", reference)
 	case money == "" && !strings.ContainsFunc(reference, unicode.IsDigit), money == "" && len(reference) > 2*referenceLength,
 		money == "" && strings.Contains(reference, " "), name(reference) == l.referenceName, total.MatchString(reference),
-		!strings.ContainsFunc(reference, unicode.IsDigit) && saysTotal():
+		(!strings.ContainsFunc(reference, unicode.IsDigit) || strings.HasSuffix(reference, "件")) && saysTotal(): // 3件 counts the lines
 		return line, false, nil
 	case reference == "":
 		return line, false, errors.New("it has an amount and no reference; fill that in, or remove the line")

@@ -12,16 +12,12 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/htmlindex"
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/paygrid/paygrid/plugin"
 )
 
 const (
-	maxSize = 1 << 30
 	// headerWithin is how many bytes of titles and notes may stand above the header.
 	headerWithin = 64 << 10
 
@@ -33,7 +29,7 @@ type Options struct {
 	// The columns' headers. An empty one is found by its usual names.
 	ReferenceColumn, AmountColumn, StatusColumn, KindColumn, CurrencyColumn string
 
-	Encoding string   // of a file without a BOM; "" is UTF-8
+	Encoding string   // "" is UTF-8, or UTF-16 with a BOM
 	Statuses []string // further words, as in "売上=charged"
 
 	MajorUnits  bool   // 12.50, not 1250
@@ -55,48 +51,27 @@ func (o Options) Check() error {
 	if !slices.Contains([]string{"", ".", ","}, o.DecimalMark) {
 		return errors.New("--decimal-mark must be . or ,")
 	}
-	_, badEncoding := o.decoder()
+	_, badEncoding := findEncoding(o.Encoding)
 	_, badWords := newVocabulary(o.Statuses)
 	return cmp.Or(badEncoding, badWords)
 }
 
-func (o Options) decoder() (transform.Transformer, error) {
-	if o.Encoding == "" {
-		return textunicode.BOMOverride(transform.Nop), nil
-	}
-	encoding, err := htmlindex.Get(o.Encoding)
-	if err != nil {
-		return nil, fmt.Errorf("--encoding is %q; use a name such as shift_jis, euc-jp or windows-1252", o.Encoding)
-	}
-	return textunicode.BOMOverride(encoding.NewDecoder()), nil
-}
-
 // Read returns the lines of a statement. An error names the line, the value and the fix.
 func Read(file io.Reader, options Options) ([]Line, error) {
-	decoder, err := options.decoder()
+	text, err := decode(file, options.Encoding)
 	if err != nil {
 		return nil, err
-	}
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxSize+1), decoder))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxSize {
-		return nil, errors.New("the file is larger than the limit of 1 GiB; split it")
-	}
-	if !bytes.Contains(text, []byte("\n")) { // "CSV (Macintosh)"
-		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	layout, err := findHeader(text[:min(len(text), headerWithin)], options)
 	if err != nil {
-		return nil, err
+		return nil, masked(err)
 	}
 	if layout.words, err = newVocabulary(options.Statuses); err != nil {
 		return nil, err
 	}
 	lines, err := layout.read(text)
 	if err == nil && layout.kind >= 0 {
-		err = layout.words.applyKinds(lines, options.KindColumn != "")
+		err = layout.words.applyKinds(lines, layout.surelyKinds)
 	}
 	return lines, masked(err)
 }

@@ -103,7 +103,7 @@ func TestEachDifferenceAndEachUnreadableFileIsNamed(t *testing.T) {
 		with("status", "status,ccy", "approved", "approved,840"):             "currency",
 		with("status", "status,ccy", "approved", "approved,dollars"):         `line 2: the currency "dollars" is not known`,
 		with("status", "status,type", "approved", "approved,chargeback", "refunded", "refunded,refund"): `line 2: the kind "chargeback" is not known`,
-		with("approved", "\x94\x84"):                                  "line 2: the status is not in UTF-8",
+		with("approved", "\x94\x84"):                                  "line 2 is not UTF-8 text",
 		"rrn,amount\n035900000001,1200 CR\n":                          `line 2: the amount "1200 CR" does not say`,
 		plain + "035900000099,5,approved\n035900000099,-3,approved\n": "not_in_grid",
 		plain + "035900000099,-5,refund\n035900000099,-5,refund\n":    "not_in_grid",

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"unicode/utf8"
 )
 
 // A Status is what a line says happened.
@@ -48,23 +47,20 @@ func newVocabulary(pairs []string) (vocabulary, error) {
 }
 
 func (v vocabulary) meaning(what, cell string) (Status, error) {
-	switch status := v[strings.ToLower(cell)]; {
-	case status != "":
+	if status := v[strings.ToLower(cell)]; status != "" {
 		return status, nil
-	case !utf8.ValidString(cell):
-		return "", fmt.Errorf("the %s is not in UTF-8; name the file's encoding, as in --encoding shift_jis", what)
-	default:
-		return "", fmt.Errorf("the %s %s is not known; say what it means with --status WORD=charged, or refunded, reversed or declined", what, quoted(cell))
 	}
+	return "", fmt.Errorf("the %s %s is not known; say what it means with --status WORD=charged, or refunded, reversed or declined; "+
+		"if it is no %[1]s, check --%[1]s-column and --encoding", what, quoted(cell))
 }
 
-// applyKinds lets the kind column say what it was that a line's status calls a success. A column that
-// was not named, and has no known word at all, is about something else, such as the card's type.
-func (v vocabulary) applyKinds(lines []Line, named bool) error {
+// applyKinds lets the kind column say what it was that a line's status calls a success. Unless it surely
+// holds kinds, a column with no known word at all is about something else, such as the card's type.
+func (v vocabulary) applyKinds(lines []Line, sure bool) error {
 	var unknown error
 	for i, line := range lines {
 		kind, err := v.meaning("kind", line.kind)
-		named = named || err == nil
+		sure = sure || err == nil
 		switch {
 		case line.Status != Charged:
 		case err == nil:
@@ -73,7 +69,7 @@ func (v vocabulary) applyKinds(lines []Line, named bool) error {
 			unknown = fmt.Errorf("line %d: %w", line.Number, err)
 		}
 	}
-	if !named {
+	if !sure {
 		return nil
 	}
 	return unknown
