@@ -1,6 +1,6 @@
 # What `paygrid serve` reads when it is started in this folder. It serves one node or several, since
 # flags give each its name, folder and ports. docs/configuration.md has every key.
-cluster: {shards: 6, replicas: 3}
+cluster: {shards: auto, replicas: 3}
 
 plugins:
   cardpay:

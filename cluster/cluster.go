@@ -17,6 +17,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/paygrid/paygrid/internal/base/release"
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/transport/mux"
@@ -52,17 +54,19 @@ type Cluster struct {
 	self    contact
 	run     string // tells this process from another that has a copy of its folder
 
-	state     atomic.Pointer[state] // nil until the node has met or bootstrapped a cluster
-	adopting  sync.Mutex
-	changed   signal
-	peers     *peers
-	gossip    *gossip
-	bootstrap bootstrap
-	replicas  replicas
-	syncs     syncs
-	moves     chan struct{} // bounds the replicas that this node is filling at once
-	leaving   atomic.Bool
-	fatal     sync.Once
+	state      atomic.Pointer[state] // nil until the node has met or bootstrapped a cluster
+	shardsSeen atomic.Int32          // how many there are at least, as the shards themselves have said
+	adopting   sync.Mutex
+	census     census // the meta group's replica steers with it
+	changed    signal
+	peers      *peers
+	gossip     *gossip
+	bootstrap  bootstrap
+	replicas   replicas
+	syncs      syncs
+	moves      chan struct{} // bounds the replicas that this node is filling at once
+	leaving    atomic.Bool
+	fatal      sync.Once
 
 	ctx      context.Context
 	stop     context.CancelFunc
@@ -107,6 +111,7 @@ func (c *Cluster) open() (err error) {
 	c.host, err = group.OpenHost(group.HostOptions{
 		Dir: c.folder.raftDir(), NodeID: record.NodeID, Mux: c.mux, Logger: c.log,
 		EncryptionKey: o.EncryptionKey, Timing: o.Timing, Fatal: c.fail,
+		Forked: func() { c.replicas.due.Store(true); c.changed.notify() },
 	})
 	if err != nil {
 		return err
@@ -139,6 +144,9 @@ func (c *Cluster) Start(ctx context.Context, shards wiring.ShardHost) error {
 	c.mux.Handle(methodMeta, serveJSON(c.answerMeta))
 	c.mux.Handle(methodProgress, serveJSON(c.answerProgress))
 	c.mux.HandleGreeting(c.answerGreeting)
+	if err := c.host.ResumeForks(func(id group.ID) raft.FSM { return shards.NewReplica(int(id) - 1) }); err != nil {
+		return err
+	}
 	if err := c.enter(ctx); err != nil {
 		return err
 	}

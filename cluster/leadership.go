@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,8 +34,8 @@ func (r *replica) steer(ctx context.Context) {
 	for {
 		changed := c.Changed()
 		var err error
-		if !r.leads() {
-			balanceAt = time.Time{}
+		if elected := r.group.Changed(); !r.leads() {
+			balanceAt, changed = time.Time{}, elected
 		} else {
 			if balanceAt.IsZero() {
 				balanceAt = time.Now().Add(steadyAfter)
@@ -67,11 +68,14 @@ func (r *replica) lead(ctx context.Context, balanceAt *time.Time) error {
 			return err
 		}
 	}
+	if stepped, err := r.advanceSplit(ctx, s); stepped {
+		return err
+	}
 	if placed.Moving {
 		return r.move(ctx)
 	}
 	better := c.betterLeaders(s, placed)
-	if r.id == metaGroup || len(better) == 0 || time.Now().Before(*balanceAt) {
+	if r.id == metaGroup || len(better) == 0 || s.splits(r.id) || time.Now().Before(*balanceAt) {
 		return nil
 	}
 	err := r.handOver(ctx, better)
@@ -94,7 +98,7 @@ func (c *Cluster) govern(ctx context.Context) error {
 		}
 		c.log.Info("every member runs a newer release, so the cluster format has risen", "format", c.Format())
 	}
-	return c.applyLeaderZones(ctx)
+	return cmp.Or(c.applyLeaderZones(ctx), c.growForNodes(ctx))
 }
 
 // resign hands the group to the best node that will have it.
@@ -116,14 +120,23 @@ func (r *replica) resign(ctx context.Context) error {
 	return r.handOver(ctx, append(best, draining...))
 }
 
+// takeTurn waits for the end of a transfer or a split.
+func (r *replica) takeTurn(ctx context.Context) (release func(), _ error) {
+	select {
+	case r.turn <- struct{}{}:
+		return func() { <-r.turn }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
 // handOver transfers the leadership to the first candidate that is a fit, caught-up voter.
 func (r *replica) handOver(ctx context.Context, candidates []string) error {
-	select {
-	case r.handingOver <- struct{}{}:
-		defer func() { <-r.handingOver }()
-	case <-ctx.Done():
-		return ctx.Err()
+	release, err := r.takeTurn(ctx)
+	if err != nil {
+		return err
 	}
+	defer release()
 	if !r.inUse.TryRLock() {
 		return errNoSuccessor
 	}

@@ -29,7 +29,7 @@ type progress struct {
 
 func (c *Cluster) answerProgress(_ context.Context, id group.ID) progress {
 	acted, r := c.replicas.acted.Load(), c.replicas.get(id)
-	if r == nil || acted == nil {
+	if r == nil || acted == nil || int(id) >= len(acted.Groups) {
 		return progress{Open: r != nil}
 	}
 	return progress{

@@ -65,9 +65,10 @@ func (c *Cluster) Remove(ctx context.Context, name string) error {
 	return c.callMeta(ctx, request{Kind: requestRemove, Member: member{Name: name}})
 }
 
-// Resize starts to give every shard that many replicas. Layout and Settled tell when that is done.
-func (c *Cluster) Resize(ctx context.Context, replicas int) error {
-	return c.callMeta(ctx, request{Kind: requestResize, Replicas: replicas})
+// Resize starts to split shards until there are that many, and to give each that many replicas. 0 leaves
+// either as it is. Layout and Settled tell when that is done.
+func (c *Cluster) Resize(ctx context.Context, shards, replicas int) error {
+	return c.callMeta(ctx, request{Kind: requestResize, Shards: shards, Replicas: replicas})
 }
 
 // Leave prepares this node to stop: it hands over every group that another node could lead, and

@@ -24,7 +24,7 @@ const (
 
 func complete(o *wiring.Cluster) error {
 	o.BindAddr = cmp.Or(o.BindAddr, "127.0.0.1:7700")
-	o.Shards = cmp.Or(o.Shards, 6)
+	o.Shards = cmp.Or(o.Shards, 1)
 	o.Replicas = cmp.Or(o.Replicas, 3)
 	o.RebuildAfter = cmp.Or(o.RebuildAfter, 5*time.Minute)
 	o.Format = cmp.Or(o.Format, format.Newest)

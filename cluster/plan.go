@@ -16,9 +16,10 @@ const (
 	lost           // not answering for RebuildAfter
 )
 
-// plan points every group at the nodes that it should have, and lets go of removed members that
-// hold nothing. It reports whether it changed s.
+// plan begins the next split, points every group at the nodes that it should have, and lets go of
+// removed members that hold nothing. It reports whether it changed s.
 func (s *state) plan(healthOf func(nodeID string) health) bool {
+	changed := s.grow(healthOf)
 	nodes := s.candidates(healthOf)
 	targets, leaders := make([][]string, len(s.Groups)), make([]string, len(s.Groups))
 	for id, g := range s.Groups {
@@ -31,10 +32,9 @@ func (s *state) plan(healthOf func(nodeID string) health) bool {
 	targets = append(placement.Replicas(targets[:1], nodes, voters), placement.Replicas(targets[1:], nodes, s.Replicas)...)
 	leaders = append(placement.Leaders(leaders[:1], targets[:1], nodes), placement.Leaders(leaders[1:], targets[1:], nodes)...)
 
-	changed := false
 	for id, target := range targets {
 		g := &s.Groups[id]
-		if len(target) == 0 {
+		if len(target) == 0 || s.staysPut(group.ID(id), nodes) {
 			continue
 		}
 		if !slices.Equal(target, g.Target) {
@@ -52,6 +52,16 @@ func (s *state) plan(healthOf func(nodeID string) health) bool {
 		return m.Removed && !slices.ContainsFunc(s.Groups, func(g groupPlacement) bool { return slices.Contains(g.Holders, m.ID) })
 	})
 	return changed || len(s.Members) != count
+}
+
+// staysPut reports whether a split keeps a group where it is. While more splits are to come and all nodes
+// are well, no shard moves: it would copy data that is about to be divided, and put its own split off.
+func (s *state) staysPut(id group.ID, nodes []placement.Node) bool {
+	if s.unborn() == 0 || id == metaGroup {
+		return false
+	}
+	well := len(nodes) == len(s.Members) && !slices.ContainsFunc(nodes, func(n placement.Node) bool { return n.Stance != placement.Open })
+	return s.splits(id) || well && s.WantedShards > 0
 }
 
 // candidates lists lost nodes last, so that a replica with nowhere to go stays on a live one.

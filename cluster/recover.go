@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/wiring"
 )
@@ -50,8 +52,12 @@ func Recover(options wiring.Cluster, shards wiring.ShardHost, survivors []string
 	next, forced := old.recovered(slices.Compact(ids))
 
 	// If a crash cuts this short, Recover can be run again.
+	if err := c.host.ResumeForks(func(id group.ID) raft.FSM { return shards.NewReplica(int(id) - 1) }); err != nil {
+		return err
+	}
+	youngest := map[group.ID]int{} // of the shards that this node keeps
 	for _, id := range forced {
-		if err := c.force(id, old, next, shards); err != nil {
+		if err := c.force(id, old, next, shards, youngest); err != nil {
 			return fmt.Errorf("cannot recover %s: %w", groupName(id), err)
 		}
 	}
@@ -72,7 +78,7 @@ func Recover(options wiring.Cluster, shards wiring.ShardHost, survivors []string
 	return c.dropUnheld(next)
 }
 
-func (c *Cluster) force(id group.ID, old, next *state, shards wiring.ShardHost) error {
+func (c *Cluster) force(id group.ID, old, next *state, shards wiring.ShardHost, youngest map[group.ID]int) error {
 	keeper := next.Groups[id].Leader
 	if id != metaGroup {
 		warning := "this shard lost its quorum, so its last writes may be missing"
@@ -81,16 +87,29 @@ func (c *Cluster) force(id group.ID, old, next *state, shards wiring.ShardHost) 
 		}
 		c.log.Warn(warning, "shard", int(id)-1, "keeper", next.member(keeper).Name)
 	}
-	switch {
-	case keeper != c.NodeID():
+	if keeper != c.NodeID() {
 		return nil
-	case !slices.Contains(c.host.Stored(), id):
+	}
+	made, keepsParent := youngest[next.Groups[id].Parent]
+	switch stored := slices.Contains(c.host.Stored(), id); {
+	case !stored && keepsParent && made < int(id)-1: // its parent still has its data, and will split again
+		youngest[id] = 0
+		return nil
+	case !stored:
 		return c.host.Rebootstrap(id)
 	case id == metaGroup:
 		return c.host.Recover(id, newMeta(c), []string{keeper})
-	default:
-		return c.host.Recover(id, shards.NewReplica(int(id)-1), []string{keeper})
 	}
+	replica := shards.NewReplica(int(id) - 1)
+	if err := c.host.Recover(id, replica, []string{keeper}); err != nil {
+		return err
+	}
+	if parent, splits := replica.(wiring.Splitter); splits {
+		if youngest[id], _ = parent.Youngest(); youngest[id] >= next.shards() {
+			return fmt.Errorf("it has split off shard %d, of which this node never heard: recover from other survivors, or restore a backup", youngest[id])
+		}
+	}
+	return nil
 }
 
 // recovered returns the state after a recovery, and the groups whose voters must be forced.
@@ -111,11 +130,17 @@ func (s *state) recovered(survivors []string) (next *state, forced []group.ID) {
 	for i, g := range next.Groups {
 		gone := without(g.Holders, survivors...)
 		if len(gone) == 0 || !g.Moving && 2*len(gone) < len(g.Holders) {
+			if g.Parent != metaGroup && slices.Contains(forced, g.Parent) { // whose new log must not make it again
+				next.Groups[i].InitialMembers = nil
+			}
 			continue
 		}
 		best := slices.Concat(without(g.Target, g.Joining...), without(g.Holders, g.Joining...), g.Holders, survivors)
 		keeper := without(best, gone...)[:1]
 		next.Groups[i] = groupPlacement{Holders: keeper, Target: keeper, Epoch: g.Epoch + 1, Leader: keeper[0]}
+		if child := &next.Groups[i]; g.Parent != metaGroup {
+			child.Parent, child.Unborn, child.Reason, child.InitialMembers = g.Parent, g.Unborn, g.Reason, keeper
+		}
 		forced = append(forced, group.ID(i))
 	}
 	return next, forced

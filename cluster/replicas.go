@@ -25,10 +25,10 @@ type replica struct {
 	machine wiring.Replica
 	group   *group.Group
 
-	stop        context.CancelFunc
-	steering    sync.WaitGroup
-	inUse       sync.RWMutex  // read-locked by others who wait on raft; locked for good at the close
-	handingOver chan struct{} // held for a transfer
+	stop     context.CancelFunc
+	steering sync.WaitGroup
+	inUse    sync.RWMutex  // read-locked by others who wait on raft; locked for good at the close
+	turn     chan struct{} // held for a transfer or a split
 }
 
 func groupName(id group.ID) string {
@@ -45,6 +45,7 @@ type replicas struct {
 	shards wiring.ShardHost
 	open   [1 + command.MaxShards]atomic.Pointer[replica]
 	acted  atomic.Pointer[state] // the last state whose erasures and openings are done
+	due    atomic.Bool           // there is more to do for that state, as a fork has come or is awaited
 }
 
 func (rs *replicas) get(id group.ID) *replica {
@@ -80,8 +81,11 @@ func (c *Cluster) keepReconciling() {
 // first, so that after a crash the node never acts on an older one than it has acted on.
 func (c *Cluster) reconcile() error {
 	s, self := c.state.Load(), c.NodeID()
-	if err := c.remember(s); err != nil || s == c.replicas.acted.Load() {
-		return err
+	due := c.replicas.due.Swap(false)
+	if s != c.replicas.acted.Load() || !due { // calls wait for a fork, so it is opened first
+		if err := c.remember(s); err != nil || s == c.replicas.acted.Load() {
+			return err
+		}
 	}
 	if s.member(self) == nil {
 		return errors.Join(ErrRemoved, c.closeReplicas())
@@ -105,7 +109,7 @@ func (c *Cluster) reconcile() error {
 
 func (c *Cluster) dropUnheld(s *state) error {
 	for _, id := range c.host.Stored() {
-		if !s.holds(c.NodeID(), id) {
+		if int(id) < len(s.Groups) && !s.holds(c.NodeID(), id) { // a fork may come before the state that has it
 			if err := c.host.Drop(id); err != nil {
 				return err
 			}
@@ -124,7 +128,9 @@ func (c *Cluster) openReplicas(s *state) error {
 	for i, g := range s.Groups {
 		switch id := group.ID(i); {
 		case !s.holds(c.NodeID(), id) || c.replicas.get(id) != nil:
-		case len(g.InitialMembers) > 1 && g.InitialMembers[0] == c.NodeID() && !slices.Contains(stored, id):
+		case !slices.Contains(stored, id) && c.awaitsFork(s, id):
+			c.replicas.due.Store(true)
+		case g.Parent == metaGroup && len(g.InitialMembers) > 1 && g.InitialMembers[0] == c.NodeID() && !slices.Contains(stored, id):
 			last = append(last, id)
 		default:
 			opening.Go(func() { errs[i] = c.openReplica(id, g) })
@@ -160,18 +166,29 @@ func (c *Cluster) remember(s *state) error {
 	record := c.folder.record
 	record.State, record.Contacts = s, c.contacts()
 	record.Logs = slices.DeleteFunc(c.host.Stored(), func(id group.ID) bool { return !s.holds(c.NodeID(), id) })
+	for _, id := range record.Logs {
+		if !slices.Contains(c.folder.record.Logs, id) {
+			if err := c.host.AwaitDisk(id); err != nil {
+				return err
+			}
+		}
+	}
 	return c.folder.save(record)
 }
 
 func (c *Cluster) openReplica(id group.ID, placed groupPlacement) (err error) {
-	r := &replica{cluster: c, id: id, handingOver: make(chan struct{}, 1)}
-	if id == metaGroup {
+	r := &replica{cluster: c, id: id, turn: make(chan struct{}, 1)}
+	if forked := c.host.Forked(id); forked != nil {
+		r.machine = forked.(wiring.Replica)
+	} else if id == metaGroup {
 		r.machine = newMeta(c)
 	} else {
 		r.machine = c.replicas.shards.NewReplica(int(id) - 1)
 	}
 	var initialMembers []string
-	if slices.Contains(placed.InitialMembers, c.NodeID()) {
+	if placed.Parent != metaGroup {
+		c.NoteShard(int(id) - 1)
+	} else if slices.Contains(placed.InitialMembers, c.NodeID()) {
 		initialMembers = placed.InitialMembers
 	}
 	if r.group, err = c.host.Open(id, r.machine, initialMembers); err != nil {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/paygrid/paygrid/internal/base/clock"
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/base/wait"
+	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/raft/group"
 )
 
@@ -26,6 +28,8 @@ const (
 	requestRemove  requestKind = "remove"
 	requestArrived requestKind = "arrived"
 	requestResize  requestKind = "resize"
+	requestSplit   requestKind = "split"
+	requestBorn    requestKind = "born"
 )
 
 // A request goes to the meta group's leader. Each is safe to repeat.
@@ -41,6 +45,9 @@ type request struct {
 	Group          group.ID `json:"group,omitempty"`
 	Epoch          uint64   `json:"epoch,omitempty"`
 	Replicas       int      `json:"replicas,omitempty"`
+	Shards         int      `json:"shards,omitempty"`
+	Slots          []byte   `json:"slots,omitempty"` // a command.SlotSet
+	Reason         string   `json:"reason,omitempty"`
 }
 
 type response struct {
@@ -106,7 +113,7 @@ func (c *Cluster) answerMeta(ctx context.Context, q request) (answer response) {
 		err = c.vet(ctx, q)
 	}
 	if err == nil {
-		err = c.change(ctx, func(s *state) (bool, error) { return s.grant(q) })
+		err = c.change(ctx, func(s *state) (bool, error) { return s.grant(q, c.healthOf) })
 	}
 	if err != nil && !errors.As(err, &answer.Refusal) {
 		answer.Retry, answer.Leader = err.Error(), c.leaderOf(metaGroup)
@@ -135,7 +142,7 @@ func (c *Cluster) vet(ctx context.Context, q request) error {
 }
 
 // grant applies a request to s, and reports whether that changed it.
-func (s *state) grant(q request) (bool, error) {
+func (s *state) grant(q request, healthOf func(string) health) (bool, error) {
 	switch q.Kind {
 	case requestSync:
 		return false, nil
@@ -163,7 +170,15 @@ func (s *state) grant(q request) (bool, error) {
 	case requestDrain, requestUndrain, requestRemove:
 		return s.retire(q)
 	case requestResize:
-		return s.resize(q.Replicas)
+		return s.resize(q.Shards, q.Replicas)
+	case requestSplit:
+		return s.split(q, healthOf)
+	case requestBorn:
+		if q.Group == metaGroup || s.unborn() != q.Group {
+			return false, nil
+		}
+		s.Groups[q.Group].Unborn = false
+		return true, nil
 	case requestArrived:
 		return s.arrive(q.Group, q.Epoch), nil
 	default:
@@ -184,20 +199,24 @@ func (s *state) admit(newcomer member) (bool, error) {
 	return true, nil
 }
 
-// resize only states the number. The plan that follows each change moves the replicas.
-func (s *state) resize(replicas int) (bool, error) {
+// resize only states the numbers, of which 0 changes nothing. The plan that follows each change does the rest.
+func (s *state) resize(shards, replicas int) (bool, error) {
 	nodes := len(slices.DeleteFunc(slices.Clone(s.Members), func(m member) bool { return m.Removed || m.Draining }))
 	switch {
 	case s.Format < format.V2:
 		return false, refuse(ErrRefused, "a resize needs cluster format 2: finish the upgrade first")
-	case replicas < 1:
-		return false, refuse(ErrRefused, "replicas must be 1 or more, not %d", replicas)
+	case replicas < 0 || shards > command.MaxShards:
+		return false, refuse(ErrRefused, "a cluster has 1 or more replicas, and %d shards at most", command.MaxShards)
 	case replicas > nodes && replicas != s.Replicas:
 		return false, refuse(ErrRefused, "%d replicas need as many nodes, and the cluster has %d in service: add or undrain nodes first", replicas, nodes)
+	case shards != 0 && shards < s.shards():
+		return false, refuse(ErrRefused, "the cluster has %d shards, and shards never merge: for fewer, restore a backup into a new cluster", s.shards())
 	}
-	old := s.Replicas
-	s.Replicas = replicas
-	return replicas != old, nil
+	old := *s
+	if s.Replicas = cmp.Or(replicas, s.Replicas); shards != 0 {
+		s.WantedShards, s.WantedReason = shards, fmt.Sprintf("for a resize to %d shards", shards)
+	}
+	return s.Replicas != old.Replicas || s.WantedShards != old.WantedShards, nil
 }
 
 func (s *state) retire(q request) (bool, error) {

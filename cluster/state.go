@@ -34,12 +34,15 @@ type state struct {
 	Members     []member         `json:"members"`
 	Slots       []uint8          `json:"slots"`
 	Groups      []groupPlacement `json:"groups"` // by group.ID
+	// WantedShards, unless 0, is how many there are to be after some more splits. From format 2.
+	WantedShards int    `json:"wanted_shards,omitempty"`
+	WantedReason string `json:"wanted_reason,omitempty"`
 
 	CatalogVersion uint64 `json:"catalog_version"`
 	Catalog        []byte `json:"catalog"`
 
-	layout     *Layout
-	unreadable error // from decoding, for check to report
+	layout, born *Layout // without and with an unborn shard
+	unreadable   error   // from decoding, for check to report
 }
 
 type member struct {
@@ -66,9 +69,17 @@ type groupPlacement struct {
 	// InitialMembers is the first configuration, led by the node that stands first. It is cleared before
 	// any holder may erase its copy, so that a node which gets the group again cannot start it afresh.
 	InitialMembers []string `json:"founders,omitempty"`
+
+	// These are of a shard that a split has made, so from format 2.
+	Parent group.ID `json:"parent,omitempty"`
+	Unborn bool     `json:"unborn,omitempty"`
+	Reason string   `json:"reason,omitempty"`
 }
 
 func bootstrapState(options wiring.Cluster, initialMembers []member, common int) (*state, error) {
+	if most := 1 << command.ShardBitsV1; common < format.V2 && options.Shards > most {
+		return nil, fmt.Errorf("more than %d shards need cluster format 2: upgrade every node first", most)
+	}
 	definitions, err := options.Reformat(options.Catalog, common)
 	if err != nil {
 		return nil, err
@@ -127,7 +138,7 @@ func (s *state) check(reads int) error {
 func (s *state) next() *state {
 	next := *s
 	next.Version++
-	next.Members, next.Groups, next.layout = slices.Clone(s.Members), slices.Clone(s.Groups), nil
+	next.Members, next.Groups, next.layout, next.born = slices.Clone(s.Members), slices.Clone(s.Groups), nil, nil
 	return &next
 }
 

@@ -21,6 +21,14 @@ type Layout struct {
 	Moves int
 	// Recoveries counts the times that Recover has been run on this cluster.
 	Recoveries int
+	// Growth is nil unless shards are splitting.
+	Growth *Growth
+}
+
+// A Growth is how many shards there are to be, and why.
+type Growth struct {
+	Shards int
+	Reason string
 }
 
 // A Shard is the placement of one shard, by node ID.
@@ -28,6 +36,8 @@ type Shard struct {
 	Replicas []string // during a move, both the old nodes and the new
 	Leader   string   // the one preferred; Cluster.Leader tells which one leads
 	Moving   bool
+	Parent   int    // the shard that it was split from, or -1
+	Reason   string // for that split
 }
 
 // A Member is a node of the cluster, as this node sees it.
@@ -40,19 +50,47 @@ type Member struct {
 	Skew                 time.Duration // how far its wall clock is ahead of the middle one
 }
 
-// indexed returns a copy of s with its layout filled in.
+// indexed returns a copy of s with its layouts filled in.
 func (s *state) indexed() *state {
 	indexed := *s
-	indexed.layout = &Layout{Slots: [command.Slots]uint8(s.Slots), Replicas: s.Replicas, LeaderZones: s.LeaderZones, Recoveries: s.Recoveries}
-	for id, g := range s.Groups {
-		if g.Moving {
-			indexed.layout.Moves++
-		}
-		if group.ID(id) != metaGroup {
-			indexed.layout.Shards = append(indexed.layout.Shards, Shard{g.Holders, g.Leader, g.Moving})
-		}
+	indexed.born = s.layoutOf(s.shards())
+	if indexed.layout = indexed.born; s.unborn() != 0 {
+		indexed.layout = s.layoutOf(s.shards() - 1)
 	}
 	return &indexed
+}
+
+func (s *state) layoutOf(shards int) *Layout {
+	l := &Layout{Slots: [command.Slots]uint8(s.Slots), Replicas: s.Replicas, LeaderZones: s.LeaderZones, Recoveries: s.Recoveries}
+	for id, g := range s.Groups[:1+shards] {
+		if g.Moving {
+			l.Moves++
+		}
+		if group.ID(id) != metaGroup {
+			l.Shards = append(l.Shards, Shard{Replicas: g.Holders, Leader: g.Leader, Moving: g.Moving, Parent: int(g.Parent) - 1, Reason: g.Reason})
+		}
+	}
+	for slot, shard := range l.Slots {
+		if int(shard) == shards {
+			l.Slots[slot] = uint8(s.Groups[shards+1].Parent - 1)
+		}
+	}
+	if child := s.unborn(); child != 0 {
+		l.Growth = &Growth{Shards: max(s.shards(), s.WantedShards), Reason: s.Groups[child].Reason}
+	} else if s.WantedShards > shards {
+		l.Growth = &Growth{Shards: s.WantedShards, Reason: s.WantedReason}
+	}
+	return l
+}
+
+// Children returns the shards from a number on that were split from a given one.
+func (l *Layout) Children(parent, from int) (children []int) {
+	for id := from; id < len(l.Shards); id++ {
+		if l.Shards[id].Parent == parent {
+			children = append(children, id)
+		}
+	}
+	return children
 }
 
 // ID returns the cluster's ID, or "" before this node has a cluster.
@@ -65,10 +103,14 @@ func (c *Cluster) ID() string {
 
 // Layout returns this node's copy of the layout, or nil before it has a cluster.
 func (c *Cluster) Layout() *Layout {
-	if s := c.state.Load(); s != nil {
+	switch s := c.state.Load(); {
+	case s == nil:
+		return nil
+	case int(c.shardsSeen.Load()) >= s.shards():
+		return s.born
+	default:
 		return s.layout
 	}
-	return nil
 }
 
 // Shards returns the number of shards, which is 0 before this node has a cluster.
@@ -143,11 +185,11 @@ func (c *Cluster) leaderOf(id group.ID) string {
 	return c.peers.leaderOf(id)
 }
 
-// Settled reports whether no move is under way or due, and every shard has its leader: the
+// Settled reports whether no move or split is under way or due, and every shard has its leader: the
 // preferred one, if that node is fit to lead.
 func (c *Cluster) Settled() bool {
 	s := c.state.Load()
-	if s == nil || s.layout.Moves > 0 || s.next().plan(c.healthOf) {
+	if s == nil || s.layout.Moves > 0 || s.layout.Growth != nil || s.next().plan(c.healthOf) {
 		return false
 	}
 	for shard, placed := range s.layout.Shards {

@@ -33,8 +33,13 @@ func (c *cli) statusCommand() *cobra.Command {
 			return err
 		}
 		shards, leaderless := [][]string{{"SHARD", "LEADER", "REPLICAS", "ENTRIES"}}, 0
+		split := slices.ContainsFunc(status.Shards, func(shard api.ShardStatus) bool { return shard.Reason != "" })
+		if split {
+			shards[0] = append(shards[0], "SLOTS", "SPLIT OFF")
+		}
 		for _, shard := range status.Shards {
-			shards = append(shards, row(shard.ID, orDash(shard.Leader), joined(shard.Replicas), shard.Entries))
+			cells := row(shard.ID, orDash(shard.Leader), joined(shard.Replicas), shard.Entries, shard.Slots, orDash(shard.Reason))
+			shards = append(shards, cells[:len(shards[0])])
 			if shard.Leader == "" {
 				leaderless++
 			}
@@ -46,7 +51,9 @@ func (c *cli) statusCommand() *cobra.Command {
 		if status.Held {
 			summary = append(summary, row("Expiry and delivery are held."))
 		}
-		if status.Moving {
+		if status.Growth != nil {
+			summary = append(summary, row(fmt.Sprintf("Splitting into %d shards, %s.", status.Growth.Shards, status.Growth.Reason)))
+		} else if status.Moving {
 			summary = append(summary, row("Replicas are moving."))
 		}
 		tables := [][][]string{append(summary, nil), append(nodeTable(status), nil), shards}
@@ -142,46 +149,45 @@ func (c *cli) reportState(noun, name, state string) error {
 	return c.report(map[string]string{noun: name, "state": state}, "%s %s is %s", noun, name, state)
 }
 
-func (c *cli) awaitDrained(ctx context.Context, name string) error {
-	var left atomic.Int64
-	defer c.showProgress(func() string { return fmt.Sprintf("draining %s: %d replicas left", name, left.Load()) })()
+// awaitCluster shows what judge makes of the status, until it says done. still is how long nothing has moved.
+func (c *cli) awaitCluster(ctx context.Context, goesOn string, judge func(status api.ClusterStatus, still time.Duration) (progress string, done bool, _ error)) error {
+	var shown atomic.Value
+	shown.Store("waiting")
+	defer c.showProgress(func() string { return shown.Load().(string) })()
 	for moved := time.Now(); ; {
 		status, err := c.cluster(ctx)
 		if err != nil {
-			return fmt.Errorf("%w; the drain goes on", err)
+			return fmt.Errorf("%w; %s", err, goesOn)
 		}
-		replicas, _ := share(status, name)
-		left.Store(int64(replicas))
-		switch {
-		case status.Moving:
+		if status.Moving {
 			moved = time.Now()
-		case replicas == 0:
-			return nil
-		case time.Since(moved) > drainStall:
-			return fmt.Errorf("node %s still holds %d replicas that no other node can take; add a node, or run: paygrid node undrain %s", name, replicas, name)
+		}
+		progress, done, err := judge(status, time.Since(moved))
+		if shown.Store(progress); done || err != nil {
+			return err
 		}
 		if !wait.For(ctx, drainPoll) {
-			return fmt.Errorf("interrupted; the drain goes on until: paygrid node undrain %s", name)
+			return fmt.Errorf("interrupted; %s", goesOn)
 		}
 	}
 }
 
+func (c *cli) awaitDrained(ctx context.Context, name string) error {
+	return c.awaitCluster(ctx, "the drain goes on until: paygrid node undrain "+name, func(status api.ClusterStatus, still time.Duration) (_ string, done bool, err error) {
+		replicas, _ := share(status, name)
+		if replicas > 0 && still > drainStall {
+			err = fmt.Errorf("node %s still holds %d replicas that no other node can take; add a node, or run: paygrid node undrain %s", name, replicas, name)
+		}
+		return fmt.Sprintf("draining %s: %d replicas left", name, replicas), replicas == 0 && !status.Moving, err
+	})
+}
+
 // awaitRemoved keeps an operator from switching off a node that a quorum may still need.
 func (c *cli) awaitRemoved(ctx context.Context, name string) error {
-	var left atomic.Int64
-	defer c.showProgress(func() string { return fmt.Sprintf("removing %s: %d replicas left", name, left.Load()) })()
-	for {
-		status, err := c.cluster(ctx)
-		if err != nil {
-			return fmt.Errorf("%w; the removal goes on, and %s stops when it is done: ask another node with paygrid node list", err, name)
-		}
-		if !slices.ContainsFunc(status.Nodes, func(n api.NodeStatus) bool { return n.Name == name }) {
-			return nil
-		}
+	goesOn := fmt.Sprintf("the removal goes on, and %s stops when it is done: ask another node with paygrid node list", name)
+	return c.awaitCluster(ctx, goesOn, func(status api.ClusterStatus, _ time.Duration) (string, bool, error) {
 		replicas, _ := share(status, name)
-		left.Store(int64(replicas))
-		if !wait.For(ctx, drainPoll) {
-			return fmt.Errorf("interrupted; the removal goes on until paygrid node list no longer has %s", name)
-		}
-	}
+		listed := slices.ContainsFunc(status.Nodes, func(n api.NodeStatus) bool { return n.Name == name })
+		return fmt.Sprintf("removing %s: %d replicas left", name, replicas), !listed, nil
+	})
 }

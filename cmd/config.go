@@ -52,7 +52,7 @@ func (c *cli) applyCommand() *cobra.Command {
 		notApplied := func() {
 			if len(unapplied) > 0 {
 				c.say("Not applied: %s", joined(unapplied))
-				c.say("Only maps and queues change live. For the rest, edit each node's file and restart it; shards are fixed at bootstrap, and paygrid cluster resize changes replicas.")
+				c.say("Only maps and queues change live. For the rest, edit each node's file and restart it; paygrid cluster resize changes shards and replicas.")
 			}
 		}
 		if len(file.Maps)+len(file.Queues) == 0 && !force {

@@ -4,82 +4,79 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync/atomic"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
 func (c *cli) clusterCommand() *cobra.Command {
-	var size api.Resize
+	var shards, replicas int
 	var noWait bool
 	var resize *cobra.Command
-	resize = leaf("resize", "Change the number of replicas while serving, and wait until that is done", func(ctx context.Context, _ []string) error {
-		if !resize.Flags().Changed("replicas") {
-			return wrongUsage("--replicas is missing")
+	resize = leaf("resize", "Change the number of shards or replicas while serving, and wait until that is done", func(ctx context.Context, _ []string) error {
+		var size api.Resize
+		result, said := map[string]any{"state": "resizing"}, []string{}
+		if resize.Flags().Changed("shards") {
+			size.Shards, result["shards"], said = &shards, shards, append(said, fmt.Sprint("shards: ", shards))
+		}
+		if resize.Flags().Changed("replicas") {
+			size.Replicas, result["replicas"], said = &replicas, replicas, append(said, fmt.Sprint("replicas: ", replicas))
+		}
+		if len(said) == 0 {
+			return wrongUsage("--shards or --replicas is missing")
 		}
 		if err := c.Call(ctx, http.MethodPost, route(nil, "cluster", "resize"), size, nil); err != nil {
 			return err
 		}
-		state := "resizing"
 		if !noWait {
-			if err := c.awaitResized(ctx, size.Replicas); err != nil {
+			if err := c.awaitResized(ctx, shards, replicas); err != nil {
 				return err
 			}
-			state = "resized"
+			result["state"] = "resized"
 		}
-		return c.report(map[string]any{"replicas": size.Replicas, "state": state}, "the cluster is %s (replicas: %d)", state, size.Replicas)
+		return c.report(result, "the cluster is %s (%s)", result["state"], strings.Join(said, ", "))
 	})
-	resize.Flags().IntVar(&size.Replicas, "replicas", 0, "the `number` of copies of each shard")
+	resize.Flags().IntVar(&shards, "shards", 0, "the `number` of shards, which can only rise")
+	resize.Flags().IntVar(&replicas, "replicas", 0, "the `number` of copies of each shard")
 	resize.Flags().BoolVar(&noWait, "no-wait", false, "return once the resize has begun")
 	return group("cluster", "Resize the cluster", resize)
 }
 
-func (c *cli) awaitResized(ctx context.Context, replicas int) error {
+// awaitResized takes 0 for a number that is to stay.
+func (c *cli) awaitResized(ctx context.Context, shards, replicas int) error {
 	const goesOn = "the resize goes on, and the same command waits for it again"
-	var progress atomic.Value
-	progress.Store("resizing")
-	defer c.showProgress(func() string { return progress.Load().(string) })()
-	for moved := time.Now(); ; {
-		status, err := c.cluster(ctx)
-		if err != nil {
-			return fmt.Errorf("%w; %s", err, goesOn)
-		}
-		done, whole := resizeProgress(status, replicas)
-		progress.Store(done)
+	return c.awaitCluster(ctx, goesOn, func(status api.ClusterStatus, still time.Duration) (string, bool, error) {
+		progress, whole := resizeProgress(status, shards, replicas)
 		switch {
-		case status.Replicas != replicas: // behind a load balancer, a node may not have heard yet
-			if time.Since(moved) > drainStall {
-				return fmt.Errorf("another resize, to %d replicas, has replaced this one", status.Replicas)
-			}
-		case status.Moving:
-			moved = time.Now()
-		case whole:
-			return nil
-		case time.Since(moved) > drainStall:
-			return fmt.Errorf("%s; no node can take the rest, so start or add one; %s", done, goesOn)
+		case whole && !status.Moving:
+			return progress, true, nil
+		case still < drainStall: // behind a load balancer, a node may not have heard yet
+			return progress, false, nil
+		case len(status.Shards) < shards || replicas != 0 && status.Replicas != replicas:
+			return progress, false, fmt.Errorf("another resize has replaced this one: the cluster has %d shards and %d replicas", len(status.Shards), status.Replicas)
+		default:
+			return progress, false, fmt.Errorf("%s; no node can take the rest, so start or add one; %s", progress, goesOn)
 		}
-		if !wait.For(ctx, drainPoll) {
-			return fmt.Errorf("interrupted; %s", goesOn)
-		}
-	}
+	})
 }
 
-func resizeProgress(status api.ClusterStatus, replicas int) (text string, whole bool) {
-	done := 0
+func resizeProgress(status api.ClusterStatus, shards, replicas int) (text string, whole bool) {
+	done, wanted := 0, max(shards, len(status.Shards))
 	for _, shard := range status.Shards {
-		if !shard.Moving && len(shard.Replicas) == replicas {
+		if !shard.Moving && (replicas == 0 || len(shard.Replicas) == replicas) {
 			done++
 		}
 	}
-	text = fmt.Sprintf("%d of %d shards are resized", done, len(status.Shards))
+	if text = fmt.Sprintf("%d of %d shards are resized", done, wanted); len(status.Shards) < wanted {
+		text = fmt.Sprintf("splitting: %d of %d shards", len(status.Shards), wanted)
+	}
 	for _, n := range status.Nodes {
 		if n.State == "suspect" || n.State == "dead" {
 			text += fmt.Sprintf(", %s is %s", n.Name, n.State)
 		}
 	}
-	return text, done == len(status.Shards)
+	return text, done == wanted && (replicas == 0 || status.Replicas == replicas)
 }

@@ -39,11 +39,14 @@ type Node struct {
 	TraceRatio     float64  `yaml:"trace_ratio,omitempty"`
 }
 
-// Cluster holds what all nodes share. Shards and Replicas count only when the cluster is bootstrapped.
+// AutoShards, which a file writes as auto, starts a cluster with one shard and splits as data, load and nodes grow.
+const AutoShards = 0
+
+// Cluster holds what all nodes share. A number of Shards or Replicas counts only when the cluster is bootstrapped.
 type Cluster struct {
 	ID           string        `yaml:"id,omitempty"`   // pins the cluster that this node may belong to
 	Name         string        `yaml:"name,omitempty"` // what Hazelcast clients ask for
-	Shards       int           `yaml:"shards,omitempty"`
+	Shards       int           `yaml:"shards,omitempty" config:"auto"`
 	Replicas     int           `yaml:"replicas,omitempty"`
 	RebuildAfter time.Duration `yaml:"rebuild_after,omitempty"` // how long a dead node keeps its replicas
 	// LeaderZones are where leaders stay while they can. The pointer keeps a Cluster comparable.
@@ -101,7 +104,7 @@ func Default() Config {
 			LogFormat:      "text",
 			TraceRatio:     1,
 		},
-		Cluster: Cluster{Name: "dev", Shards: 6, Replicas: 3, RebuildAfter: 5 * time.Minute},
+		Cluster: Cluster{Name: "dev", Shards: AutoShards, Replicas: 3, RebuildAfter: 5 * time.Minute},
 	}
 }
 

@@ -101,6 +101,7 @@ func (s Section) entries(node *yaml.Node, target reflect.Value, path []string) e
 type field struct {
 	reflect.Value
 	required, lower bool
+	auto            bool // a number above 0, or the word for 0
 }
 
 func (s Section) fields(node *yaml.Node, target reflect.Value, path []string) error {
@@ -115,6 +116,8 @@ func (s Section) fields(node *yaml.Node, target reflect.Value, path []string) er
 		decode := s.decode
 		if given[name] = true; f.required {
 			decode = s.needed
+		} else if f.auto {
+			decode = s.numberOrAuto
 		}
 		err := decode(value, f.Value, append(path, name))
 		if f.lower && f.Kind() == reflect.String {
@@ -166,7 +169,7 @@ func collectFields(target reflect.Value, known map[string]field) {
 			name = strings.ToLower(declared.Name)
 		}
 		rules := strings.Split(declared.Tag.Get("config"), ",")
-		known[name] = field{value, slices.Contains(rules, "required"), slices.Contains(rules, "lower")}
+		known[name] = field{value, slices.Contains(rules, "required"), slices.Contains(rules, "lower"), slices.Contains(rules, "auto")}
 	}
 }
 

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"strings"
 	"time"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -49,6 +51,19 @@ func (s Section) leaf(node *yaml.Node, target reflect.Value, path []string) erro
 		return s.errorAt(node, path, err)
 	}
 	return nil
+}
+
+func (s Section) numberOrAuto(node *yaml.Node, target reflect.Value, path []string) error {
+	var word string
+	if s.decode(node, reflect.ValueOf(&word).Elem(), path) == nil && strings.EqualFold(word, "auto") {
+		target.SetZero()
+		return nil
+	}
+	err := s.decode(node, target, path)
+	if word != "" && (unicode.IsLetter(rune(word[0])) || err == nil && target.IsZero()) {
+		return s.errorAt(node, path, fmt.Errorf("expected auto or a whole number above 0, not %.100q", resolve(node).Value))
+	}
+	return err
 }
 
 // expand replaces ${NAME} inside one value, so that a variable can never add keys.

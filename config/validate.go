@@ -82,8 +82,8 @@ func checkAddress(address string) error {
 
 func (c *Cluster) validate() error {
 	switch {
-	case c.Shards < 1 || c.Shards > command.MaxShards:
-		return Invalid("shards", "must lie between 1 and %d", command.MaxShards)
+	case c.Shards < AutoShards || c.Shards > command.MaxShards:
+		return Invalid("shards", "must be auto, or lie between 1 and %d", command.MaxShards)
 	case c.Replicas < 1 || c.Replicas > command.MaxReplicas:
 		return Invalid("replicas", "must lie between 1 and %d", command.MaxReplicas)
 	case c.RebuildAfter <= 0:

@@ -55,12 +55,13 @@ func newLoneShard(t *testing.T, delivery config.Delivery, handlers map[string]ap
 	return s
 }
 
-func (s *loneShard) Mux() *mux.Mux      { return s.port }
-func (*loneShard) Shards() int          { return 0 }
-func (*loneShard) ShardOf(int) int      { return 0 }
-func (*loneShard) Holders(int) []string { return nil }
-func (*loneShard) Leader(int) string    { return "a" }
-func (*loneShard) Now() int64           { return time.Now().UnixNano() }
+func (s *loneShard) Mux() *mux.Mux         { return s.port }
+func (*loneShard) Shards() int             { return 0 }
+func (*loneShard) ShardOf(int) int         { return 0 }
+func (*loneShard) Holders(int) []string    { return nil }
+func (*loneShard) Leader(int) string       { return "a" }
+func (*loneShard) Slots() *command.SlotSet { return nil }
+func (*loneShard) Now() int64              { return time.Now().UnixNano() }
 
 func (s *loneShard) Ack(ctx context.Context, acks []command.Ack) (command.Result, error) {
 	if s.gate != nil {

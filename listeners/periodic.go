@@ -25,7 +25,7 @@ func (d *dispatcher) keepTime() {
 		var ticks []command.Ack
 		for name, subscription := range *d.subscriptions.Load() {
 			for _, p := range subscription.Periodic {
-				if d.engine.options.Cluster.ShardOf(command.Slot(outbox.PeriodicKey(&p))) != d.shard {
+				if !d.hasSlot(command.Slot(outbox.PeriodicKey(&p))) {
 					continue
 				}
 				since := (time.Duration(now) - p.Offset + p.Every) % p.Every
@@ -51,4 +51,12 @@ func (d *dispatcher) keepTime() {
 			return
 		}
 	}
+}
+
+// hasSlot asks the shard first, since a node hears of a split later than its shards do.
+func (d *dispatcher) hasSlot(slot int) bool {
+	if slots := d.log.Slots(); slots != nil {
+		return slots.Has(slot)
+	}
+	return d.engine.options.Cluster.ShardOf(slot) == d.shard
 }

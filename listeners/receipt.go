@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,10 +31,10 @@ func (r receipt) String() string {
 	return fmt.Sprintf(receiptFormat, r.ID, r.Shard, r.Turn, r.Attempts)
 }
 
-func parseReceipt(text string, shards int) (r receipt, ok bool) {
+func parseReceipt(text string) (r receipt, ok bool) {
 	_, err := fmt.Sscanf(text, receiptFormat, &r.ID, &r.Shard, &r.Turn, &r.Attempts)
 	// No lease has a turn below 2, and an ack with turn 0 would pass for any.
-	return r, err == nil && r.String() == text && r.Turn > 1 && r.Shard >= 0 && r.Shard < shards
+	return r, err == nil && r.String() == text && r.Turn > 1 && r.Shard >= 0 && r.Shard < command.MaxShards
 }
 
 type ackRequest struct {
@@ -49,16 +50,16 @@ func (e *Engine) Ack(ctx context.Context, queue string, receipts []string, repor
 	if e.options.Cluster.Shards() == 0 {
 		return nil, api.ErrUnavailable.With("this node has not yet met its cluster; nothing was applied")
 	}
+	ctx, cancel := context.WithTimeout(ctx, api.Timeout)
+	defer cancel()
 	byShard := map[int][]receipt{}
 	for i, text := range receipts {
-		r, ok := parseReceipt(text, e.options.Cluster.Shards())
-		if !ok {
+		r, ok := parseReceipt(text)
+		if !ok || !e.exists(ctx, r.Shard) {
 			return nil, api.ErrInvalid.With("receipts[%d]: %.60q is not one that a claim gave", i, text)
 		}
 		byShard[r.Shard] = append(byShard[r.Shard], r)
 	}
-	ctx, cancel := context.WithTimeout(ctx, api.Timeout)
-	defer cancel()
 	var (
 		lost   []string
 		mu     sync.Mutex
@@ -66,7 +67,10 @@ func (e *Engine) Ack(ctx context.Context, queue string, receipts []string, repor
 	)
 	for shard, part := range byShard {
 		shards.Go(func() error {
-			refused, err := e.ackShard(ctx, &ackRequest{queue, shard, part, report})
+			refused, doubt, err := e.ackFamily(ctx, ackRequest{queue, shard, part, report})
+			if err == nil && doubt && len(refused) > 0 {
+				return api.ErrUnknown.With("the leader changed, and a receipt is no longer good: either this call settled it, or it was lost before")
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			for _, r := range refused {
@@ -82,24 +86,48 @@ func (e *Engine) Ack(ctx context.Context, queue string, receipts []string, repor
 	return lost, err
 }
 
-func (e *Engine) ackShard(ctx context.Context, request *ackRequest) ([]receipt, error) {
-	doubt := false
+// exists also knows of a shard that was split off a moment ago.
+func (e *Engine) exists(ctx context.Context, shard int) bool {
+	for id := 0; id < e.options.Cluster.Shards() && shard >= e.options.Cluster.Shards(); id++ {
+		if _, err := e.options.Children(ctx, id); err != nil {
+			return true // and the ack fails as any other would now
+		}
+	}
+	return shard < e.options.Cluster.Shards()
+}
+
+// ackFamily returns the receipts that neither a shard knows, nor one that was split from it and may have
+// got their tasks. doubt says that a try without an answer may have settled those.
+func (e *Engine) ackFamily(ctx context.Context, request ackRequest) (lost []receipt, doubt bool, err error) {
+	if lost, doubt, err = e.ackShard(ctx, &request); len(lost) == 0 {
+		return nil, doubt, err
+	}
+	children, err := e.options.Children(ctx, request.Shard)
+	for _, child := range slices.Backward(children) {
+		if err == nil && len(lost) > 0 {
+			var again bool
+			lost, again, err = e.ackFamily(ctx, ackRequest{request.Queue, child, lost, request.Report})
+			doubt = doubt || again
+		}
+	}
+	if err != nil && (doubt || len(request.Receipts) > 1) {
+		err = api.ErrUnknown.With("some of the receipts may have been settled; send them again: %v", err)
+	}
+	return lost, doubt, err
+}
+
+func (e *Engine) ackShard(ctx context.Context, request *ackRequest) (_ []receipt, doubt bool, _ error) {
 	for {
 		lost, err := callPeer[[]receipt](ctx, e, e.options.Cluster.Leader(request.Shard), methodAck, api.Timeout/4, request)
-		switch {
-		case err == nil && doubt && len(*lost) > 0:
-			return nil, api.ErrUnknown.With("the leader changed, and a receipt is no longer good: either this call settled it, or it was lost before")
-		case err == nil:
-			return *lost, nil
-		case !errors.Is(err, errElsewhere):
-			doubt = true
+		if err == nil {
+			return *lost, doubt, nil
 		}
-		if wait.For(ctx, 25*time.Millisecond) {
+		if doubt = doubt || !errors.Is(err, errElsewhere); wait.For(ctx, 25*time.Millisecond) {
 			continue
 		} else if doubt {
-			return nil, api.ErrUnknown.With("shard %d did not answer in time, and may have settled the receipts", request.Shard)
+			return nil, true, api.ErrUnknown.With("shard %d did not answer in time, and may have settled the receipts", request.Shard)
 		}
-		return nil, api.ErrUnavailable.With("shard %d has no leader that answers; nothing was applied", request.Shard)
+		return nil, false, api.ErrUnavailable.With("shard %d has no leader that answers; nothing was applied", request.Shard)
 	}
 }
 
@@ -112,6 +140,12 @@ func (e *Engine) answerAck(_ string, request *ackRequest) (*[]receipt, error) {
 	if p == nil || subscription.Name == "" || !e.claimable(&subscription) {
 		return &request.Receipts, nil // no lease of such a queue is good
 	}
+	// A split or a handover waits for this, and so leaves no ack in doubt.
+	s := (*d.schedules.Load())[request.Queue]
+	if s == nil || !d.begin(s) {
+		return nil, nil
+	}
+	defer d.end(s)
 	acks := make([]command.Ack, len(request.Receipts))
 	for i, r := range request.Receipts {
 		acks[i] = judge(&subscription, &outbox.Item{ID: r.ID, Turn: r.Turn, Attempts: r.Attempts}, asError(&request.Report))

@@ -19,7 +19,7 @@ import (
 
 // firstCatalog returns the definitions of a cluster that this node helps to bootstrap.
 func firstCatalog(c *config.Config) ([]byte, error) {
-	first := catalog.New(c.Cluster.Shards)
+	first := catalog.New(max(c.Cluster.Shards, 1))
 	err := first.Apply(c.Definitions)
 	return first.Encode(), err
 }
@@ -83,8 +83,8 @@ func (n *Node) clusterHasFile() bool {
 
 func (n *Node) warnOfFixedSettings() {
 	layout, wanted := n.cluster.Layout(), n.config.Cluster
-	if len(layout.Shards) != wanted.Shards {
-		n.logger.Warn("not applied: cluster.shards, which is fixed at bootstrap; a restore into a new cluster can change it",
+	if wanted.Shards != config.AutoShards && len(layout.Shards) != wanted.Shards {
+		n.logger.Warn("not applied: cluster.shards, whose number counts only at bootstrap; paygrid cluster resize raises it",
 			"configured", wanted.Shards, "cluster_has", len(layout.Shards))
 	}
 	if layout.Replicas != wanted.Replicas {

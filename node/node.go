@@ -21,6 +21,7 @@ import (
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv"
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/kv/autosplit"
 	"github.com/paygrid/paygrid/internal/kv/budget"
 	"github.com/paygrid/paygrid/internal/kv/crosscheck"
 	"github.com/paygrid/paygrid/internal/kv/router"
@@ -139,6 +140,7 @@ func (n *Node) assemble() error {
 	}
 	n.engine = listeners.New(wiring.Listeners{
 		NodeID: n.cluster.NodeID(), Cluster: n.cluster, Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics, Tracer: n.tracer,
+		Children: func(ctx context.Context, shard int) ([]int, error) { return n.router.Children(ctx, shard) },
 	})
 	checker := crosscheck.New(n.cluster, n.logger)
 	n.metrics.MustRegister(metric.Reader(checker.Report))
@@ -174,6 +176,10 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 		return err
 	}
 	n.workers.Go(func() { n.memory.Run(n.ctx) })
+	if n.config.Cluster.Shards == config.AutoShards {
+		splitter := &autosplit.Splitter{Rules: autosplit.DefaultRules(), Cluster: n.cluster, Shards: n.shards, Logger: n.logger}
+		n.workers.Go(func() { splitter.Run(n.ctx) })
+	}
 	if err := n.untilQuorum(ctx, n.router.Ping); err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func clusterOptions(c *config.Config) (options wiring.Cluster, err error) {
 	options = wiring.Cluster{
 		Name: c.Node.Name, Zone: c.Node.Zone, DataDir: c.Node.DataDir, BindAddr: c.Node.ClusterAddr, AdvertiseAddr: c.Node.AdvertiseAddr,
 		Join: c.Node.Join, Expect: c.Node.Expect,
-		Shards: c.Cluster.Shards, Replicas: c.Cluster.Replicas, ClusterID: c.Cluster.ID, RebuildAfter: c.Cluster.RebuildAfter,
+		Shards: c.Cluster.Shards, Grow: c.Cluster.Shards == config.AutoShards, Replicas: c.Cluster.Replicas, ClusterID: c.Cluster.ID, RebuildAfter: c.Cluster.RebuildAfter,
 		GossipKey: decodeKey(c.Security.GossipKey), EncryptionKey: decodeKey(c.Security.EncryptionKey),
 	}
 	if zones := c.Cluster.LeaderZones; zones != nil {

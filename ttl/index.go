@@ -69,7 +69,12 @@ func (x Index[T]) Due(now int64) int {
 }
 
 // Copy returns a copy in constant time.
-func (x Index[T]) Copy() Index[T] {
+func (x Index[T]) Copy() Index[T] { return x.CopyFunc(x.state.items.Key) }
+
+// CopyFunc is Copy for an index from NewFunc whose list is copied too. key must give the same keys.
+func (x Index[T]) CopyFunc(key func(T) string) Index[T] {
 	x.state.owner = new(tree.Owner)
-	return Index[T]{&state[T]{x.state.items, new(tree.Owner)}}
+	copied := &state[T]{x.state.items, new(tree.Owner)}
+	copied.items.Key = key
+	return Index[T]{copied}
 }

@@ -15,7 +15,7 @@ import (
 // firstStep is taken with the definition, and is all that a small map needs.
 const firstStep = 1024
 
-// Backfill does a bounded part of that work, and reports whether all of it is done.
+// Backfill does a bounded part of that work, or of the purge after a split, and reports whether all of it is done.
 func (s *State) Backfill(budget int) (done bool) {
 	for _, m := range s.ordered { // first what writes may be waiting for
 		if !m.backfill(budget) {
@@ -23,7 +23,7 @@ func (s *State) Backfill(budget int) (done bool) {
 		}
 	}
 	for _, m := range s.ordered {
-		if !m.entries.Build(budget) {
+		if !m.purge(budget) || !m.entries.Build(budget) {
 			return false
 		}
 	}

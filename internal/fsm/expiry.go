@@ -30,13 +30,21 @@ func (s *State) expireDue(most int) {
 	}
 }
 
-func (s *State) expireIn(m *mapState, most int) int {
-	for expired := range most {
-		if deadline, ref, ok := m.deadlines.First(); !ok || deadline > s.now || !s.expireIfDue(m, m.entries.At(ref)) {
-			return expired
+func (s *State) expireIn(m *mapState, most int) (expired int) {
+	for expired < most {
+		deadline, ref, ok := m.deadlines.First()
+		if !ok || deadline > s.now {
+			break
+		}
+		if entry := m.entries.At(ref); m.entries.IsStray(entry.Key()) {
+			m.replace(entry, nil) // uncounted, as another replica may have purged it
+		} else if s.expireIfDue(m, entry) {
+			expired++
+		} else {
+			break
 		}
 	}
-	return most
+	return expired
 }
 
 func (s *State) expireIfDue(m *mapState, entry *table.Entry) bool {

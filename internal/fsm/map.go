@@ -15,13 +15,14 @@ import (
 	"github.com/paygrid/paygrid/ttl"
 )
 
-// mapState is one map's part of a shard. The entries, changes and refused are stored in snapshots;
-// the rest is derived from them and from the definition.
+// mapState is one map's part of a shard. The first five fields are stored in snapshots; the rest is
+// derived from them and from the definition.
 type mapState struct {
-	name    string
-	entries *table.Table
-	changes uint64
-	refused map[string]uint64 // by limit
+	name      string
+	entries   *table.Table
+	changes   uint64
+	inherited uint64            // of the changes, those that the shard's parent made
+	refused   map[string]uint64 // by limit
 
 	definition config.Map
 	held       bool
@@ -115,6 +116,10 @@ func (m *mapState) age(entry *table.Entry) int64 {
 
 func (m *mapState) define(c *catalog.Catalog) error {
 	definition := c.Maps[m.name]
+	if definition.SingleSlot { // as a restore can make it
+		m.purgeAll()
+		m.locks.purgeAll()
+	}
 	m.definition, m.held = definition.Map, c.Held
 	m.setPinning(c.Format >= format.V2 && definition.Owner == "") // anybody could lock before the plugin came
 	m.entries.SetIndexes(definition.Indexes)

@@ -1,14 +1,10 @@
 package fsm
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/paygrid/paygrid/internal/base/format"
-	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 )
 
@@ -20,12 +16,12 @@ type bounds struct {
 
 var keyBounds = bounds{count: 1 << 16, bytes: 32 << 20, age: 24 * time.Hour}
 
-// callBounds must span an election at the rate at which a shard can write, and the fewer shards share
-// the nodes, the higher that is.
+// callBounds must span an election at the rate at which a shard can write, and the more of the slots
+// it has, the higher that is.
 func (s *State) callBounds() bounds {
 	b := bounds{count: 1 << 15, bytes: 32 << 20, age: time.Minute}
 	if s.catalog.Format >= format.V2 {
-		b.count = max(b.count, 1<<18/max(s.catalog.Shards, 1))
+		b.count = max(b.count, s.share(1<<18))
 	}
 	return b
 }
@@ -39,23 +35,32 @@ const ageMargin = 250 * time.Millisecond
 // was frozen, and nothing in it shows its age. So a request that was retried is remembered far longer
 // than a busy shard could remember all.
 func (s *State) writeOnce(request *command.Request) command.Result {
+	// A transaction that was applied before a split is answered by either half, even if neither could apply it now.
+	if request.Independent && !s.owns(request.Ops) {
+		return refuse(request, command.Moved)
+	}
 	if request.ID.IsZero() {
 		return s.writeKeyed(request)
 	}
-	if first, found := s.retried.find(request.ID); found {
-		return first.decode()
-	}
-	if first, found := s.calls.find(request.ID); found {
-		if request.Age > 0 {
+	first, found := s.retried.find(request.ID)
+	if !found {
+		if first, found = s.calls.find(request.ID); found && request.Age > 0 {
 			s.retried.add(remembered{id: request.ID, at: s.now, result: first.result})
 		}
-		return first.decode()
 	}
-	if request.Age > 0 && s.calls.forgotten != 0 && s.now-int64(request.Age+ageMargin) <= s.calls.forgotten {
+	if found {
+		if result, fits := s.recall(&first, request, false); fits {
+			return result
+		}
+	}
+	if found || request.Age > 0 && s.calls.forgotten != 0 && s.now-int64(request.Age+ageMargin) <= s.calls.forgotten {
 		return refuse(request, command.Forgotten)
 	}
 	result := s.writeKeyed(request)
-	record := remembered{id: request.ID, at: s.now, result: s.encode(result)}
+	if result[0].Status == command.Moved {
+		return result
+	}
+	record := remembered{id: request.ID, at: s.now, result: s.encode(result, request, false)}
 	if s.calls.add(record); request.Age > 0 {
 		s.retried.add(record)
 	}
@@ -66,16 +71,11 @@ func (s *State) writeKeyed(request *command.Request) command.Result {
 	if request.Key.IsZero() {
 		return s.write(request)
 	}
-	var ops wire.Writer
-	for i := range request.Ops {
-		request.Ops[i].Encode(&ops)
-	}
-	fingerprint := xxhash.Sum64(ops.Buffer)
 	if first, found := s.keyed.find(request.Key); found {
-		if first.fingerprint != fingerprint {
-			return refuse(request, command.Reused)
+		if result, fits := s.recall(&first, request, true); fits {
+			return result
 		}
-		return first.decode()
+		return refuse(request, command.Reused)
 	}
 	result := s.write(request)
 	applied := result[len(result)-1].Status == command.OK
@@ -83,7 +83,7 @@ func (s *State) writeKeyed(request *command.Request) command.Result {
 		applied = slices.ContainsFunc(result, func(op command.OpResult) bool { return op.Status == command.OK })
 	}
 	if applied {
-		s.keyed.add(remembered{id: request.Key, at: s.now, fingerprint: fingerprint, result: s.encode(result)})
+		s.keyed.add(remembered{id: request.Key, at: s.now, fingerprint: s.fingerprint(request.Ops), result: s.encode(result, request, true)})
 	}
 	return result
 }
@@ -96,16 +96,13 @@ func refuse(request *command.Request, status command.Status) command.Result {
 }
 
 // encode returns bytes that are good until its next call.
-func (s *State) encode(result command.Result) []byte {
+func (s *State) encode(result command.Result, request *command.Request, keyed bool) []byte {
 	s.encoded.Buffer = s.encoded.Buffer[:0]
 	result.Encode(&s.encoded)
+	s.appendSlots(&s.encoded, request, keyed)
 	encoded := s.encoded.Buffer
 	if cap(encoded) > blockSize {
 		s.encoded.Buffer = nil // a large result is rare
 	}
 	return encoded
-}
-
-func (r *remembered) decode() command.Result {
-	return command.DecodeResult(wire.NewReader(bytes.Clone(r.result)))
 }

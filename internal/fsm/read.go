@@ -29,12 +29,12 @@ func (s *State) Table(mapName string) *table.Table {
 	return table.New()
 }
 
-// Changes returns the Sequence of a map's last change.
-func (s *State) Changes(mapName string) uint64 {
+// Changes returns the Sequence of a map's last change, and of the last before this shard was split off.
+func (s *State) Changes(mapName string) (last, inherited uint64) {
 	if m := s.maps[mapName]; m != nil {
-		return m.changes
+		return m.changes, m.inherited
 	}
-	return 0
+	return 0, 0
 }
 
 // Bytes is about what the state keeps in memory.

@@ -31,6 +31,7 @@ const (
 	KeyedRecord
 	ticksRecord
 	retriedRecord
+	slotsRecord
 )
 
 const maxRecord = 64 << 20
@@ -119,7 +120,7 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 		record.Item = outbox.DecodeItem(r)
 	case callRecord, retriedRecord, KeyedRecord:
 		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Bytes()}
-	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord:
+	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord, slotsRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
 	default:
 		r.Fail()
@@ -158,7 +159,14 @@ func (s *State) load(record *Record) error {
 	case CatalogRecord:
 		return s.define(record.Number, record.Data)
 	case mapRecord:
-		s.mapNamed(record.Name).changes = record.Number
+		m := s.mapNamed(record.Name)
+		m.changes = record.Number
+		m.inherited, _ = binary.Uvarint(record.Data) // 0 without one
+	case slotsRecord:
+		if len(record.Data) != len(command.SlotSet{}) {
+			return wire.ErrMalformed
+		}
+		s.holding = hold(command.SlotSet(record.Data), int(record.Number))
 	case refusedRecord:
 		s.mapNamed(record.Name).refused[string(record.Data)] = record.Number
 	case EntryRecord:

@@ -151,6 +151,16 @@ func (r *results) forget(now int64, b bounds) {
 	*r = results{forgotten: r.forgotten}
 }
 
+// clone returns results that go their own way from here. Only the last block is still written to.
+func (r *results) clone() results {
+	cloned := *r
+	cloned.blocks, cloned.slots = slices.Clone(r.blocks), slices.Clone(r.slots)
+	if last := len(r.blocks) - 1; last >= 0 {
+		cloned.blocks[last] = slices.Clone(r.blocks[last])
+	}
+	return cloned
+}
+
 // copy returns what a snapshot needs: the records, without the table that finds them.
 func (r *results) copy() *results {
 	return &results{blocks: slices.Clone(r.blocks), first: r.first, forgotten: r.forgotten}

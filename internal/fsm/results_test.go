@@ -76,7 +76,7 @@ func TestFewerShardsRememberMoreResultsFromFormat2(t *testing.T) {
 		r.catalog.Format, r.catalog.Shards = c.format, c.shards
 		r.publishCatalog()
 		for n := range 1<<15 + 1 {
-			r.state.calls.add(remembered{id: numberedID(n), at: epoch, result: r.state.encode(command.Result{{}})})
+			r.state.calls.add(remembered{id: numberedID(n), at: epoch, result: r.state.encode(command.Result{{}}, &command.Request{}, false)})
 		}
 		retry := command.Request{ID: numberedID(0), Age: time.Second, Ops: []command.Op{{Kind: command.Put, Target: "m", Key: "k"}}}
 		if got := r.apply(command.Command{Kind: command.Write, Request: retry})[0]; got.Status != c.want || got.Version != 0 {

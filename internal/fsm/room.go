@@ -27,7 +27,7 @@ func (s *State) noRoomIn(m *mapState) *command.Refusal {
 		return nil
 	}
 	for i := range m.listeners {
-		if refusal := s.noRoomForItem(1, command.Exceeded, m.listeners[i].subscription, s.shardsOf(m)); refusal != nil {
+		if refusal := s.noRoomForItem(1, command.Exceeded, m.listeners[i].subscription, !m.definition.SingleSlot); refusal != nil {
 			return refusal
 		}
 	}
@@ -39,7 +39,7 @@ func (s *State) noRoomOn(queue string) *command.Refusal {
 	if s.txn.finishing {
 		return nil
 	}
-	return s.noRoomForItem(1, command.Exceeded, queue, s.catalog.Shards)
+	return s.noRoomForItem(1, command.Exceeded, queue, true)
 }
 
 // overflow returns the hard bound that the staged transaction would add to, unless it may pass.
@@ -65,13 +65,13 @@ func (s *State) hardBound() *command.Refusal {
 		}
 		for i := range st.m.listeners {
 			l := &st.m.listeners[i]
-			if refusal := s.noRoomForItem(hardPending, command.FarExceeded, l.subscription, s.shardsOf(st.m)); refusal != nil && l.wants(eventType, entry) {
+			if refusal := s.noRoomForItem(hardPending, command.FarExceeded, l.subscription, !st.m.definition.SingleSlot); refusal != nil && l.wants(eventType, entry) {
 				return refusal
 			}
 		}
 	}
 	for _, t := range s.txn.tasks {
-		if refusal := s.noRoomForItem(hardPending, command.FarExceeded, t.queue, s.catalog.Shards); refusal != nil {
+		if refusal := s.noRoomForItem(hardPending, command.FarExceeded, t.queue, true); refusal != nil {
 			return refusal
 		}
 	}
@@ -106,17 +106,19 @@ func (m *mapState) weight(entry *table.Entry) int {
 	return 1
 }
 
-func (s *State) noRoomForItem(times int, memory command.Memory, subscription string, shards int) *command.Refusal {
-	if refusal := s.backlogAt(times, subscription, shards); refusal != nil {
+func (s *State) noRoomForItem(times int, memory command.Memory, subscription string, spread bool) *command.Refusal {
+	if refusal := s.backlogAt(times, subscription, spread); refusal != nil {
 		return refusal
 	}
 	return s.memoryAt(memory)
 }
 
-// backlogAt refuses once this shard holds its part of so many times a max_pending.
-func (s *State) backlogAt(times int, subscription string, shards int) *command.Refusal {
+// backlogAt refuses once this shard holds so many times a max_pending, or its part of that if the
+// subscription is spread over the shards.
+func (s *State) backlogAt(times int, subscription string, spread bool) *command.Refusal {
 	waiting, dead := s.outbox.Len(subscription)
-	if bound := s.outbox.Subscriptions()[subscription].MaxPending; (waiting+dead)/times*shards >= bound {
+	bound := s.outbox.Subscriptions()[subscription].MaxPending
+	if held := (waiting + dead) / times; held >= bound || spread && held >= s.share(bound) {
 		return &command.Refusal{Name: subscription, Max: bound}
 	}
 	return nil
@@ -127,12 +129,4 @@ func (s *State) memoryAt(level command.Memory) *command.Refusal {
 		return &command.Refusal{}
 	}
 	return nil
-}
-
-// shardsOf returns how many shards share the bound of a map's listener.
-func (s *State) shardsOf(m *mapState) int {
-	if m.definition.SingleSlot {
-		return 1
-	}
-	return s.catalog.Shards
 }

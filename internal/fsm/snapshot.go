@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"bufio"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
+	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
 	"github.com/paygrid/paygrid/internal/fsm/table"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -22,6 +24,7 @@ const snapshotFormat = 1
 // nothing per entry, and it may be read on any goroutine while the state moves on.
 type Snapshot struct {
 	counters
+	holding
 	catalog               *catalog.Catalog
 	maps                  []*mapState
 	Outbox                *outbox.Outbox
@@ -30,10 +33,10 @@ type Snapshot struct {
 
 // View is a Snapshot without the results of recent requests: cheaper, and not for Encode.
 func (s *State) View() *Snapshot {
-	snapshot := &Snapshot{counters: s.counters, catalog: s.catalog, Outbox: s.outbox.Copy()}
+	snapshot := &Snapshot{counters: s.counters, holding: s.holding, catalog: s.catalog, Outbox: s.outbox.Copy()}
 	for _, m := range s.ordered {
 		snapshot.maps = append(snapshot.maps, &mapState{
-			name: m.name, entries: m.entries.Copy(), changes: m.changes, refused: maps.Clone(m.refused),
+			name: m.name, entries: m.entries.Copy(), changes: m.changes, inherited: m.inherited, refused: maps.Clone(m.refused),
 			definition: m.definition, deadlines: m.deadlines.Copy(), // only to count: its keys are the live table's
 		})
 	}
@@ -53,10 +56,26 @@ func (s *Snapshot) MapStats(now int64) []api.MapStats {
 	for i, m := range s.maps {
 		stats[i] = api.MapStats{
 			Name: m.name, Entries: int64(m.entries.Len()), Bytes: m.bytes(),
-			Expiring: int64(m.deadlines.Len()), Overdue: int64(m.deadlines.Due(now)),
+			Expiring: m.entries.Share(int64(m.deadlines.Len())), Overdue: m.entries.Share(int64(m.deadlines.Due(now))),
 		}
 	}
 	return stats
+}
+
+// SlotBytes estimates the memory that each slot's entries take.
+func (s *Snapshot) SlotBytes() *[command.Slots]int64 {
+	var bytes [command.Slots]int64
+	for _, m := range s.maps {
+		if s.catalog.Maps[api.BaseMap(m.name)].SingleSlot {
+			slot, _ := s.catalog.Slot(m.name, "")
+			bytes[slot] += m.bytes()
+			continue
+		}
+		for slot, count := range m.entries.SlotSizes() {
+			bytes[slot] += m.bytes() / int64(m.entries.Len()) * int64(count)
+		}
+	}
+	return &bytes
 }
 
 // Encode writes the snapshot. Equal states give equal bytes, and each map's entries come by slot.
@@ -71,8 +90,15 @@ func (s *Snapshot) Encode(to io.Writer) error {
 	}
 	emit(Record{Kind: CountersRecord, counters: s.counters, forgotten: [2]int64{s.calls.forgotten, s.keyed.forgotten}})
 	emit(Record{Kind: CatalogRecord, Number: s.catalog.Version, Data: s.catalog.Encode()})
+	if s.slots != nil {
+		emit(Record{Kind: slotsRecord, Number: uint64(s.youngest), Data: s.slots[:]})
+	}
 	for _, m := range s.maps {
-		emit(Record{Kind: mapRecord, Name: m.name, Number: m.changes})
+		var inherited []byte
+		if m.inherited > 0 {
+			inherited = binary.AppendUvarint(nil, m.inherited)
+		}
+		emit(Record{Kind: mapRecord, Name: m.name, Number: m.changes, Data: inherited})
 		for _, label := range slices.Sorted(maps.Keys(m.refused)) {
 			emit(Record{Kind: refusedRecord, Name: m.name, Number: m.refused[label], Data: []byte(label)})
 		}

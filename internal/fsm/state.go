@@ -14,6 +14,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -36,6 +37,7 @@ type Change struct {
 type State struct {
 	shard int
 	counters
+	holding
 
 	catalog *catalog.Catalog
 	maps    map[string]*mapState
@@ -50,6 +52,7 @@ type State struct {
 	encoded  wire.Writer
 	txn      txn
 	observer func(Change)
+	children []Child
 }
 
 // counters only grow.
@@ -109,6 +112,8 @@ func (s *State) Apply(batch *command.Batch) ([]command.Result, error) {
 			err = s.define(c.Number, c.Data)
 		case command.Load:
 			err = s.loadAll(c.Data)
+		case command.Split:
+			err = s.split(c)
 		}
 		if err != nil {
 			return nil, err
@@ -121,7 +126,7 @@ func (s *State) ack(acks []command.Ack) command.Result {
 	result := make(command.Result, len(acks))
 	for i := range acks {
 		if acks[i].Kind == command.Tick {
-			s.outbox.Tick(&acks[i], s.now, s.nextItemID)
+			s.outbox.Tick(&acks[i], s.now, s.nextItemID, s.slots)
 		} else {
 			result[i].Version = uint64(s.outbox.Ack(&acks[i], s.now))
 		}
@@ -163,12 +168,16 @@ func (s *State) mapNamed(name string) *mapState {
 	m := s.maps[name]
 	if m == nil {
 		m = newMapState(name)
-		s.maps[name] = m
-		s.link(m)
-		at, _ := slices.BinarySearchFunc(s.ordered, m, compareMaps)
-		s.ordered = slices.Insert(s.ordered, at, m)
+		s.adopt(m)
 	}
 	return m
+}
+
+func (s *State) adopt(m *mapState) {
+	s.maps[m.name] = m
+	s.link(m)
+	at, _ := slices.BinarySearchFunc(s.ordered, m, compareMaps)
+	s.ordered = slices.Insert(s.ordered, at, m)
 }
 
 // publish gives a committed change to the map's listeners and to the observer.
@@ -188,5 +197,8 @@ func (s *State) publish(m *mapState, eventType api.EventType, entry, old *table.
 // keeps it from those of an earlier cluster, which a receiver may still remember.
 func (s *State) nextItemID() uint64 {
 	s.item = max(s.item+1, uint64(s.now/1000))
+	if s.catalog.Format < format.V2 {
+		return s.item<<command.ShardBitsV1 | uint64(s.shard)
+	}
 	return s.item<<command.ShardBits | uint64(s.shard)
 }

@@ -51,6 +51,9 @@ type task struct {
 }
 
 func (s *State) write(request *command.Request) command.Result {
+	if !request.Independent && !s.owns(request.Ops) {
+		return refuse(request, command.Moved)
+	}
 	result := s.newResult(len(request.Ops))
 	s.txn.returned, s.txn.trace = 0, request.Trace
 	if !request.Independent {

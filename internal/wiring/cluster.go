@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/paygrid/paygrid/internal/base/clock"
+	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/transport/inflight"
 	"github.com/paygrid/paygrid/internal/transport/mux"
@@ -28,9 +29,12 @@ type Cluster struct {
 	Expect int      // how many empty nodes must meet to bootstrap a cluster; 0 with Join never bootstraps one
 
 	// These count only when the cluster is bootstrapped.
-	Shards   int    // 6 by default
+	Shards   int    // 1 by default
 	Replicas int    // 3 by default
 	Catalog  []byte // the first definitions
+
+	// Grow makes this node, while it leads the meta group, split shards for nodes that have no share.
+	Grow bool
 
 	// Format is the highest format that this node reads, format.Newest by default.
 	Format int
@@ -74,4 +78,15 @@ type Replica interface {
 	HandOver(ctx context.Context, transfer func() error) error
 	// Stop is called before the group closes.
 	Stop()
+}
+
+// A Splitter is a Replica that can hand slots to a new shard.
+type Splitter interface {
+	Replica
+	group.Forker
+	// Split commits a split, on the leader. If it fails it may be called again.
+	Split(context.Context, *command.Division) error
+	// Youngest returns the last shard that was split from this one, or 0: as of the last entry, and
+	// as of the last snapshot that was loaded.
+	Youngest() (applied, loaded int)
 }

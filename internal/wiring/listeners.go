@@ -1,6 +1,7 @@
 package wiring
 
 import (
+	"context"
 	"log/slog"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,6 +19,8 @@ type Listeners struct {
 	Metrics prometheus.Registerer // may be nil
 	Tracer  *tracing.Tracer       // may be nil
 	Cluster Peers
+	// Children returns the shards that were split from one before the call.
+	Children func(ctx context.Context, shard int) ([]int, error)
 }
 
 // Peers is how queues reach the other nodes. A *cluster.Cluster is one.

@@ -17,7 +17,7 @@ func TestAClusterResizedToFiveReplicasServesWithoutItsLeaderZone(t *testing.T) {
 	first := newServer(t, "s1", config).start(t, "--zone=s").awaitReady(t)
 	first.want(t, 200, "PUT /v1/maps/kept/entries/k", "kept")
 	operator := shellFor(first.url)
-	wantText(t, operator.run(t, 2, "cluster", "resize"), "--replicas is missing")
+	wantText(t, operator.run(t, 2, "cluster", "resize"), "--shards or --replicas is missing")
 	wantText(t, operator.run(t, 1, "cluster", "resize", "--replicas=5"), "the cluster has 1 in service")
 
 	traffic := startLoad(t, first)

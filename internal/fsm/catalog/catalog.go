@@ -21,7 +21,7 @@ import (
 type Catalog struct {
 	Version uint64 `json:"-"`
 	Format  int    `json:"format"` // the cluster format, which thus reaches each shard through its log
-	Shards  int    `json:"shards"` // to share out the bounds that are set for the cluster
+	Shards  int    `json:"shards"` // at bootstrap; they share the bounds that are set for the cluster
 
 	// Maps has every map that was ever used. None is removed, and none changes its SingleSlot, so a
 	// node that knows a map at all routes its keys rightly, however old its copy is.
@@ -124,6 +124,18 @@ func (c *Catalog) Slot(mapName, key string) (int, bool) {
 		return command.Slot(base), true
 	}
 	return command.Slot(key), known
+}
+
+// SlotOf returns an op's slot. A task without a key has none until a router has chosen one.
+func (c *Catalog) SlotOf(op *command.Op) (slot int, has bool) {
+	switch {
+	case op.Free():
+		return int((op.Version - 1) % command.Slots), op.Version != 0
+	case op.Kind == command.Enqueue:
+		return command.Slot(op.Key), true
+	}
+	slot, _ = c.Slot(op.Target, op.Key)
+	return slot, true
 }
 
 // AllListeners returns the map's listeners, from grid.yaml and from Go code.

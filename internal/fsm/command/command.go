@@ -20,6 +20,7 @@ const (
 	Define                  // take the catalog in Data, whose version is Number
 	Acknowledge             // apply Acks; each result's Version is the number of items changed
 	Load                    // take the records of a backup in Data
+	Split                   // hand slots to a new shard, as Division says; from format 2
 	kinds
 )
 

@@ -70,7 +70,7 @@ type Op struct {
 	Tag string
 
 	If       Condition
-	Version  uint64
+	Version  uint64 // for a task without a key, one more than the slot that the router chose; from format 2
 	Expected []byte
 
 	TTLMode TTLMode
@@ -84,6 +84,9 @@ type Op struct {
 
 // Writes reports whether the op can change what a caller sees.
 func (op Op) Writes() bool { return op.Kind != Get && op.Kind != Check }
+
+// Free reports whether the op is a task without a key, which may go to any slot.
+func (op Op) Free() bool { return op.Kind == Enqueue && op.Key == "" }
 
 // A Request is a list of ops for one shard.
 type Request struct {

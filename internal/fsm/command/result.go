@@ -15,6 +15,7 @@ const (
 	Forgotten              // an earlier try may have applied, and its result is no longer kept
 	Reused                 // the idempotency key was first used for other content
 	TooLarge               // the values that the request reads pass MaxResult
+	Moved                  // a split has given the slot of some op to another shard
 	statuses
 )
 

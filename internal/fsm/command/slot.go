@@ -14,7 +14,9 @@ const (
 	Slots = 1 << slotBits
 
 	// ShardBits is the room that an event's ID has for its shard, so it is part of the format.
-	ShardBits = 6
+	ShardBits = 8
+	// ShardBitsV1 is the same in format 1. An ID of format 2 is four times as high, and so never repeats one.
+	ShardBitsV1 = 6
 	// MaxShards is the most shards that a cluster can have.
 	MaxShards = 1 << ShardBits
 	// MaxReplicas is the most copies that a shard can have.
@@ -22,11 +24,15 @@ const (
 )
 
 // Slot returns the slot of a key. If the key has a part in {braces}, only that part counts.
-func Slot(key string) int {
-	return int(xxhash.Sum64String(hashed(key)) >> (64 - slotBits))
-}
+func Slot(key string) int { return SlotAt(xxhash.Sum64String(hashed(key))) }
 
-// SlotTable gives each slot a shard by jump consistent hashing (Lamping and Veach), under which
+// SlotAt returns the slot of an Order.
+func SlotAt(order uint64) int { return int(order >> (64 - slotBits)) }
+
+// FirstOrder returns the lowest Order of a slot.
+func FirstOrder(slot int) uint64 { return uint64(slot) << (64 - slotBits) }
+
+// SlotTable gives each slot its first shard by jump consistent hashing (Lamping and Veach), under which
 // one more shard would take slots only from the others, in equal parts.
 func SlotTable(shards int) []uint8 {
 	table := make([]uint8, Slots)
@@ -49,7 +55,7 @@ func Order(key string) uint64 {
 	if len(part) == len(key) {
 		return whole
 	}
-	return uint64(Slot(key))<<(64-slotBits) | whole>>slotBits
+	return FirstOrder(Slot(key)) | whole>>slotBits
 }
 
 func hashed(key string) string {

@@ -25,6 +25,8 @@ type Log interface {
 	// Now returns shard time, which Item.Due is measured in. It is called under locks that the
 	// Observer takes, so it must not wait for a batch to be applied.
 	Now() int64
+	// Slots returns the shard's slots, or nil if it has those of the bootstrap. A split ends the Dispatcher.
+	Slots() *command.SlotSet
 }
 
 // A Dispatcher delivers one shard's items for one term of leadership.

@@ -41,6 +41,26 @@ func (o *Outbox) Copy() *Outbox {
 	return copied
 }
 
+// Split moves the items that goes picks to a new outbox, and tells no observer. Both remember the ticks.
+func (o *Outbox) Split(goes func(subscription string, item *Item) bool) *Outbox {
+	all, other := o.Copy(), New()
+	o.bytes, other.definitions = 0, o.definitions
+	for name, l := range all.subscriptions {
+		o.subscriptions[name], other.subscriptions[name] = &subscription{ticks: l.ticks}, &subscription{ticks: maps.Clone(l.ticks)}
+		for _, dead := range []bool{false, true} {
+			for item := range l.part(dead).all {
+				to := o
+				if goes(name, item) {
+					to = other
+				}
+				to.subscriptions[name].part(dead).put(item)
+				to.bytes += item.size()
+			}
+		}
+	}
+	return other
+}
+
 // Define sets the subscriptions, and drops the items of those that are left out.
 func (o *Outbox) Define(definitions map[string]catalog.Subscription) {
 	o.definitions = definitions

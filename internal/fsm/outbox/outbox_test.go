@@ -89,7 +89,7 @@ func TestACopyStaysAsItWas(t *testing.T) {
 func TestAPeriodicTaskIsAddedOnceForATimeAndNeverPilesUp(t *testing.T) {
 	o, last := holding(), uint64(0)
 	for _, step := range []struct{ at, waiting int }{{1, 0}, {2, 1}, {2, 1}, {1, 1}, {3, 2}, {4, 2}} {
-		o.Tick(&command.Ack{Subscription: "q", ID: PeriodicID(&hourly), Delay: int64(step.at)}, now, func() uint64 { last++; return last })
+		o.Tick(&command.Ack{Subscription: "q", ID: PeriodicID(&hourly), Delay: int64(step.at)}, now, func() uint64 { last++; return last }, nil)
 		if waiting, _ := o.Len("q"); waiting != step.waiting {
 			t.Fatalf("%d tasks wait after %+v", waiting, step)
 		}

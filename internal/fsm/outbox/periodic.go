@@ -41,9 +41,10 @@ func (o *Outbox) periodic(name string, id uint64) *config.Periodic {
 
 // Tick applies an ack of that kind. The first one only marks the time from which ticks count.
 // No task is added while one already waits behind another, or while the queue is at its bound.
-func (o *Outbox) Tick(s *command.Ack, now int64, nextID func() uint64) {
+// slots, unless nil, are the shard's.
+func (o *Outbox) Tick(s *command.Ack, now int64, nextID func() uint64, slots *command.SlotSet) {
 	p := o.periodic(s.Subscription, s.ID)
-	if p == nil {
+	if p == nil || slots != nil && !slots.Has(command.Slot(PeriodicKey(p))) {
 		return
 	}
 	l := o.subscriptions[s.Subscription]

@@ -83,14 +83,14 @@ func (s *search) trustPlan() {
 }
 
 func (s *search) passes(doc *predicate.Document) bool {
-	return s.expr.MatchDocument(doc) && (s.named == nil || s.named(doc.Key, doc.Value))
+	return !s.table.IsStray(doc.Key) && s.expr.MatchDocument(doc) && (s.named == nil || s.named(doc.Key, doc.Value))
 }
 
 func (s *search) count(ctx context.Context) (result api.QueryResult, err error) {
 	switch {
 	case s.named == nil && s.plan == nil && s.expr == nil:
 		result.Count = int64(s.table.Len())
-	case s.named == nil && s.plan.counts():
+	case s.named == nil && s.plan.counts() && s.table.strays == 0:
 		result.Count = int64(s.plan.size)
 	default:
 		err = s.each(ctx, func(*predicate.Document) error {

@@ -17,13 +17,17 @@ import (
 // An item is an entry at its place: its order in the table, or a posting's text in an index.
 type item[K cmp.Ordered] = tree.Item[K, *Entry]
 
-// A Table is a set of entries. A write (Put, Delete, SetIndexes, Build) must run alone; all other
+// A Table is a set of entries. A write (Put, Delete, SetIndexes, Build, Restrict, FirstStrays) must run alone; all other
 // methods, Copy included, may run together.
 type Table struct {
 	entries tree.Tree[uint64, Ref]
 	slab    slab
 	indexes []index
 	bytes   int64
+
+	slots  *command.SlotSet // counts only while there are strays
+	strays int
+	purged int // no slot before this has a stray
 
 	owner  *tree.Owner
 	copied atomic.Bool // since the last write, so owner's nodes are shared
@@ -40,7 +44,7 @@ func New() *Table {
 // the number of entries. The next write copies one word for every page of the slab.
 func (t *Table) Copy() *Table {
 	t.copied.Store(true)
-	c := &Table{entries: t.entries, slab: t.slab, indexes: slices.Clone(t.indexes), bytes: t.bytes}
+	c := &Table{entries: t.entries, slab: t.slab, indexes: slices.Clone(t.indexes), bytes: t.bytes, slots: t.slots, strays: t.strays}
 	c.entries.Key = c.Key
 	return c
 }
@@ -55,10 +59,18 @@ func (t *Table) writer() *tree.Owner {
 }
 
 // Len returns the number of entries.
-func (t *Table) Len() int { return t.entries.Len() }
+func (t *Table) Len() int { return t.entries.Len() - t.strays }
 
-// Bytes returns the total Size of the entries.
-func (t *Table) Bytes() int64 { return t.bytes }
+// Bytes returns the total Size of the entries. While there are strays, it is an estimate.
+func (t *Table) Bytes() int64 { return t.Share(t.bytes) }
+
+// Share takes an amount that includes the strays, and estimates what it would be without them.
+func (t *Table) Share(amount int64) int64 {
+	if t.strays == 0 {
+		return amount
+	}
+	return int64(float64(amount) * float64(t.Len()) / float64(t.entries.Len()))
+}
 
 // Get returns the entry with the key, or nil.
 func (t *Table) Get(key string) *Entry { return t.At(t.Find(key)) }
@@ -89,7 +101,9 @@ func (t *Table) Put(entry *Entry) (_ Ref, old *Entry) {
 func (t *Table) Delete(key string) (old *Entry) {
 	o, order := t.writer(), command.Order(key)
 	if old = t.slab.take(o, t.entries.Delete(o, order, key)); old != nil {
-		t.bytes -= int64(old.Size())
+		if t.bytes -= int64(old.Size()); t.IsStray(key) {
+			t.strays--
+		}
 		t.reindex(order, old, nil)
 	}
 	return old

@@ -20,11 +20,17 @@ func (t *Table) Scan(visit func(*Entry) bool) {
 func (t *Table) from(order uint64) iter.Seq2[uint64, Ref] {
 	return func(yield func(uint64, Ref) bool) {
 		refs := make([]Ref, 0, 64)
-		for at := t.entries.Rank(order); at < t.Len(); at += len(refs) {
-			chunk := t.entries.Chunk(at, t.Len())
+		for at, end := t.entries.Rank(order), t.entries.Len(); at < end; at += len(refs) {
+			chunk := t.entries.Chunk(at, end)
 			refs = refs[:0]
 			for _, it := range chunk {
+				if t.strays > 0 && !t.slots.Has(command.SlotAt(it.Place)) {
+					break
+				}
 				refs = append(refs, it.Entry)
+			}
+			if len(refs) == 0 {
+				at = t.pastStrays(command.SlotAt(chunk[0].Place))
 			}
 			t.Warm(refs)
 			for i, ref := range refs {

@@ -59,9 +59,16 @@ type Admin interface {
 	Resize(ctx context.Context, size Resize) error
 }
 
-// A Resize is the size that a cluster is to have.
+// A Resize is the size that a cluster is to have. What is nil stays as it is.
 type Resize struct {
-	Replicas int `json:"replicas"`
+	Shards   *int `json:"shards,omitempty"`
+	Replicas *int `json:"replicas,omitempty"`
+}
+
+// A Growth is how many shards there are to be, and why.
+type Growth struct {
+	Shards int    `json:"shards"`
+	Reason string `json:"reason"`
 }
 
 // ClusterStatus describes the nodes and where the shards are.
@@ -69,9 +76,10 @@ type ClusterStatus struct {
 	ID          string        `json:"id"`
 	Format      int           `json:"format"` // the highest that every member reads
 	Held        bool          `json:"held"`
-	Moving      bool          `json:"moving"`   // replicas are still on their way to their nodes
+	Moving      bool          `json:"moving"`   // shards are splitting, or replicas are still on their way to their nodes
 	Replicas    int           `json:"replicas"` // that each shard is to have, given as many nodes
 	LeaderZones []string      `json:"leader_zones,omitempty"`
+	Growth      *Growth       `json:"growth,omitempty"` // while shards split
 	Nodes       []NodeStatus  `json:"nodes"`
 	Shards      []ShardStatus `json:"shards"`
 }
@@ -98,6 +106,8 @@ type ShardStatus struct {
 	Replicas []string `json:"replicas"`
 	Moving   bool     `json:"moving,omitempty"` // Replicas has both the old nodes and the new
 	Entries  int64    `json:"entries"`
+	Slots    int      `json:"slots"`            // of the 4,096
+	Reason   string   `json:"reason,omitempty"` // why it was split off, if it was
 }
 
 // A Digest is the hash of a replica's whole state at a point of its log. Replicas of one shard

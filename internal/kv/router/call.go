@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -27,49 +25,38 @@ type Endpoint[Req, Res any] struct {
 	age func(*Req) *time.Duration
 }
 
-// CallAll calls every shard, and fails if one does.
-func (e *Endpoint[Req, Res]) CallAll(ctx context.Context, request Req) ([]Res, error) {
-	answers := make([]Res, e.router.Shards())
-	group, ctx := errgroup.WithContext(ctx)
-	for id := range answers {
-		group.Go(func() (err error) {
-			answers[id], err = e.Call(ctx, id, request)
-			return err
-		})
-	}
-	return answers, group.Wait()
-}
-
 // Call calls a shard's leader, through changes of leader, until it has an answer or time runs out.
 func (e *Endpoint[Req, Res]) Call(ctx context.Context, id int, request Req) (Res, error) {
 	version, _ := e.router.cluster.Catalog()
-	return e.call(ctx, id, version, request)
+	return e.call(ctx, id, version, &request)
 }
 
-// call waits for room outside the time that the shard is given.
-func (e *Endpoint[Req, Res]) call(ctx context.Context, id int, version uint64, request Req) (Res, error) {
+// call waits for room outside the time that the shard is given. It leaves the request's age current.
+func (e *Endpoint[Req, Res]) call(ctx context.Context, id int, version uint64, request *Req) (Res, error) {
 	return inflight.Fit(ctx, func() (Res, error) { return e.callLeader(ctx, id, version, request) })
 }
 
-func (e *Endpoint[Req, Res]) callLeader(ctx context.Context, id int, version uint64, request Req) (Res, error) {
+func (e *Endpoint[Req, Res]) callLeader(ctx context.Context, id int, version uint64, request *Req) (Res, error) {
 	ctx, cancel := api.Bounded(ctx)
 	defer cancel()
 	search := e.router.search(id)
 	// Once a try's outcome is unknown, here or at the caller, each further one says how long ago that began.
 	var doubt, retry bool
 	var since time.Duration
-	if e.age != nil && *e.age(&request) > 0 {
-		retry, since = true, e.router.clock.Monotonic()-*e.age(&request)
+	if e.age != nil && *e.age(request) > 0 {
+		retry, since = true, e.router.clock.Monotonic()-*e.age(request)
 	}
 	for ctx.Err() == nil {
 		began := e.router.clock.Monotonic()
 		if retry {
-			*e.age(&request) = max(began-since, 1)
+			*e.age(request) = max(began-since, 1)
 		}
-		answer, hint, err := e.try(ctx, search.node, id, version, &request)
+		answer, hint, err := e.try(ctx, search.node, id, version, request)
 		switch {
 		case err == nil:
-			search.found()
+			if search.found(); retry {
+				*e.age(request) = max(e.router.clock.Monotonic()-since, 1)
+			}
 			return answer, nil
 		case errors.Is(err, errOldCatalog):
 			e.router.define(ctx, id)
@@ -97,6 +84,8 @@ func (e *Endpoint[Req, Res]) try(ctx context.Context, node string, id int, versi
 		replica, err := e.router.leading(id, version)
 		if err == nil {
 			if answer, err = e.serve(ctx, replica, *request); err == nil {
+				youngest, _ := replica.Youngest()
+				e.router.cluster.NoteShard(youngest)
 				return answer, "", nil
 			}
 		}
@@ -118,6 +107,9 @@ func (e *Endpoint[Req, Res]) try(ctx context.Context, node string, id int, versi
 		}
 	}
 	switch r := wire.NewReader(reply); r.Byte() {
+	case replySplitAnswer:
+		e.router.cluster.NoteShard(int(r.Byte()))
+		fallthrough
 	case replyAnswer:
 		if answer = e.answer.decode(r); r.Close() != nil {
 			return answer, "", api.ErrUnknown
@@ -135,5 +127,5 @@ func (e *Endpoint[Req, Res]) try(ctx context.Context, node string, id int, versi
 // define hands a shard this node's definitions, so that it need not hear from the meta group.
 func (r *Router) define(ctx context.Context, id int) {
 	version, data := r.cluster.Catalog()
-	_, _ = r.commands.call(ctx, id, 0, command.Command{Kind: command.Define, Number: version, Data: data}) // the next try shows
+	_, _ = r.commands.call(ctx, id, 0, &command.Command{Kind: command.Define, Number: version, Data: data}) // the next try shows
 }

@@ -46,7 +46,7 @@ func (r *Router) Get(ctx context.Context, c *catalog.Catalog, mapName, key strin
 	if !known {
 		return nil, nil
 	}
-	return r.gets.call(ctx, r.ShardOf(slot), c.Version, getRequest{mapName, key})
+	return r.gets.CallSlot(ctx, slot, getRequest{mapName, key})
 }
 
 func (r *Router) serveQueries() *Endpoint[api.Query, api.QueryResult] {
@@ -69,7 +69,7 @@ func (r *Router) Query(ctx context.Context, c *catalog.Catalog, query api.Query)
 			return r.queries.CallAll(ctx, query)
 		}
 		slot, _ := c.Slot(query.Map, "")
-		part, err := r.queries.Call(ctx, r.ShardOf(slot), query)
+		part, err := r.queries.CallSlot(ctx, slot, query)
 		return []api.QueryResult{part}, err
 	})
 	permit.Keep(before)

@@ -68,7 +68,11 @@ func (e *Endpoint[Req, Res]) reply(replica *shard.Replica, answer *Res, err erro
 	w := wire.Writer{Buffer: make([]byte, 0, 64)}
 	switch {
 	case err == nil:
-		w.Byte(replyAnswer)
+		if youngest, _ := replica.Youngest(); youngest > 0 {
+			w.Buffer = append(w.Buffer, replySplitAnswer, byte(youngest))
+		} else {
+			w.Byte(replyAnswer)
+		}
 		e.answer.encode(answer, &w)
 	case errors.Is(err, shard.ErrNotLeader):
 		w.Byte(replyNotLeader)

@@ -4,19 +4,11 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
-
-// slotOf returns an op's slot. A task without a key has none of its own.
-func slotOf(c *catalog.Catalog, op *command.Op) (int, bool) {
-	if op.Kind == command.Enqueue {
-		return command.Slot(op.Key), op.Key != ""
-	}
-	slot, _ := c.Slot(op.Target, op.Key)
-	return slot, true
-}
 
 // freeSlot places the i'th op of a request if it has no slot. A repeat must reach the shard that
 // remembers the first try, so the choice comes from the request's identity.
@@ -28,22 +20,52 @@ func freeSlot(request *command.Request, i int) int {
 	return int(rand.NewPCG(uint64(id[0])<<8|uint64(id[1]), uint64(i)).Uint64() % command.Slots)
 }
 
-func (r *Router) sharedSlot(c *catalog.Catalog, request *command.Request) (int, error) {
-	shared, first := 0, -1
+// slotsOf returns the slot of each op. A task without a key takes that of its transaction, or else a free one.
+func slotsOf(c *catalog.Catalog, request *command.Request, slots []int) []int {
+	shared := -1
+	if i := slices.IndexFunc(request.Ops, func(op command.Op) bool { return !op.Free() }); i >= 0 && !request.Independent {
+		shared, _ = c.SlotOf(&request.Ops[i])
+	}
 	for i := range request.Ops {
-		slot, has := slotOf(c, &request.Ops[i])
-		if has && first < 0 {
-			shared, first = slot, i
-		} else if has && slot != shared && (!request.AcrossSlots || r.ShardOf(slot) != r.ShardOf(shared)) {
-			a, b := &request.Ops[first], &request.Ops[i]
-			return 0, api.ErrInvalid.With("operations: key %q of %s and key %q of %s lie on different slots; a transaction needs "+
+		slot, _ := c.SlotOf(&request.Ops[i])
+		switch {
+		case !request.Ops[i].Free():
+		case request.Independent:
+			slot = freeSlot(request, i)
+		case shared < 0:
+			slot = freeSlot(request, 0)
+		default:
+			slot = shared
+		}
+		slots = append(slots, slot)
+	}
+	return slots
+}
+
+// withFreeSlots tells the shard where the tasks without a key belong, so that only one can ever take them.
+func withFreeSlots(ops []command.Op, slots []int) []command.Op {
+	if !slices.ContainsFunc(ops, command.Op.Free) {
+		return ops
+	}
+	ops = slices.Clone(ops)
+	for i := range ops {
+		if ops[i].Free() {
+			ops[i].Version = uint64(slots[i]) + 1
+		}
+	}
+	return ops
+}
+
+// checkTogether refuses a transaction that one shard cannot decide.
+func checkTogether(layout *cluster.Layout, request *command.Request, slots []int) error {
+	for i, slot := range slots {
+		if slot != slots[0] && (!request.AcrossSlots || layout.Slots[slot] != layout.Slots[slots[0]]) {
+			a, b := &request.Ops[slices.IndexFunc(request.Ops, func(op command.Op) bool { return !op.Free() })], &request.Ops[i]
+			return api.ErrInvalid.With("operations: key %q of %s and key %q of %s lie on different slots; a transaction needs "+
 				"one key, or the same part in {braces}, and a map with limits shares none with other maps", a.Key, a.Target, b.Key, b.Target)
 		}
 	}
-	if first < 0 {
-		return freeSlot(request, 0), nil
-	}
-	return shared, nil
+	return nil
 }
 
 // nowhere stands for every map that does not exist. No name can be this, so it stays empty.

@@ -61,15 +61,18 @@ func (r *Router) Watch(ctx context.Context, mapName, filter string) (api.Stream,
 		return nil, err
 	}
 	// The caller's permit may last as long as its connection, over any number of watches.
-	places, err := r.polls.CallAll(inflight.With(ctx, nil), pollRequest{Map: mapName, Begin: true})
+	var pollers []poller
+	err = r.polls.callEach(inflight.With(ctx, nil), pollRequest{Map: mapName, Begin: true}, func(id, shards int, place pollAnswer) {
+		pollers = append(pollers, poller{id, shards, pollRequest{Map: mapName, Where: filter, After: place.next}})
+	})
 	if err != nil {
 		release()
 		return nil, err
 	}
-	s := &stream{account: account, release: release, batches: make(chan batch)}
+	s := &stream{router: r, account: account, release: release, batches: make(chan batch)}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-	for id, place := range places {
-		s.pollers.Go(func() { s.poll(r, id, pollRequest{Map: mapName, Where: filter, After: place.next}) })
+	for _, p := range pollers {
+		s.start(p)
 	}
 	return s, nil
 }
@@ -81,6 +84,7 @@ const (
 )
 
 type stream struct {
+	router  *Router
 	account *inflight.Account
 	release func()
 	batches chan batch
@@ -96,25 +100,56 @@ type batch struct {
 	permit *inflight.Permit
 }
 
-func (s *stream) poll(r *Router, id int, request pollRequest) {
+// A poller is a watch's place on one shard.
+type poller struct {
+	id      int
+	shards  int // those of this shard's children that have a lower number have their own pollers
+	request pollRequest
+}
+
+func (s *stream) start(p poller) { s.pollers.Go(func() { s.end(s.follow(&p)) }) }
+
+// follow polls a shard until that fails. When it has split, the child's events follow all that the parent had
+// by then, and so each key's stay in order.
+func (s *stream) follow(p *poller) error {
 	for {
-		permit := s.account.Permit()
-		answer, err := r.polls.Call(inflight.With(s.ctx, permit), id, request)
-		if err != nil {
-			permit.End()
-			s.end(err)
-			return
+		if err := s.poll(p); err != nil {
+			return err
 		}
-		next := answer.next
-		if len(answer.events) == 0 {
-			permit.End()
-		} else if !s.offer(batch{answer.events, permit}, s.timeout()) {
-			permit.End()
-			s.offer(batch{}, nil)
+		layout := s.router.cluster.Layout()
+		children := layout.Children(p.id, p.shards)
+		if p.shards = len(layout.Shards); len(children) == 0 {
 			continue
 		}
-		request.After = next
+		end, err := s.router.polls.Call(s.ctx, p.id, pollRequest{Map: p.request.Map, Begin: true})
+		for err == nil && p.request.After < end.next {
+			err = s.poll(p)
+		}
+		if err != nil {
+			return err
+		}
+		for _, child := range children {
+			s.start(poller{child, child, pollRequest{Map: p.request.Map, Where: p.request.Where}})
+		}
 	}
+}
+
+func (s *stream) poll(p *poller) error {
+	permit := s.account.Permit()
+	answer, err := s.router.polls.Call(inflight.With(s.ctx, permit), p.id, p.request)
+	if err != nil {
+		permit.End()
+		return err
+	}
+	if len(answer.events) == 0 {
+		permit.End()
+	} else if !s.offer(batch{answer.events, permit}, s.timeout()) {
+		permit.End()
+		s.offer(batch{}, nil)
+		return nil
+	}
+	p.request.After = answer.next
+	return nil
 }
 
 // timeout is nil for a watch in this process, which holds no room.

@@ -30,6 +30,7 @@ const (
 	replyNotLeader
 	replyOldCatalog
 	replyError
+	replySplitAnswer // an answer behind the number of the last shard that was split from this one
 )
 
 // errOldCatalog means that the shard has older definitions than the node that routed to it.

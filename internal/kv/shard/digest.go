@@ -65,6 +65,9 @@ func (r *Replica) checkpointIfDue(before int64) {
 	default:
 	}
 	r.checkpoints <- r.checkpoint()
+	if r.state.Now()-before > int64(feedIdle) {
+		r.recent = recent{} // an idle shard lets go of them
+	}
 }
 
 func (r *Replica) hashCheckpoints(ctx context.Context) {

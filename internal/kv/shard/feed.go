@@ -50,6 +50,10 @@ func changeSize(change *fsm.Change) int {
 func (f *feeds) record(change fsm.Change) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.add(change)
+}
+
+func (f *feeds) add(change fsm.Change) {
 	watched := f.byMap[change.Map]
 	if watched == nil {
 		return
@@ -62,9 +66,13 @@ func (f *feeds) record(change fsm.Change) {
 	for f.bytes > feedBytes {
 		f.dropOldest(f.largest())
 	}
-	if watched.grown != nil {
-		close(watched.grown)
-		watched.grown = nil
+	watched.wake()
+}
+
+func (f *feed) wake() {
+	if f.grown != nil {
+		close(f.grown)
+		f.grown = nil
 	}
 }
 
@@ -83,6 +91,25 @@ func (f *feeds) largest() (largest *feed) {
 		}
 	}
 	return largest
+}
+
+// feed returns a map's feed, which it begins if need be. It needs the replica's lock and the feeds'.
+func (t *term) feed(mapName string) *feed {
+	if t.feeds.byMap[mapName] == nil {
+		last, _ := t.state.Changes(mapName)
+		t.feeds.byMap[mapName] = &feed{last: last}
+		t.recent.replay(mapName, t.feeds.add)
+	}
+	return t.feeds.byMap[mapName]
+}
+
+// wakeAll ends the polls that wait, so that their watchers hear of a split.
+func (f *feeds) wakeAll() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, watched := range f.byMap {
+		watched.wake()
+	}
 }
 
 func (f *feeds) sweep() {
@@ -107,12 +134,16 @@ func (r *Replica) BeginWatch(ctx context.Context, mapName string) (uint64, error
 }
 
 // Poll returns the events after a place that pass filter, and the next place. If nothing has
-// changed it waits a little.
+// changed it waits a little. The place 0 stands for the shard's beginning, also if that was a split.
 func (r *Replica) Poll(ctx context.Context, mapName string, filter *predicate.Expr, after uint64) ([]api.Event, uint64, error) {
 	t := r.term.Load()
 	if t == nil {
 		return nil, 0, ErrNotLeader
 	}
+	r.mu.RLock()
+	_, inherited := r.state.Changes(mapName)
+	r.mu.RUnlock()
+	after = max(after, inherited)
 	changes, next, grown := t.changesAfter(mapName, after)
 	if next <= after {
 		select {
@@ -150,11 +181,7 @@ func (t *term) changesAfter(mapName string, after uint64) ([]fsm.Change, uint64,
 	defer t.mu.RUnlock()
 	t.feeds.mu.Lock()
 	defer t.feeds.mu.Unlock()
-	watched := t.feeds.byMap[mapName]
-	if watched == nil {
-		watched = &feed{last: t.state.Changes(mapName)}
-		t.feeds.byMap[mapName] = watched
-	}
+	watched := t.feed(mapName)
 	if watched.polled = time.Now(); watched.grown == nil {
 		watched.grown = make(chan struct{})
 	}

@@ -36,8 +36,8 @@ func newHistograms() histograms {
 	}
 }
 
-// observe hears each change that the term commits.
-func (t *term) observe(change fsm.Change) {
+// record hears each change that the term commits.
+func (t *term) record(change fsm.Change) {
 	if change.Type == api.Expired {
 		t.set.measured.lateness.Observe(time.Duration(t.Now() - change.Entry.Deadline).Seconds())
 	}

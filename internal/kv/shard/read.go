@@ -20,7 +20,7 @@ func (r *Replica) Serving() (leads bool, catalogVersion uint64) {
 // follows this term once the read has begun, the applied state holds every acknowledged write.
 func (r *Replica) confirm(ctx context.Context) (*term, error) {
 	t := r.term.Load()
-	if t == nil || r.group.ConfirmLeader(ctx, t.number) != nil || t.ctx.Err() != nil {
+	if t == nil || r.group.ConfirmLeader(ctx, t.number) != nil || t.splitting.Load() || t.ctx.Err() != nil {
 		return nil, ErrNotLeader
 	}
 	return t, nil

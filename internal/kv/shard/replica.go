@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -27,15 +28,19 @@ type Replica struct {
 	decoder command.Decoder
 	state   *fsm.State
 	applied uint64 // the log index of the last batch; 0 just after a restore
-	halted  error  // once set, the state is behind the log for good
+	forks   []group.Fork
+	recent  recent
+	halted  error // once set, the state is behind the log for good
 
 	// These repeat what the state says, for readers that do not take the lock.
-	catalogVersion atomic.Uint64
-	bytes          atomic.Int64
-	stamped        atomic.Int64 // shard time
+	catalogVersion           atomic.Uint64
+	bytes                    atomic.Int64
+	stamped                  atomic.Int64 // shard time
+	slots                    atomic.Pointer[command.SlotSet]
+	youngest, youngestLoaded atomic.Int32
 
 	term        atomic.Pointer[term] // while this replica leads
-	defined     chan struct{}        // there may be indexes to build
+	defined     chan struct{}        // there may be indexes to build, or strays to purge
 	checkpoints chan checkpoint      // the one that waits to be hashed
 	stop        context.CancelFunc
 	workers     sync.WaitGroup
@@ -46,7 +51,7 @@ func (r *Replica) Start(group *group.Group) {
 	ctx, stop := context.WithCancel(context.Background())
 	r.group, r.stop = group, stop
 	r.workers.Go(func() { r.leadWhenElected(ctx) })
-	r.workers.Go(func() { r.buildIndexes(ctx) })
+	r.workers.Go(func() { r.backfill(ctx) })
 	r.workers.Go(func() { r.hashCheckpoints(ctx) })
 	r.set.replicas[r.id].Store(r)
 }
@@ -74,7 +79,11 @@ func (r *Replica) Apply(entry *raft.Log) any {
 	defer r.decoder.Release()
 	var results []command.Result
 	if err == nil {
+		began := time.Now()
 		results, err = r.state.Apply(&batch)
+		if t := r.term.Load(); t != nil {
+			t.noteLoad(&batch, r.state, began)
+		}
 	}
 	if err != nil {
 		r.halted = fmt.Errorf("shard %d cannot apply its log, so this node stops; run the release that the other nodes run: %w", r.id, err)
@@ -84,12 +93,17 @@ func (r *Replica) Apply(entry *raft.Log) any {
 	r.applied = entry.Index
 	r.checkpointIfDue(r.stamped.Load())
 	r.noteChanges()
+	r.noteChildren()
 	return results
 }
 
 func (r *Replica) noteChanges() {
 	r.bytes.Store(r.state.Bytes())
 	r.stamped.Store(r.state.Now())
+	if slots := r.state.Slots(); slots != r.slots.Load() {
+		r.slots.Store(slots)
+		r.youngest.Store(int32(r.state.Youngest()))
+	}
 	if version := r.state.Catalog().Version; r.catalogVersion.Swap(version) != version {
 		signal(r.defined)
 	}

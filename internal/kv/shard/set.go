@@ -47,11 +47,15 @@ type Set struct {
 func NewSet(options Options) *Set { return &Set{options: options, measured: newHistograms()} }
 
 // NewReplica returns an empty replica, which joins the set when it is started.
-func (s *Set) NewReplica(id int) wiring.Replica {
-	return &Replica{
-		id: id, set: s, logger: s.options.Logger.With("shard", id), state: fsm.New(id),
+func (s *Set) NewReplica(id int) wiring.Replica { return s.newReplica(id, fsm.New(id)) }
+
+func (s *Set) newReplica(id int, state *fsm.State) *Replica {
+	r := &Replica{
+		id: id, set: s, logger: s.options.Logger.With("shard", id), state: state,
 		defined: make(chan struct{}, 1), checkpoints: make(chan checkpoint, 1),
 	}
+	state.Observe(r.observe)
+	return r
 }
 
 // Replica returns this node's replica of a shard, or nil.
@@ -89,7 +93,7 @@ func (s *Set) FinishHandlers(ctx context.Context) {
 	var pausing sync.WaitGroup
 	for r := range s.all() {
 		if t := r.term.Load(); t != nil {
-			pausing.Go(func() { _ = t.dispatcher.Pause(ctx) }) // what is cut short runs again
+			pausing.Go(func() { _ = t.delivering().Pause(ctx) }) // what is cut short runs again
 		}
 	}
 	pausing.Wait()

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm"
 )
 
@@ -56,13 +58,16 @@ func (r *Replica) Restore(from io.ReadCloser) error {
 		r.halted = fmt.Errorf("shard %d: %w", r.id, err)
 		return r.halted
 	}
-	r.state = restored
+	r.state, r.recent = restored, recent{}
+	restored.Observe(r.observe)
 	r.noteChanges()
+	r.youngestLoaded.Store(r.youngest.Load())
 	return nil
 }
 
-// buildIndexes fills new indexes, limits and size caps in short steps, between which the log goes on.
-func (r *Replica) buildIndexes(ctx context.Context) {
+// backfill fills new indexes, limits and size caps in short steps, between which the log goes on. It
+// purges strays in the same way, with pauses, since no caller waits for that.
+func (r *Replica) backfill(ctx context.Context) {
 	for {
 		select {
 		case <-r.defined:
@@ -71,8 +76,12 @@ func (r *Replica) buildIndexes(ctx context.Context) {
 		}
 		for whole := false; !whole && ctx.Err() == nil; runtime.Gosched() {
 			r.mu.Lock()
+			began, purging := time.Now(), r.state.HasStrays()
 			whole = r.state.Backfill(512)
-			r.mu.Unlock()
+			r.bytes.Store(r.state.Bytes())
+			if r.mu.Unlock(); purging {
+				wait.For(ctx, 3*time.Since(began))
+			}
 		}
 	}
 }

@@ -38,12 +38,19 @@ type term struct {
 	// slower than real time, and follows the wall clock only when that is trusted and ahead.
 	offset atomic.Int64
 
-	queue      queue
-	flights    *group.Flights
-	sentBytes  atomic.Int64 // of the batches in flight
-	proposing  sync.Mutex   // held while a batch is sent, and by a handover
+	queue     queue
+	flights   *group.Flights
+	sentBytes atomic.Int64 // of the batches in flight
+	proposing sync.Mutex   // held while a batch is sent, and by a handover
+	feeds     feeds
+
+	splitting atomic.Bool
+	patience  time.Duration // of the last try at a split
+
+	// The replica's lock guards these.
 	dispatcher outbox.Dispatcher
-	feeds      feeds
+	load       *Load
+	unsampled  int // ops to pass before the next sample
 }
 
 func (r *Replica) leadWhenElected(ctx context.Context) {
@@ -80,10 +87,8 @@ func (r *Replica) lead(ctx context.Context, number uint64) {
 	}
 
 	r.mu.Lock()
-	t.dispatcher = r.set.options.Lead(r.id, t, r.state.Outbox().Copy())
+	t.deliver()
 	observed := r.state
-	observed.Outbox().Observe(t.dispatcher)
-	observed.Observe(t.observe)
 	r.term.Store(t)
 	r.mu.Unlock()
 
@@ -93,10 +98,21 @@ func (r *Replica) lead(ctx context.Context, number uint64) {
 	r.mu.Lock()
 	r.term.Store(nil)
 	observed.Outbox().Observe(nil)
-	observed.Observe(nil)
 	r.mu.Unlock()
 	t.queue.close()
-	t.dispatcher.Stop()
+	t.delivering().Stop()
+}
+
+// deliver starts a dispatcher. It needs the replica's lock.
+func (t *term) deliver() {
+	t.dispatcher = t.set.options.Lead(t.id, t, t.state.Outbox().Copy())
+	t.state.Outbox().Observe(t.dispatcher)
+}
+
+func (t *term) delivering() outbox.Dispatcher {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.dispatcher
 }
 
 // begin commits the term's first batch. It needs a trusted clock: the last stamp may be hours old,
@@ -173,8 +189,9 @@ func (r *Replica) HandOver(ctx context.Context, transfer func() error) error {
 		ctx, cancel = context.WithTimeout(ctx, handOverTimeout)
 		defer cancel()
 	}
-	defer t.dispatcher.Resume()
-	if err := t.dispatcher.Pause(ctx); err != nil {
+	dispatcher := t.delivering()
+	defer dispatcher.Resume()
+	if err := dispatcher.Pause(ctx); err != nil {
 		return err
 	}
 	t.proposing.Lock()
@@ -183,7 +200,7 @@ func (r *Replica) HandOver(ctx context.Context, transfer func() error) error {
 	err := transfer()
 	if !t.leads(t.number) {
 		t.end()
-		t.dispatcher.Stop() // before it is resumed, or it would start what the new leader starts too
+		dispatcher.Stop() // before it is resumed, or it would start what the new leader starts too
 	}
 	return err
 }

@@ -74,10 +74,16 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 	if err != nil {
 		return api.ClusterStatus{}, err
 	}
-	layout := a.cluster.Layout()
+	moving, layout := !a.cluster.Settled(), a.cluster.Layout()
 	status := api.ClusterStatus{
-		ID: a.cluster.ID(), Format: c.Format, Held: c.Held, Moving: !a.cluster.Settled(),
+		ID: a.cluster.ID(), Format: c.Format, Held: c.Held, Moving: moving || layout.Growth != nil,
 		Replicas: layout.Replicas, LeaderZones: layout.LeaderZones, Shards: make([]api.ShardStatus, len(layout.Shards)),
+	}
+	if growth := layout.Growth; growth != nil {
+		status.Growth = &api.Growth{Shards: growth.Shards, Reason: growth.Reason}
+	}
+	for _, id := range layout.Slots {
+		status.Shards[id].Slots++
 	}
 	names := map[string]string{}
 	for _, member := range a.cluster.Members() {
@@ -94,7 +100,7 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 	var calls sync.WaitGroup
 	for id, placed := range layout.Shards {
 		shard := &status.Shards[id]
-		shard.ID, shard.Moving = id, placed.Moving
+		shard.ID, shard.Moving, shard.Reason = id, placed.Moving, placed.Reason
 		for _, replica := range placed.Replicas {
 			shard.Replicas = append(shard.Replicas, names[replica])
 		}
@@ -125,12 +131,23 @@ func (a *Admin) RemoveNode(ctx context.Context, node string) error {
 	return change(ctx, a, a.cluster.Remove, node)
 }
 
-// Resize starts to change the number of replicas.
+// Resize starts to change the number of shards, of replicas, or both.
 func (a *Admin) Resize(ctx context.Context, size api.Resize) error {
-	if size.Replicas < 1 || size.Replicas > command.MaxReplicas {
-		return api.ErrInvalid.With("replicas: must lie between 1 and %d", command.MaxReplicas)
+	var shards, replicas int
+	switch {
+	case size.Shards == nil && size.Replicas == nil:
+		return api.ErrInvalid.With("shards or replicas is missing")
+	case size.Shards != nil:
+		if shards = *size.Shards; shards < 1 || shards > command.MaxShards {
+			return api.ErrInvalid.With("shards: must lie between 1 and %d", command.MaxShards)
+		}
 	}
-	return change(ctx, a, a.cluster.Resize, size.Replicas)
+	if size.Replicas != nil {
+		if replicas = *size.Replicas; replicas < 1 || replicas > command.MaxReplicas {
+			return api.ErrInvalid.With("replicas: must lie between 1 and %d", command.MaxReplicas)
+		}
+	}
+	return change(ctx, a, func(ctx context.Context, shards int) error { return a.cluster.Resize(ctx, shards, replicas) }, shards)
 }
 
 // change makes a request of the meta group, and gives its error a kind.

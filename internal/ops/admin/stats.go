@@ -91,7 +91,7 @@ func (a *Admin) Limits(ctx context.Context, mapName string) ([]api.LimitStats, e
 			continue
 		}
 		slot, _ := c.Slot(name, "")
-		limits, err := a.limits.Call(ctx, a.router.ShardOf(slot), name)
+		limits, err := a.limits.CallSlot(ctx, slot, name)
 		if err != nil {
 			return nil, err
 		}

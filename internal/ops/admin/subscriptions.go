@@ -106,7 +106,7 @@ func (a *Admin) DropDead(ctx context.Context, subscription, id string) (int, err
 	return a.ackDead(ctx, subscription, id, command.Discard)
 }
 
-// ackDead asks every shard: after a restore, an ID no longer says which one has the item.
+// ackDead asks every shard: after a restore or a split, an ID no longer says which one has the item.
 func (a *Admin) ackDead(ctx context.Context, subscription, id string, kind command.AckKind) (int, error) {
 	ack := command.Ack{Subscription: subscription, Kind: kind}
 	if id != "" {
@@ -118,13 +118,13 @@ func (a *Admin) ackDead(ctx context.Context, subscription, id string, kind comma
 	if err := a.checkSubscription(ctx, subscription); err != nil {
 		return 0, err
 	}
+	results, err := a.router.ProposeAll(ctx, command.Command{Kind: command.Acknowledge, Acks: []command.Ack{ack}})
 	changed := 0
-	for shard := range a.router.Shards() {
-		result, err := a.router.Propose(ctx, shard, command.Command{Kind: command.Acknowledge, Acks: []command.Ack{ack}})
-		if err != nil {
-			return changed, err
-		}
+	for _, result := range results {
 		changed += int(result[0].Version)
+	}
+	if err != nil {
+		return changed, err
 	}
 	if id != "" && changed == 0 {
 		return 0, api.ErrNotFound.With("%s has no dead letter %s", subscription, id)

@@ -32,6 +32,18 @@ const (
 
 var errKey = api.ErrInvalid.With("the backup was encrypted with another key; give that one with --key-file")
 
+type header struct {
+	api.BackupInfo
+	Slots []uint8 `json:"slots,omitempty"` // the shard of each slot, if splits have made the table
+}
+
+func (h *header) slots() []uint8 {
+	if h.Slots == nil {
+		return command.SlotTable(h.Shards)
+	}
+	return h.Slots
+}
+
 // A sealer encrypts or decrypts one file's frames, in order.
 type sealer struct {
 	cipher cipher.AEAD
@@ -65,7 +77,7 @@ type fileWriter struct {
 	sealer *sealer
 }
 
-func newFileWriter(to io.Writer, info api.BackupInfo, key []byte) (*fileWriter, error) {
+func newFileWriter(to io.Writer, info header, key []byte) (*fileWriter, error) {
 	w := &fileWriter{sum: sha256.New()}
 	w.to = io.MultiWriter(to, w.sum)
 	header, err := json.Marshal(info)
@@ -113,7 +125,7 @@ type fileReader struct {
 	sum    hash.Hash
 	offset int64
 	sealer *sealer
-	info   api.BackupInfo
+	info   header
 	header []byte
 	rest   []byte
 	err    error
@@ -135,7 +147,8 @@ func newFileReader(from io.Reader) (*fileReader, error) {
 	if r.header, err = r.frame(); err != nil {
 		return nil, err
 	}
-	if json.Unmarshal(r.header, &r.info) != nil || r.info.ID == "" || r.info.Shards < 1 || r.info.Shards > command.MaxShards {
+	if json.Unmarshal(r.header, &r.info) != nil || r.info.ID == "" || r.info.Shards < 1 || r.info.Shards > command.MaxShards ||
+		len(r.info.slots()) != command.Slots {
 		return nil, r.damaged()
 	}
 	return r, nil
@@ -224,5 +237,5 @@ func Check(from io.Reader) (api.BackupInfo, error) {
 		return api.BackupInfo{}, err
 	}
 	_, err = io.Copy(io.Discard, r)
-	return r.info, err
+	return r.info.BackupInfo, err
 }

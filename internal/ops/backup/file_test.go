@@ -14,7 +14,7 @@ import (
 func fileOf(t *testing.T, content, key []byte) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	w, err := newFileWriter(&file, api.BackupInfo{ID: "b1", Shards: 2, Encrypted: key != nil}, key)
+	w, err := newFileWriter(&file, header{BackupInfo: api.BackupInfo{ID: "b1", Shards: 2, Encrypted: key != nil}}, key)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -32,20 +32,19 @@ type loader struct {
 	counts  api.Restored
 }
 
-func (s *Service) load(ctx context.Context, info api.BackupInfo, body *bufio.Reader) (api.Restored, error) {
+func (s *Service) load(ctx context.Context, info header, body *bufio.Reader) (api.Restored, error) {
 	c, err := s.options.Schema.Catalog()
 	if err != nil {
 		return api.Restored{}, err
 	}
-	l := &loader{options: s.options, catalog: c, waiting: make([][]byte, s.options.Router.Shards()), counts: api.Restored{Backup: info}}
+	l := &loader{options: s.options, catalog: c, waiting: make([][]byte, s.options.Router.Shards()), counts: api.Restored{Backup: info.BackupInfo}}
 	l.sending, l.ctx = errgroup.WithContext(ctx)
 	l.sending.SetLimit(loadsAtOnce)
-	err = unreadable(l.readAll(body, info.Shards))
+	err = unreadable(l.readAll(body, info.Shards, info.slots()))
 	return l.counts, cmp.Or(l.sending.Wait(), err)
 }
 
-func (l *loader) readAll(body *bufio.Reader, shards int) error {
-	slots := command.SlotTable(shards)
+func (l *loader) readAll(body *bufio.Reader, shards int, slots []uint8) error {
 	for source := range shards {
 		l.heirs = map[int]bool{}
 		for slot, shard := range slots {

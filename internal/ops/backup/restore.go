@@ -69,7 +69,7 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, key []byte, unuse
 }
 
 // open reads a backup as far as its first snapshot.
-func open(from io.Reader, key []byte) (info api.BackupInfo, stored *catalog.Catalog, body *bufio.Reader, err error) {
+func open(from io.Reader, key []byte) (info header, stored *catalog.Catalog, body *bufio.Reader, err error) {
 	file, err := newFileReader(from)
 	if err == nil {
 		err = file.unlock(key)

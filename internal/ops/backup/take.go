@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
@@ -84,16 +85,8 @@ func (s *Service) Backup(ctx context.Context, to io.Writer, key []byte) error {
 	defer cancel()
 	taken, _ := s.options.Cluster.Now()
 
-	// All snapshots are taken before any is read, so that they lie as close together as they can.
-	streams := make([]net.Conn, s.options.Router.Shards())
-	var opening errgroup.Group
-	for id := range streams {
-		opening.Go(func() (err error) {
-			streams[id], err = s.openSnapshot(ctx, id)
-			return err
-		})
-	}
-	if err := opening.Wait(); err != nil {
+	streams, layout, err := s.openSnapshots(ctx)
+	if err != nil {
 		return err
 	}
 	// Read afterwards, the definitions cover every map that a snapshot has.
@@ -103,9 +96,13 @@ func (s *Service) Backup(ctx context.Context, to io.Writer, key []byte) error {
 	}
 
 	key = s.keyOr(key)
-	file, err := newFileWriter(to, api.BackupInfo{
+	h := header{BackupInfo: api.BackupInfo{
 		ID: rand.Text(), ClusterID: s.options.Cluster.ID(), Taken: taken.UTC(), Shards: len(streams), Encrypted: key != nil,
-	}, key)
+	}}
+	if !bytes.Equal(layout.Slots[:], h.slots()) {
+		h.Slots = layout.Slots[:]
+	}
+	file, err := newFileWriter(to, h, key)
 	if err != nil {
 		return err
 	}
@@ -123,6 +120,31 @@ func (s *Service) Backup(ctx context.Context, to io.Writer, key []byte) error {
 		return err
 	}
 	return file.Close()
+}
+
+// openSnapshots has all snapshots taken before any is read, so that they lie as close together as they can.
+// If a shard splits meanwhile, they may lack its child's slots or have them twice, and it starts over.
+func (s *Service) openSnapshots(ctx context.Context) ([]net.Conn, *cluster.Layout, error) {
+	for {
+		layout := s.options.Cluster.Layout()
+		streams := make([]net.Conn, len(layout.Shards))
+		var opening errgroup.Group
+		for id := range streams {
+			opening.Go(func() (err error) {
+				streams[id], err = s.openSnapshot(ctx, id)
+				return err
+			})
+		}
+		if err := opening.Wait(); err != nil {
+			return nil, nil, err
+		}
+		if err := s.options.Router.Ping(ctx); err != nil || s.options.Router.Shards() == len(streams) {
+			return streams, layout, err
+		}
+		for _, stream := range streams {
+			_ = stream.Close() // nothing was read
+		}
+	}
 }
 
 // openSnapshot returns a stream, open until ctx ends, whose other end has taken the shard's snapshot.

@@ -61,7 +61,11 @@ func Create(dir string, options Options) (paths []string, err error) {
 	if options.Encrypt {
 		security.EncryptionKey = newKey()
 	}
-	if err := cmp.Or(settings.merge("cluster", config.Cluster{ID: clusterID}), settings.merge("security", security), os.MkdirAll(dir, 0o700)); err != nil {
+	cluster := map[string]string{"id": clusterID}
+	if indexOf(settings.section("cluster"), "shards") < 0 {
+		cluster["shards"] = "auto"
+	}
+	if err := cmp.Or(settings.merge("cluster", cluster), settings.merge("security", security), os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
 	signer, err := newAuthority(dir, clusterID)

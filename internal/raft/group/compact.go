@@ -26,7 +26,8 @@ func (g *Group) snapshotLoop() {
 		snapshot, size := g.snapshots.latest()
 		budget, grown := max(size, timing.SnapshotBytes), g.log.BytesAfter(snapshot.index)
 		in := g.current.Load()
-		if float64(grown) < float64(budget)*(1+stagger/2) || in.isFeeding() && grown < 4*budget {
+		due := float64(grown) >= float64(budget)*(1+stagger/2) || g.snapshots.stale.Load()
+		if !due || in.isFeeding() && grown < 4*budget || g.Forking() {
 			continue
 		}
 		select {
@@ -36,6 +37,7 @@ func (g *Group) snapshotLoop() {
 		}
 		trailing := g.log.CountWithin(trailingBytes(budget, grown, time.Since(since)))
 		in.reload(func(c *raft.ReloadableConfig) { c.TrailingLogs = trailing })
+		g.snapshots.stale.Store(false)
 		err := in.raft.Snapshot().Error()
 		<-g.host.snapshotTurn
 		if err == nil { // raft has logged a failure, and a failure of the disk has stopped the node

@@ -47,6 +47,9 @@ func openGroup(h *Host, id ID, fsm raft.FSM, bootstrap []string) (*Group, error)
 		restarts: make(chan string, 1),
 		rounds:   rounds{wanted: make(chan struct{}, 1)},
 	}
+	if h.takeForked(id) == fsm {
+		g.machine.applied = basePosition.index
+	}
 	g.ctx, g.stop = context.WithCancel(h.ctx)
 	snapshots.ctx = g.ctx
 	g.changed.Store(new(make(chan struct{})))

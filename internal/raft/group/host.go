@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -30,6 +31,8 @@ var (
 	ErrClosed = errors.New("the raft group is closed")
 	// ErrNoState reports a group of which this node stores nothing.
 	ErrNoState = errors.New("this node has no data of the raft group")
+
+	errOpen = errors.New("is open")
 )
 
 // HostOptions configure a Host.
@@ -43,6 +46,8 @@ type HostOptions struct {
 	// Fatal hears, once and on a goroutine of its own, of a full disk or damaged data. By then the
 	// host's groups have fallen silent.
 	Fatal func(error)
+	// Forked hears that a fork can be opened. It must not block.
+	Forked func()
 }
 
 // A Host holds what a node's groups share: the log store, the snapshot folder and the port.
@@ -56,10 +61,13 @@ type Host struct {
 	// snapshotTurn lets one group at a time write a snapshot, which bounds the cost to requests.
 	snapshotTurn chan struct{}
 
-	mutex sync.RWMutex
-	// groups has nil for a group that is being opened, dropped or recovered, and is nil after Close.
-	groups map[ID]*Group
+	turns  sync.Map // by ID, a *sync.Mutex that a claim holds
 	claims sync.WaitGroup
+
+	mutex     sync.RWMutex
+	groups    map[ID]*Group // nil after Close
+	forked    map[ID]raft.FSM
+	unwritten map[ID]unwritten // by fork
 }
 
 // OpenHost opens and checks the stored data, and starts to answer peers.
@@ -68,7 +76,10 @@ func OpenHost(options HostOptions) (*Host, error) {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
 	options.Timing = options.Timing.withDefaults()
-	h := &Host{options: options, snapshotTurn: make(chan struct{}, 1), groups: map[ID]*Group{}}
+	h := &Host{
+		options: options, snapshotTurn: make(chan struct{}, 1), groups: map[ID]*Group{},
+		forked: map[ID]raft.FSM{}, unwritten: map[ID]unwritten{},
+	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	var err error
 	h.store, err = wal.Open(wal.Options{
@@ -102,6 +113,13 @@ func (h *Host) failed(err error) {
 	}
 }
 
+// fail stops the node, unless it is stopping anyway.
+func (h *Host) fail(err error) {
+	if h.ctx.Err() == nil {
+		_ = h.store.Fail(err) // which returns the cause
+	}
+}
+
 // Open starts this node's replica of a group. If it has never had any state, bootstrap names the
 // first voters, in the same order on each of them, and the first in the list stands for election
 // at once. With no bootstrap the replica waits for a leader to add it.
@@ -116,16 +134,17 @@ func (h *Host) Open(id ID, fsm raft.FSM, bootstrap []string) (*Group, error) {
 
 // claim runs work, which may open the group, while nothing else uses the group's data.
 func (h *Host) claim(id ID, work func() (*Group, error)) error {
+	turn, _ := h.turns.LoadOrStore(id, new(sync.Mutex))
+	turn.(*sync.Mutex).Lock()
+	defer turn.(*sync.Mutex).Unlock()
 	h.mutex.Lock()
-	_, taken := h.groups[id]
-	if taken || h.groups == nil {
+	if open := h.groups[id] != nil; open || h.groups == nil {
 		h.mutex.Unlock()
-		if taken {
-			return fmt.Errorf("raft group %d is open", id)
+		if open {
+			return fmt.Errorf("raft group %d %w", id, errOpen)
 		}
 		return ErrClosed
 	}
-	h.groups[id] = nil
 	h.claims.Add(1)
 	defer h.claims.Done()
 	h.mutex.Unlock()
@@ -134,9 +153,7 @@ func (h *Host) claim(id ID, work func() (*Group, error)) error {
 
 	h.mutex.Lock()
 	closed := h.groups == nil
-	if group == nil {
-		delete(h.groups, id)
-	} else if !closed {
+	if group != nil && !closed {
 		h.groups[id] = group
 	}
 	h.mutex.Unlock()
@@ -160,6 +177,9 @@ func (h *Host) instance(id ID) *instance {
 	return nil
 }
 
+// Heartbeat returns the pace of the host's groups.
+func (h *Host) Heartbeat() time.Duration { return h.options.Timing.Heartbeat }
+
 // Syncs counts the log's disk syncs since OpenHost.
 func (h *Host) Syncs() uint64 { return h.store.Commits() }
 
@@ -173,9 +193,7 @@ func (h *Host) Close() error {
 	h.claims.Wait()
 	var err error
 	for _, group := range groups {
-		if group != nil {
-			err = errors.Join(err, group.Close())
-		}
+		err = errors.Join(err, group.Close())
 	}
 	return errors.Join(err, h.store.Close())
 }

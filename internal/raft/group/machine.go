@@ -15,6 +15,7 @@ type machine struct {
 	snapshots *snapshotStore
 	applied   uint64 // the last index in the state
 	replayed  uint64 // the last index that the current instance gave
+	failed    error  // a fork could not be stored, so no snapshot may pass its entry
 }
 
 // rewind prepares for a new instance, and reports whether the state already holds the snapshot.
@@ -34,7 +35,16 @@ func (m *machine) Apply(entry *raft.Log) any {
 	if !m.advance(entry.Index) {
 		return nil
 	}
-	return m.fsm.Apply(entry)
+	result := m.fsm.Apply(entry)
+	if forker, ok := m.fsm.(Forker); ok {
+		for _, fork := range forker.Forks() {
+			if err := m.snapshots.host.fork(m.snapshots, entry.Index, fork); err != nil {
+				m.failed = fmt.Errorf("cannot start raft group %d: %w", fork.ID, err)
+				m.snapshots.host.fail(m.failed)
+			}
+		}
+	}
+	return result
 }
 
 func (m *machine) StoreConfiguration(index uint64, configuration raft.Configuration) {
@@ -44,6 +54,9 @@ func (m *machine) StoreConfiguration(index uint64, configuration raft.Configurat
 }
 
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
+	if m.failed != nil {
+		return nil, m.failed
+	}
 	if m.replayed < m.applied {
 		return nil, errors.New("the state is ahead of the replay") // raft would give it too low an index
 	}

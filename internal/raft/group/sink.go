@@ -18,6 +18,7 @@ type sink struct {
 	*wal.SealedWriter
 	file   *sinkFile
 	meta   raft.SnapshotMeta
+	isBase bool // of a fork
 	ended  bool
 	result error
 }
@@ -32,11 +33,19 @@ type sinkFile struct {
 func (s *snapshotStore) Create(_ raft.SnapshotVersion, index, term uint64, configuration raft.Configuration,
 	configurationIndex uint64, _ raft.Transport,
 ) (raft.SnapshotSink, error) {
+	created, err := s.create(newMeta(position{term, index}, configuration, configurationIndex))
+	if err != nil {
+		return nil, err
+	}
+	return created, nil
+}
+
+func (s *snapshotStore) create(meta raft.SnapshotMeta) (*sink, error) {
 	file, err := os.CreateTemp(s.dir, "*"+unfinishedMark)
 	if err != nil {
 		return nil, s.writeFailed(err)
 	}
-	created := &sink{file: &sinkFile{File: file, store: s}, meta: newMeta(position{term, index}, configuration, configurationIndex)}
+	created := &sink{file: &sinkFile{File: file, store: s}, meta: meta}
 	created.SealedWriter, err = wal.NewSealedWriter(created.file, s.host.options.EncryptionKey, s.purpose, encodeDescription(created.meta))
 	if err != nil {
 		return nil, errors.Join(err, created.Cancel())
@@ -92,7 +101,12 @@ func (s *sink) finish() (err error) {
 	if err := errors.Join(s.file.Sync(), s.file.Close()); err != nil {
 		return store.writeFailed(err)
 	}
-	store.finishing.Lock()
+	for store.finishing.Lock(); !s.isBase && store.host.awaited(store.id) != nil; store.finishing.Lock() {
+		store.finishing.Unlock()
+		if err := store.host.awaitBases(store.ctx, store.id); err != nil {
+			return err
+		}
+	}
 	defer store.finishing.Unlock()
 	if newest, _ := store.latest(); (position{s.meta.Term, s.meta.Index}).before(newest) {
 		return errors.New("a newer snapshot arrived meanwhile")

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -25,23 +26,29 @@ const (
 // be of no use, as the log after it is gone.
 type snapshotStore struct {
 	host    *Host
+	id      ID
 	log     *wal.Log
 	ctx     context.Context // ends a snapshot that is being written
 	dir     string
 	purpose string // keeps out the snapshots of other groups and other nodes
 
-	finishing sync.Mutex // held while a snapshot replaces the last
+	stale     atomic.Bool // the newest has much that a fork has since taken away
+	finishing sync.Mutex  // held while a snapshot replaces the last
 	mutex     sync.RWMutex
 	newest    raft.SnapshotMeta
 }
 
 func openSnapshots(h *Host, id ID) (*snapshotStore, error) {
 	s := &snapshotStore{
-		host: h, log: h.store.Log(uint16(id)), ctx: h.ctx, dir: h.snapshotDir(id),
+		host: h, id: id, log: h.store.Log(uint16(id)), ctx: h.ctx, dir: h.snapshotDir(id),
 		purpose: fmt.Sprintf("paygrid snapshot of group %d on %s", id, h.options.NodeID),
 	}
 	if err := wal.MakeDir(s.dir); err != nil {
 		return nil, err
+	}
+	if o, unwritten := originOf(s.log); unwritten {
+		s.newest = newMeta(basePosition, membership(o.voters), basePosition.index)
+		return s, nil
 	}
 	found, err := os.ReadDir(s.dir)
 	if err != nil {
@@ -98,6 +105,9 @@ func (s *snapshotStore) List() ([]*raft.SnapshotMeta, error) {
 
 // Open checks each part of the state as it is read. One that is not as it was written stops the node.
 func (s *snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	if err := s.host.awaitBases(s.ctx, s.id); err != nil {
+		return nil, nil, err
+	}
 	file, err := os.Open(filepath.Join(s.dir, snapshotFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, s.host.store.Fail(wal.Damaged(s.dir, err))

@@ -23,6 +23,7 @@ const (
 	valueFloorIndex    = "FloorIndex"
 	valueDropping      = "Dropping"
 	valueSnapshot      = "Snapshot" // the index of a snapshot that was stored, so that no older one passes
+	valueOrigin        = "Origin"   // of a fork whose base is not written yet
 	valueNode          = "Node"     // whose log it is: nodes may share a key, but not their votes
 )
 
@@ -73,11 +74,20 @@ func (h *Host) checkFolder() error {
 func (h *Host) Stored() []ID {
 	var stored []ID
 	for _, id := range h.store.Groups() {
-		if _, last := h.store.Log(id).Range(); last > 0 || h.hasSnapshot(ID(id)) {
+		if h.stores(ID(id)) {
 			stored = append(stored, ID(id))
 		}
 	}
 	return stored
+}
+
+// AwaitDisk returns once all that a group has stored would outlast a power cut.
+func (h *Host) AwaitDisk(id ID) error { return h.store.Log(uint16(id)).Pending().Wait() }
+
+func (h *Host) stores(id ID) bool {
+	log := h.store.Log(uint16(id))
+	_, last := log.Range()
+	return last > 0 || log.Value(valueOrigin) != nil || h.hasSnapshot(id)
 }
 
 // Drop erases the entries and snapshots of a group that is not open.
@@ -87,6 +97,10 @@ func (h *Host) Stored() []ID {
 // that still believes in an old membership, or come to believe in one as it is filled.
 func (h *Host) Drop(id ID) error {
 	return h.claim(id, func() (*Group, error) {
+		if err := h.awaitBases(h.ctx, id); err != nil {
+			return nil, err
+		}
+		h.takeForked(id)
 		log, snapshots, err := h.openStorage(id)
 		if err != nil {
 			return nil, err
@@ -162,7 +176,7 @@ func (h *Host) Recover(id ID, fsm raft.FSM, voters []string) error {
 		if isEmpty(log, snapshots) {
 			return nil, fmt.Errorf("%w %d", ErrNoState, id)
 		}
-		err = raft.RecoverCluster(h.raftConfig(id), fsm, log, log, snapshots, &instance{}, membership(voters))
+		err = raft.RecoverCluster(h.raftConfig(id), &machine{fsm: fsm, snapshots: snapshots}, log, log, snapshots, &instance{}, membership(voters))
 		if err != nil {
 			return nil, fmt.Errorf("cannot recover raft group %d: %w", id, cmp.Or(h.store.Err(), err)) // raft does not say why a snapshot failed
 		}

@@ -46,11 +46,11 @@ func (in *instance) RequestVote(id raft.ServerID, _ raft.ServerAddress, request 
 // RequestPreVote asks again for a while after a refusal. A voter that is about to notice the
 // leader's death, or to open the group, would otherwise cost the candidate a whole timeout.
 func (in *instance) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, request *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
-	for began := time.Now(); ; {
+	for began, pauses := time.Now(), wait.Doubling(2*time.Millisecond, in.timing.Heartbeat/16); ; {
 		a, err := in.call(id, request)
 		response.Term, response.Granted = a.term, a.yes
 		if a.yes || a.term > request.Term || time.Since(began) > in.timing.Heartbeat*3/4 ||
-			!wait.For(in.ctx, in.timing.Heartbeat/16) || !in.started.Load() ||
+			!wait.For(in.ctx, pauses.NextBackOff()) || !in.started.Load() ||
 			in.raft.State() != raft.Candidate || in.raft.CurrentTerm() >= request.Term {
 			return err
 		}
