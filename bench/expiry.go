@@ -74,7 +74,7 @@ func (t *trial) measureLateness(ctx context.Context) error {
 		return err
 	}
 	lateness, heard := v.wait(ctx)
-	if t.ours && lateness.Latency(0) < 0 {
+	if t.cluster != nil && lateness.Latency(0) < 0 {
 		return fmt.Errorf("an entry expired %v early", -lateness.Latency(0))
 	}
 	t.record("Expiry lateness beside 1,000,000 others, p99", "ms", lower, milliseconds(lateness.Latency(0.99)))

@@ -67,7 +67,7 @@ func measureGrowth(ctx context.Context, t *trial) error {
 			return err
 		}
 		t.record("Bulk load"+size.at, "per second", higher, float64(size.entries-stored)/time.Since(start).Seconds())
-		if stored = size.entries; t.ours {
+		if stored = size.entries; t.cluster != nil {
 			t.record(timeouts+size.at, "calls", lower, float64(t.timeouts()))
 			t.recordMemory(size.at, stored, idle)
 			if err := t.measureOverwrites(ctx, size.at, stored); err != nil {
@@ -94,10 +94,8 @@ func (t *trial) measureRestart(ctx context.Context, at string, stored int64) err
 		return err
 	}
 	writing := time.Since(start)
-	if found, err := t.size(ctx); err != nil {
+	if err := t.checkSize(ctx, stored); err != nil {
 		return err
-	} else if found != stored {
-		return fmt.Errorf("%d of %d entries are there", found, stored)
 	}
 	if _, err := t.run(ctx, get, loadgen.Options{Clients: t.clients, Duration: t.duration}, stored); err != nil {
 		return err
@@ -105,6 +103,14 @@ func (t *trial) measureRestart(ctx context.Context, at string, stored int64) err
 	t.record(restart+at, "s", lower, serving.Seconds())
 	t.record("The same until a write is on two disks"+at, "s", lower, writing.Seconds())
 	return nil
+}
+
+func (t *trial) checkSize(ctx context.Context, stored int64) error {
+	found, err := t.size(ctx)
+	if err == nil && found != stored {
+		return fmt.Errorf("%d of %d entries are there", found, stored)
+	}
+	return err
 }
 
 // measureOverwrites takes many short samples, so that some meet a snapshot or a garbage collection.

@@ -42,6 +42,9 @@ var scenarios = []scenario{
 	{name: "million", measure: measureMillion, systems: []system{paygrid, plainValkey, hazelcast.once()}},
 	{name: "flood", measure: measureFlood, systems: []system{paygrid, etcdLeaseEach.once(), etcdShared.named("etcd, one lease for all")}},
 	{name: "nodes", measure: measureCosts, systems: []system{sixShardsOn(3), sixShardsOn(5), sixShardsOn(7)}},
+	{name: "split", measure: measureSplit, systems: []system{paygrid}},
+	{name: "scaling", measure: measureScaling, systems: []system{paygrid.once()}},
+	{name: "idle", measure: measureIdleShards, systems: []system{paygrid.once()}},
 	{name: "growth", measure: measureGrowth, systems: []system{paygrid.once(), rewritingValkey.once()}},
 }
 
@@ -51,7 +54,7 @@ func main() {
 	flag.IntVar(&s.clients, "clients", 64, "concurrent clients")
 	flag.DurationVar(&s.duration, "duration", 3*time.Second, "the length of one measurement")
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each system is started and measured")
-	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|growth"), "a regular expression that selects among rates, zones, million, flood, nodes and growth, which needs 16 GiB")
+	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|split|scaling|idle|growth"), "a regular expression that selects among rates, zones, million, flood, nodes, split, scaling, idle and growth, which needs 16 GiB")
 	flag.TextVar(&s.systems, "systems", regexp.MustCompile(""), "a regular expression that selects systems")
 	flag.TextVar(&s.figures, "figures", regexp.MustCompile(""), "a regular expression that selects among the figures of rates and zones")
 	flag.Parse()

@@ -36,7 +36,7 @@ type paygridCluster struct {
 	timeouts atomic.Int64
 }
 
-func startPaygrid(nodes, shards int) func(context.Context, settings, *site.Site) (*subject, error) {
+func startPaygrid(nodes int, shards string) func(context.Context, settings, *site.Site) (*subject, error) {
 	return func(ctx context.Context, s settings, at *site.Site) (*subject, error) {
 		p := &paygridCluster{site: at}
 		relays, err := net.Listen("tcp", "127.0.0.1:0")
@@ -47,7 +47,7 @@ func startPaygrid(nodes, shards int) func(context.Context, settings, *site.Site)
 		go p.hear(relays)
 		p.Cluster, err = localcluster.Start(ctx, localcluster.Options{
 			Binary: filepath.Join(s.binaries, "node"), Dir: at.Dir, Nodes: nodes,
-			Config: fmt.Sprintf("cluster: {shards: %d}\n", shards) + loadgen.Definitions + fmt.Sprintf(plugins, relays.Addr()),
+			Config: fmt.Sprintf("cluster: {shards: %s}\n", shards) + loadgen.Definitions + fmt.Sprintf(plugins, relays.Addr()),
 			Prepare: func(n *localcluster.Node) (err error) {
 				n.AdvertiseAddr, err = at.Route(n.ClusterAddr)
 				return err
@@ -69,7 +69,7 @@ func startPaygrid(nodes, shards int) func(context.Context, settings, *site.Site)
 		at.OnClose(c.Close)
 		p.store, p.pending = loadgen.GridStore(c.Grid()), grid.NewMap[string, string](c.Grid(), loadgen.PendingMap)
 		return &subject{
-			ours: true, copies: 3, warmUp: time.Second, notice: 8 * time.Second,
+			cluster: p, copies: 3, warmUp: time.Second, notice: 8 * time.Second,
 			run: p.run, fill: p.fill, timeouts: p.timeouts.Load, index: p.index, schedule: p.schedule, restart: p.restart, size: p.size,
 		}, nil
 	}

@@ -108,7 +108,7 @@ func (t *trial) measure(ctx context.Context, where string, loads []load) error {
 	}
 	next := stored
 	for _, l := range loads {
-		if !t.figures.MatchString(l.name) || l.work == card && !t.ours {
+		if !t.figures.MatchString(l.name) || l.work == card && t.cluster == nil {
 			continue
 		}
 		switch c, err := t.apply(ctx, l.work, l.options, stored, &next); {

@@ -39,6 +39,10 @@ var summary = []comparison{
 	{"Puts at ten million entries, against one million", overwrites + atTenMillion, paygrid, overwrites + atMillion, []system{paygrid}},
 	compared("Calls that timed out in the load of ten million", timeouts+atTenMillion, paygrid),
 	compared("The worst sample's p99 at ten million, against the median's", worstSample+atTenMillion, paygrid),
+	compared("Longest call during a split of a million entries, in ms", longestInSplit, paygrid),
+	compared("From 3 nodes to 6: how far the data is from even, in %", unevenData, paygrid),
+	compared("From 3 nodes to 6: how far the leaders are from even, in %", unevenLeaders, paygrid),
+	compared("An idle shard's CPU, in % of a core", idleCPU, paygrid),
 }
 
 // summarize writes a table of the comparisons. It leaves out one that lacks any of its systems, since

@@ -25,8 +25,8 @@ const (
 )
 
 var (
-	paygrid          = system{name: "paygrid, 1 shard", survives: consensus, start: startPaygrid(3, 1)}
-	paygridSixShards = system{name: "paygrid, 6 shards", survives: consensus, start: startPaygrid(3, 6)}
+	paygrid          = system{name: "paygrid", survives: consensus, start: startPaygrid(3, "auto")}
+	paygridSixShards = system{name: "paygrid, 6 shards", survives: consensus, start: startPaygrid(3, "6")}
 	etcdShared       = system{name: "etcd", survives: consensus, start: startEtcd(true)}
 	etcdLeaseEach    = system{name: "etcd, a lease for each key", survives: consensus, start: startEtcd(false)}
 	plainValkey      = system{name: "Valkey, one node", survives: "nothing", start: startValkey(false)}
@@ -39,7 +39,7 @@ var (
 )
 
 func sixShardsOn(nodes int) system {
-	return system{name: fmt.Sprintf("%d nodes, 6 shards", nodes), survives: consensus, start: startPaygrid(nodes, 6)}
+	return system{name: fmt.Sprintf("%d nodes, 6 shards", nodes), survives: consensus, start: startPaygrid(nodes, "6")}
 }
 
 func (sys system) named(name string) system {
@@ -66,10 +66,10 @@ const (
 
 // A subject is a running system. It has those of the functions that its scenarios need.
 type subject struct {
-	ours   bool          // whether it is paygrid
-	copies int           // of each entry
-	warmUp time.Duration // before each kind of work
-	notice time.Duration // that schedule needs for a flood
+	cluster *paygridCluster // nil for a peer
+	copies  int             // of each entry
+	warmUp  time.Duration   // before each kind of work
+	notice  time.Duration   // that schedule needs for a flood
 
 	// run applies load. The payments from 0 up to stored are there to be read.
 	run func(ctx context.Context, w work, options loadgen.Options, stored int64) (loadgen.Result, error)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/wiring"
 )
@@ -51,13 +52,16 @@ func Recover(options wiring.Cluster, shards wiring.ShardHost, survivors []string
 	slices.Sort(ids)
 	next, forced := old.recovered(slices.Compact(ids))
 
-	// If a crash cuts this short, Recover can be run again.
 	if err := c.host.ResumeForks(func(id group.ID) raft.FSM { return shards.NewReplica(int(id) - 1) }); err != nil {
 		return err
 	}
-	youngest := map[group.ID]int{} // of the shards that this node keeps
+	fromParent, err := c.surveySplits(old, next, forced, shards)
+	if err != nil {
+		return err
+	}
+	// If a crash cuts this short, Recover can be run again.
 	for _, id := range forced {
-		if err := c.force(id, old, next, shards, youngest); err != nil {
+		if err := c.force(id, old, next, shards, fromParent[id]); err != nil {
 			return fmt.Errorf("cannot recover %s: %w", groupName(id), err)
 		}
 	}
@@ -78,38 +82,56 @@ func Recover(options wiring.Cluster, shards wiring.ShardHost, survivors []string
 	return c.dropUnheld(next)
 }
 
-func (c *Cluster) force(id group.ID, old, next *state, shards wiring.ShardHost, youngest map[group.ID]int) error {
-	keeper := next.Groups[id].Leader
+// surveySplits returns the children that this node is to keep and does not have yet, but whose data it has
+// in their parents. It refuses a recovery that would throw a shard away, before anything is changed.
+func (c *Cluster) surveySplits(old, next *state, forced []group.ID, shards wiring.ShardHost) (fromParent map[group.ID]bool, _ error) {
+	fromParent = map[group.ID]bool{}
+	skipped := map[group.ID]int{} // by the shards that it keeps: their children up to this came with a snapshot
+	for _, id := range forced {
+		if id == metaGroup || next.Groups[id].Leader != c.NodeID() || next.Format < format.V2 {
+			continue
+		}
+		parent := next.Groups[id].Parent
+		if !slices.Contains(c.host.Stored(), id) {
+			last, keepsParent := skipped[parent]
+			others := slices.DeleteFunc(without(without(old.Groups[id].Holders, old.Groups[id].Joining...), c.NodeID()), func(node string) bool { return next.member(node).Removed })
+			if fromParent[id] = keepsParent && last < int(id)-1; fromParent[id] {
+				skipped[id] = 0
+			} else if parent != metaGroup && len(others) > 0 {
+				return nil, fmt.Errorf("this node missed the split that made %s, which %s may have: leave this node out of the survivors", groupName(id), next.member(others[0]).Name)
+			}
+		} else if replica, splits := shards.NewReplica(int(id) - 1).(wiring.Splitter); splits {
+			if err := c.host.Replay(id, replica); err != nil {
+				return nil, fmt.Errorf("cannot recover %s: %w", groupName(id), err)
+			}
+			var youngest int
+			if youngest, skipped[id] = replica.Youngest(); youngest >= next.shards() {
+				return nil, fmt.Errorf("%s has split off shard %d, of which this node never heard: recover from other survivors, or restore a backup", groupName(id), youngest)
+			}
+		}
+	}
+	return fromParent, nil
+}
+
+func (c *Cluster) force(id group.ID, old, next *state, shards wiring.ShardHost, fromParent bool) error {
+	keeper, stored := next.Groups[id].Leader, slices.Contains(c.host.Stored(), id)
 	if id != metaGroup {
 		warning := "this shard lost its quorum, so its last writes may be missing"
-		if !old.holds(keeper, id) || slices.Contains(old.Groups[id].Joining, keeper) {
+		if !old.holds(keeper, id) || slices.Contains(old.Groups[id].Joining, keeper) || keeper == c.NodeID() && !stored && !fromParent {
 			warning = "no whole replica of this shard survives, so all its data may be missing"
 		}
 		c.log.Warn(warning, "shard", int(id)-1, "keeper", next.member(keeper).Name)
 	}
-	if keeper != c.NodeID() {
-		return nil
-	}
-	made, keepsParent := youngest[next.Groups[id].Parent]
-	switch stored := slices.Contains(c.host.Stored(), id); {
-	case !stored && keepsParent && made < int(id)-1: // its parent still has its data, and will split again
-		youngest[id] = 0
+	switch {
+	case keeper != c.NodeID() || !stored && fromParent: // which splits again once it serves
 		return nil
 	case !stored:
 		return c.host.Rebootstrap(id)
 	case id == metaGroup:
 		return c.host.Recover(id, newMeta(c), []string{keeper})
+	default:
+		return c.host.Recover(id, shards.NewReplica(int(id)-1), []string{keeper})
 	}
-	replica := shards.NewReplica(int(id) - 1)
-	if err := c.host.Recover(id, replica, []string{keeper}); err != nil {
-		return err
-	}
-	if parent, splits := replica.(wiring.Splitter); splits {
-		if youngest[id], _ = parent.Youngest(); youngest[id] >= next.shards() {
-			return fmt.Errorf("it has split off shard %d, of which this node never heard: recover from other survivors, or restore a backup", youngest[id])
-		}
-	}
-	return nil
 }
 
 // recovered returns the state after a recovery, and the groups whose voters must be forced.

@@ -83,6 +83,11 @@ func (s *state) layoutOf(shards int) *Layout {
 	return l
 }
 
+// HasSplit reports whether a shard is the parent or the child of a split.
+func (l *Layout) HasSplit(shard int) bool {
+	return l.Shards[shard].Parent >= 0 || l.Children(shard, shard) != nil
+}
+
 // Children returns the shards from a number on that were split from a given one.
 func (l *Layout) Children(parent, from int) (children []int) {
 	for id := from; id < len(l.Shards); id++ {

@@ -11,6 +11,7 @@ import (
 // does not. It returns nil unless one shard holds the key in all of them, and always on a client. So
 // it saves commits for a caller that can also take its steps in separate transactions. It should
 // do that too if Commit fails with ErrInvalid, as it does once the keys no longer share a shard.
+// An idempotency key does not carry over from such a transaction to the separate ones.
 func (g *Grid) TxnAcross(key string, maps ...string) *Txn {
 	host, inside := g.backend.(api.Host)
 	if !inside {

@@ -115,7 +115,7 @@ func TestAStartThatCannotWorkSaysWhy(t *testing.T) {
 		running.Node.DataDir:   func(c *config.Config) { c.Node.DataDir = running.Node.DataDir },
 		"is beyond loopback":   func(c *config.Config) { c.Node.HTTPAddr = "0.0.0.0:0" },
 		"has no such plugin":   func(c *config.Config) { c.Plugins = lone(t, "plugins: {typo: {}}").Plugins },
-		"cluster.shards: must": func(c *config.Config) { c.Cluster.Shards = 0 },
+		"cluster.shards: must": func(c *config.Config) { c.Cluster.Shards = -1 },
 	} {
 		c := lone(t, "")
 		spoil(&c)

@@ -4,9 +4,13 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
+	"log/slog"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,6 +24,7 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/httpapi"
 	"github.com/paygrid/paygrid/internal/testutil/must"
+	"github.com/paygrid/paygrid/node"
 )
 
 func request(t *testing.T, n *gridtest.Node, pattern, body string, status int) []byte {
@@ -228,7 +233,8 @@ queues: {ticks: {periodic: [{name: a, every: 1h}, {name: b, every: 1h}, {name: c
 
 func TestAReplicaThatMissesASplitGetsTheChildFromItsLeader(t *testing.T) {
 	t.Parallel()
-	c := gridtest.Start(t, gridtest.Options{Config: "cluster: {shards: 1}"})
+	var sent childSnapshots
+	c := gridtest.Start(t, gridtest.Options{Config: "cluster: {shards: 1}", Log: &sent})
 	fill(t, c.Grid(), 500)
 	away := c.Node(2)
 	away.Kill()
@@ -244,7 +250,57 @@ func TestAReplicaThatMissesASplitGetsTheChildFromItsLeader(t *testing.T) {
 	fill(t, away.Grid(), 600) // which needs its vote on every shard
 	c.Node(1).Kill()
 	c.Restart(c.Node(0), away)
-	wantFilled(t, away.Grid(), 600)
+	if wantFilled(t, away.Grid(), 600); sent.Load() < 2 {
+		t.Errorf("the two children sent %d snapshots", sent.Load())
+	}
+}
+
+// childSnapshots counts, in the logs, those that the groups after the first shard's have sent.
+type childSnapshots struct{ atomic.Int64 }
+
+func (c *childSnapshots) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("sent a snapshot")) && !bytes.Contains(line, []byte("group=1")) {
+		c.Add(1)
+	}
+	return len(line), nil
+}
+
+func TestASurvivorThatMissedASplitRecoversAllThatItHad(t *testing.T) {
+	t.Parallel()
+	var last config.Config
+	c := gridtest.Start(t, gridtest.Options{Config: "cluster: {shards: 1}", Configure: func(c *config.Config) { last = *c }})
+	survivor := c.Node(2)
+	fill(t, c.Grid(), 500)
+	resize(t, c.Node(0), 2)
+	awaitShards(t, c.Node(0), 2)
+	gridtest.Eventually(t, "the survivor to have both shards", func() bool {
+		return bytes.Count(request(t, survivor, "GET /v1/node/digests", "", 200), []byte("hash")) == 2
+	})
+	survivor.Kill()
+	resize(t, c.Node(0), 4)
+	awaitShards(t, c.Node(0), 4)
+	// It hears of the splits, as a node does before it opens its shards, and then all others are lost.
+	c.Node(0).Kill()
+	c.Node(1).Kill()
+	copyState(t, c.Node(0).DataDir(), survivor.DataDir())
+	must.OK(t, node.Recover(last, nil, slog.New(slog.DiscardHandler)))
+	survivor.Restart()
+	awaitShards(t, survivor, 4)
+	wantFilled(t, survivor.Grid(), 500)
+}
+
+// copyState puts one stopped node's version of the cluster's state into another's record.
+func copyState(t *testing.T, from, to string) {
+	type envelope struct {
+		Format   int                        `json:"format"`
+		Checksum uint32                     `json:"checksum"`
+		Record   map[string]json.RawMessage `json:"record"`
+	}
+	var source, target envelope
+	must.OK(t, json.Unmarshal(must.Get(os.ReadFile(from+"/node.json")), &source), json.Unmarshal(must.Get(os.ReadFile(to+"/node.json")), &target))
+	target.Record["state"] = source.Record["state"]
+	target.Checksum = crc32.ChecksumIEEE(must.Get(json.Marshal(target.Record)))
+	must.OK(t, os.WriteFile(to+"/node.json", must.Get(json.Marshal(target)), 0o600))
 }
 
 func TestNodesBeyondTheReplicasGetTheirShare(t *testing.T) {
@@ -264,4 +320,68 @@ func TestNodesBeyondTheReplicasGetTheirShare(t *testing.T) {
 		t.Errorf("the nodes lead %v and hold %v", leads, holds)
 	}
 	wantFilled(t, c.Node(3).Grid(), 1000)
+}
+
+func TestARestoreGoesOnThroughSplits(t *testing.T) {
+	t.Parallel()
+	const entries, tasks = 40_000, 500
+	old := gridtest.Start(t, gridtest.Options{Nodes: 1})
+	fill(t, old.Grid(), entries)
+	request(t, old.Node(0), "POST /v1/queues/q/tasks", strings.Repeat(`{"value":1}`+"\n", tasks), 202)
+	backup := string(request(t, old.Node(0), "POST /v1/cluster/backup", "", 200))
+
+	fresh := gridtest.Start(t, gridtest.Options{Nodes: 1, Config: "cluster: {shards: 1}"})
+	n := fresh.Node(0)
+	request(t, n, "POST /v1/cluster/restore", backup[:len(backup)-1], 400)
+	resize(t, n, 3)
+	awaitShards(t, n, 3)
+	resize(t, n, 12)
+	request(t, n, "POST /v1/cluster/restore", backup, 200)
+	awaitShards(t, n, 12)
+	wantFilled(t, fresh.Grid(), entries)
+	if queues := request(t, n, "GET /v1/queues", "", 200); !bytes.Contains(queues, fmt.Append(nil, `"pending":`, tasks)) {
+		t.Errorf("the queues are %s", queues)
+	}
+}
+
+func TestARepeatOfATransactionWhoseSlotsHavePartedGetsItsFirstAnswer(t *testing.T) {
+	t.Parallel()
+	c := gridtest.Start(t, gridtest.Options{Nodes: 1, Config: "cluster: {shards: 1}\nmaps: {spread: {}, whole: {single_slot: true}}"})
+	var txns []*grid.Txn
+	for i := range 8 {
+		txn := c.Grid().TxnAcross(strconv.Itoa(i), "spread", "whole")
+		grid.NewMap[int, int](c.Grid(), "spread").In(txn).Put(i, 1, grid.IfAbsent())
+		grid.NewMap[int, int](c.Grid(), "whole").In(txn).Put(i, 1)
+		must.OK(t, txn.Commit(t.Context(), grid.IdempotencyKey(strconv.Itoa(i))))
+		txns = append(txns, txn)
+	}
+	resize(t, c.Node(0), 4)
+	awaitShards(t, c.Node(0), 4)
+	parted := 0
+	for i, txn := range txns {
+		must.OK(t, txn.Commit(t.Context(), grid.IdempotencyKey(strconv.Itoa(i))))
+		if errors.Is(txn.Commit(t.Context(), grid.IdempotencyKey("new")), grid.ErrInvalid) {
+			parted++
+		}
+	}
+	if parted == 0 {
+		t.Error("no new transaction was refused")
+	}
+}
+
+func TestAStuckHandlerPutsOffASplitOnlyForAWhile(t *testing.T) {
+	t.Parallel()
+	c := gridtest.Start(t, gridtest.Options{Nodes: 1, Config: "cluster: {shards: 1}"})
+	var calls atomic.Int64
+	stuck := grid.NewMap[int, int](c.Grid(), "stuck")
+	must.OK(t, stuck.OnAdded("wait", func(ctx context.Context, _ grid.Event[int, int]) error {
+		if calls.Add(1) == 1 {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}), stuck.Put(t.Context(), 1, 1))
+	gridtest.Eventually(t, "the handler to run", func() bool { return calls.Load() == 1 })
+	resize(t, c.Node(0), 2)
+	gridtest.Eventually(t, "the event to come again", func() bool { c.Advance(time.Second); return calls.Load() == 2 })
+	awaitShards(t, c.Node(0), 2)
 }

@@ -49,11 +49,9 @@ func (s *State) writeOnce(request *command.Request) command.Result {
 		}
 	}
 	if found {
-		if result, fits := s.recall(&first, request, false); fits {
-			return result
-		}
+		return s.recall(&first, request, false)
 	}
-	if found || request.Age > 0 && s.calls.forgotten != 0 && s.now-int64(request.Age+ageMargin) <= s.calls.forgotten {
+	if request.Age > 0 && s.calls.forgotten != 0 && s.now-int64(request.Age+ageMargin) <= s.calls.forgotten {
 		return refuse(request, command.Forgotten)
 	}
 	result := s.writeKeyed(request)
@@ -72,10 +70,7 @@ func (s *State) writeKeyed(request *command.Request) command.Result {
 		return s.write(request)
 	}
 	if first, found := s.keyed.find(request.Key); found {
-		if result, fits := s.recall(&first, request, true); fits {
-			return result
-		}
-		return refuse(request, command.Reused)
+		return s.recall(&first, request, true)
 	}
 	result := s.write(request)
 	applied := result[len(result)-1].Status == command.OK

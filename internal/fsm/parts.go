@@ -29,17 +29,23 @@ func (s *State) appendSlots(w *wire.Writer, request *command.Request, keyed bool
 	}
 }
 
-// recall returns the first answer to a request, unless that was to other ops.
-func (s *State) recall(first *remembered, request *command.Request, keyed bool) (_ command.Result, fits bool) {
+// recall returns the first answer to a request, or a refusal if that was to other ops.
+func (s *State) recall(first *remembered, request *command.Request, keyed bool) command.Result {
+	other := command.Forgotten
+	if keyed {
+		other = command.Reused
+	}
 	r := wire.NewReader(bytes.Clone(first.result))
 	whole := command.DecodeResult(r)
 	switch {
 	case keyed && first.fingerprint == s.fingerprint(request.Ops):
-		return whole, true
+		return whole
 	case !keyed && (!request.Independent || len(whole) == len(request.Ops) || s.catalog.Format < format.V2):
-		return whole, true
+		return whole
+	case request.Independent && s.slots != nil && !r.More() && len(whole) > len(request.Ops): // from format 1
+		return refuse(request, command.Forgotten)
 	case !request.Independent || s.slots == nil || !r.More():
-		return nil, false
+		return refuse(request, other)
 	}
 	var part command.Result
 	for _, result := range whole {
@@ -51,11 +57,14 @@ func (s *State) recall(first *remembered, request *command.Request, keyed bool) 
 			continue
 		}
 		if i := len(part); i == len(request.Ops) || keyed && fingerprint != s.fingerprint(request.Ops[i:i+1]) {
-			return nil, false
+			return refuse(request, other)
 		}
 		part = append(part, result)
 	}
-	return part, len(part) == len(request.Ops)
+	if len(part) != len(request.Ops) {
+		return refuse(request, other)
+	}
+	return part
 }
 
 // fingerprint leaves out the slot of a task without a key, which a try before an upgrade did not state.

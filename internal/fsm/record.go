@@ -7,11 +7,14 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/paygrid/paygrid/internal/base/wire"
+	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
 	"github.com/paygrid/paygrid/internal/fsm/table"
+	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
 // RecordKind says what a Record holds. The values are stored: add at the end, never renumber.
@@ -53,6 +56,26 @@ type Record struct {
 // Timeless returns a CountersRecord without its shard's time, which another cluster must not take on.
 func (record *Record) Timeless() Record {
 	return Record{Kind: CountersRecord, counters: counters{version: record.counters.version, item: record.counters.item}}
+}
+
+// Slot returns the slot of an entry, event or task. Other records have none.
+func (record *Record) Slot(c *catalog.Catalog) (slot int, has bool) {
+	switch record.Kind {
+	case EntryRecord:
+		slot, _ = c.Slot(record.Name, record.Entry.Key())
+	case WaitingRecord, DeadRecord:
+		key := record.Item.Entry.Key()
+		if mapName, _, isListener := strings.Cut(record.Name, "/"); isListener {
+			slot, _ = c.Slot(mapName, key)
+		} else if key == "" {
+			slot = command.Slot(api.FormatID(record.Item.ID))
+		} else {
+			slot = command.Slot(key)
+		}
+	default:
+		return 0, false
+	}
+	return slot, true
 }
 
 // Append appends the record to buffer, behind its length in four bytes.
@@ -141,10 +164,14 @@ func (s *State) loadAll(data []byte) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
-			err = s.load(record)
-		}
 		if err != nil {
+			return err
+		}
+		// After a split, the restore sends the same command to the child.
+		if slot, has := record.Slot(s.catalog); has && s.slots != nil && !s.slots.Has(slot) {
+			continue
+		}
+		if err := s.load(record); err != nil {
 			return err
 		}
 	}

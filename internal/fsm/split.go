@@ -1,13 +1,12 @@
 package fsm
 
 import (
+	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -74,8 +73,7 @@ func (s *State) share(amount int) int {
 
 func (s *State) split(c *command.Command) error {
 	d, err := c.Division()
-	// A restore deals its records out by one slot table. The leader proposes the split again later.
-	if err != nil || d.Child <= s.youngest || s.catalog.Restoring != "" {
+	if err != nil || d.Child <= s.youngest {
 		return err
 	}
 	child := New(d.Child)
@@ -117,20 +115,14 @@ func (m *mapState) divide(parent, child *State) (kept, given *mapState) {
 	return m, other
 }
 
-// goes reports whether an event or task belongs to the child, as later ones of its key will. Tasks
-// without a key have no order to keep, and go in proportion.
+// goes reports whether an event or task belongs to the child, as later ones of its key will. A task without a
+// key has no order to keep, and unless a restore has put it on its slot's shard, goes by chance.
 func (s *State) goes(subscription string, item *outbox.Item, child *State) bool {
-	key := item.Entry.Key()
-	slot := command.Slot(key)
-	if mapName, _, isListener := strings.Cut(subscription, "/"); isListener {
-		slot, _ = s.catalog.Slot(mapName, key)
-	} else if key == "" {
-		var w wire.Writer
-		w.Uint(item.ID)
-		w.Count(child.shard)
-		return xxhash.Sum64(w.Buffer)%uint64(s.width+child.width) < uint64(child.width)
+	slot, _ := (&Record{Kind: WaitingRecord, Name: subscription, Item: item}).Slot(s.catalog)
+	if s.slots.Has(slot) || child.slots.Has(slot) {
+		return child.slots.Has(slot)
 	}
-	return child.slots.Has(slot)
+	return xxhash.Sum64(fmt.Append(nil, item.ID, child.shard))%uint64(s.width+child.width) < uint64(child.width)
 }
 
 // purge removes up to budget strays, and reports whether none is left.

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
 	"syscall"
 	"testing"
@@ -46,4 +47,22 @@ func TestAClusterResizedToFiveReplicasServesWithoutItsLeaderZone(t *testing.T) {
 			t.Errorf("shard %d is on %v", shard.ID, shard.Replicas)
 		}
 	}
+}
+
+func TestAResizeOutlastsItsCommandAndTheDeathOfEveryNode(t *testing.T) {
+	startsProcesses(t)
+	only := newServer(t, "only", writeFile(t, "grid.yaml", "cluster: {shards: Auto}")).start(t).awaitReady(t)
+	operator := shellFor(only.url)
+	for i := range 50 {
+		only.want(t, 200, fmt.Sprint("PUT /v1/maps/kept/entries/k", i), "kept")
+	}
+	wantText(t, operator.run(t, 1, "cluster", "resize", "--shards=257"), "between 1 and 256")
+	wantText(t, operator.run(t, 0, "cluster", "resize", "--shards=70", "--no-wait"), "is resizing (shards: 70)")
+	only.awaitLog(t, "split a shard")
+	only.signal(syscall.SIGKILL)
+	only.start(t).awaitReady(t)
+	wantText(t, operator.run(t, 0, "cluster", "resize", "--shards=70"), "is resized (shards: 70)")
+	wantText(t, operator.run(t, 0, "status"), "\n69 ", "for a resize to 70 shards")
+	wantText(t, operator.run(t, 1, "cluster", "resize", "--shards=8"), "shards never merge")
+	wantText(t, operator.run(t, 0, "map", "count", "kept"), "50")
 }

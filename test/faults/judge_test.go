@@ -35,8 +35,8 @@ func TestASeedFixesTheSchedule(t *testing.T) {
 	}
 	faults := slices.Concat(first...)
 	for _, kind := range Kinds() {
-		if len(faults) != 200 || !slices.ContainsFunc(faults[:21], func(f fault) bool { return f.kind == kind }) {
-			t.Errorf("%d faults, or no %s among the first 21", len(faults), kind)
+		if len(faults) != 200 || !slices.ContainsFunc(faults[:23], func(f fault) bool { return f.kind == kind }) {
+			t.Errorf("%d faults, or no %s among the first 23", len(faults), kind)
 		}
 	}
 	if _, err := schedule(7, 1, []string{"flood"}); err == nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/internal/base/wait"
+	"github.com/paygrid/paygrid/internal/fsm/command"
 )
 
 const (
@@ -49,6 +50,7 @@ var kinds = map[string]kind{
 	"remove-node": {inject: (*stage).remove, weight: 1, longest: time.Second / 2, changesMembers: true},
 	"drain":       {inject: (*stage).drain, weight: 1, longest: time.Second / 2, changesMembers: true},
 	"resize":      {inject: (*stage).resize, weight: 1, longest: time.Second / 2, changesMembers: true},
+	"grow":        {inject: (*stage).grow, weight: 2, longest: 300 * time.Millisecond, changesMembers: true},
 }
 
 func names(members ...*member) string {
@@ -226,4 +228,14 @@ func (s *stage) resize(ctx context.Context, _ []*member) (string, error) {
 		return "", err
 	}
 	return fmt.Sprint("to ", replicas), s.command(ctx, http.MethodPost, "/v1/cluster/resize", fmt.Sprintf(`{"replicas":%d}`, replicas))
+}
+
+// grow splits off one or two more shards, over a network that is slow enough for the next fault to meet any step.
+func (s *stage) grow(ctx context.Context, m []*member) (string, error) {
+	if slices.ContainsFunc(s.members, s.runsRelease) {
+		return "nothing, in format 1", nil
+	}
+	s.impair(m, m, impairment{delay: 5 * time.Millisecond})
+	s.shards = min(max(s.shards, s.options.Setup.shards())+1+len(s.injected)%2, command.MaxShards)
+	return fmt.Sprintf("to %d shards", s.shards), s.command(ctx, http.MethodPost, "/v1/cluster/resize", fmt.Sprintf(`{"shards":%d}`, s.shards))
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
-// probeKeys is how many keys it takes to write to every shard.
-const probeKeys = 64
+// probeKeys is how many keys it takes to write to every shard, until there are dozens.
+const probeKeys = 256
 
 // A member is a node, with the ways to call it.
 type member struct {

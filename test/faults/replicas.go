@@ -76,7 +76,7 @@ func (w *replicas) note(at point, latest witness) {
 func (w *replicas) check(ctx context.Context, s *stage) Finding {
 	f := settle(ctx, func() (f Finding) {
 		var status api.ClusterStatus
-		if err := s.anyMember().Get(ctx, "/v1/cluster", &status); err != nil || status.Moving {
+		if err := s.anyMember().Get(ctx, "/v1/cluster", &status); err != nil || status.Moving || len(status.Shards) < s.shards {
 			f.violated("the cluster did not come to rest: %+v, %v", status, err)
 		}
 		agreeing := map[int]int{}

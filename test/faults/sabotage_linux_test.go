@@ -20,11 +20,12 @@ var sabotaging = flag.Bool("sabotage", false, "run TestSabotage")
 // "go build", so the product has no switch that breaks it.
 type patch struct{ file, old, new string }
 
-// The first three are harmless until a fault strikes.
+// The first four are harmless until a fault strikes.
 var sabotages = map[string]struct {
 	patches  []patch
 	kind     string
 	faults   int
+	shards   int
 	caughtBy []string
 }{
 	"the log is synced only now and then": {
@@ -49,6 +50,10 @@ var sabotages = map[string]struct {
 		patches: []patch{{"listeners/dispatcher.go", "items.Len(name); waiting > 0", "items.Len(name); waiting < 0"}},
 		kind:    "kill", faults: 8, caughtBy: []string{"expiry", "queue"},
 	},
+	"a shard takes writes for the slots that it has given away": {
+		patches: []patch{{"internal/fsm/split.go", "!has || !s.slots.Has(slot)", "!has || slot < 0"}},
+		kind:    "grow", faults: 8, shards: 1, caughtBy: []string{"expiry"},
+	},
 	"the state machine is early, lax and impure": {
 		patches: []patch{
 			{"internal/fsm/expiry.go", "life.hard = now + op.TTL", "life.hard = now + op.TTL*9/10"},
@@ -70,7 +75,7 @@ func TestSabotage(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			report := run(t, Options{Binary: binary, Seed: 1, Faults: sabotage.faults, Kinds: []string{sabotage.kind}})
+			report := run(t, Options{Binary: binary, Seed: 1, Setup: Setup{Shards: sabotage.shards}, Faults: sabotage.faults, Kinds: []string{sabotage.kind}})
 			for _, check := range sabotage.caughtBy {
 				if !slices.ContainsFunc(report.Findings[check].Violations, func(v string) bool { return !strings.HasPrefix(v, showsNothing) }) {
 					t.Errorf("the check %q noticed nothing", check)

@@ -46,6 +46,7 @@ type stage struct {
 	members  []*member
 	drained  *member
 	widened  bool // by the last resize
+	shards   int  // that the last growth asked for
 	injected []injection
 	resumed  map[string][]time.Duration
 

@@ -34,7 +34,7 @@ func TestUpgrade(t *testing.T) {
 			}
 		}
 	}
-	t.Run("one node at a time, with a kill in the middle of each", script("upgrade", "upgrade", "kill", "upgrade", "kill-all"))
+	t.Run("one node at a time, with a kill in the middle of each, and then a resize", script("upgrade", "upgrade", "kill", "upgrade", "grow", "kill-all"))
 	t.Run("and back, before the last node", script("upgrade", "upgrade", "roll-back", "roll-back"))
 	t.Run("nodes of either release meet a cluster of the other", func(t *testing.T) { meetAcrossReleases(t, current, last) })
 }

@@ -74,8 +74,12 @@ func (s *Splitter) consider(ctx context.Context, id int, replica *shard.Replica,
 	ctx, cancel := context.WithTimeout(ctx, api.Timeout)
 	defer cancel()
 	var view *fsm.Snapshot
-	if bytes := replica.Bytes(); bytes > s.Bytes && replica.Read(ctx, func(state *fsm.State, _ int64) { view = state.View() }) == nil {
-		if s.split(ctx, layout, id, view.SlotBytes(), fmt.Sprintf("as shard %d held %s", id, humanize.IBytes(uint64(bytes)))) {
+	if replica.Bytes() > s.Bytes && replica.Read(ctx, func(state *fsm.State, _ int64) { view = state.View() }) == nil {
+		weights, bytes := view.SlotBytes(), int64(0) // without the backlog, which passes
+		for _, weight := range weights {
+			bytes += weight
+		}
+		if bytes > s.Bytes && s.split(ctx, layout, id, weights, fmt.Sprintf("as shard %d held %s", id, humanize.IBytes(uint64(bytes)))) {
 			return
 		}
 	}

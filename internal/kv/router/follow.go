@@ -99,16 +99,21 @@ func (r *Router) Children(ctx context.Context, id int) ([]int, error) {
 	return layout.Children(id, id), nil
 }
 
-// ProposeAll has every shard apply a command, which must tolerate being applied twice, and returns the
-// results so far. A shard that is split off meanwhile comes after its parent, so no slot is left out.
-func (r *Router) ProposeAll(ctx context.Context, c command.Command) (results []command.Result, err error) {
-	for id := 0; id < r.Shards(); id++ {
-		result, err := r.Propose(ctx, id, c)
-		if err == nil {
-			results = append(results, result)
-			_, err = r.layout(ctx)
-		}
-		if err != nil {
+// ProposeFamily has a shard apply a command, and then each that was split from it since there were only so
+// many. It returns the results so far. The command must tolerate being applied twice.
+func (r *Router) ProposeFamily(ctx context.Context, id, shards int, c command.Command) ([]command.Result, error) {
+	result, err := r.Propose(ctx, id, c)
+	if err != nil {
+		return nil, err
+	}
+	results := []command.Result{result}
+	layout, err := r.layout(ctx)
+	if err != nil {
+		return results, err
+	}
+	for _, child := range layout.Children(id, shards) {
+		more, err := r.ProposeFamily(ctx, child, child, c)
+		if results = append(results, more...); err != nil {
 			return results, err
 		}
 	}

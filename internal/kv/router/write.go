@@ -27,7 +27,9 @@ func (r *Router) Write(ctx context.Context, c *catalog.Catalog, request command.
 	if request.Independent {
 		return r.scatter(ctx, layout, request, slices.Clone(slots))
 	}
-	if err := checkTogether(layout, &request, slots); err != nil {
+	// A repeat may have been applied before a split parted its slots, which only a shard can tell.
+	repeat := request.AcrossSlots && (!request.Key.IsZero() || request.Age > 0) && layout.HasSplit(int(layout.Slots[slots[0]]))
+	if err := checkTogether(layout, &request, slots); err != nil && !repeat {
 		return nil, err
 	}
 	return r.transact(ctx, layout, request, slots)

@@ -8,12 +8,15 @@ import (
 	"github.com/paygrid/paygrid/internal/raft/group"
 )
 
-// mostPatience is how long the last try at a split waits for running handlers. Each try waits twice as
-// long as the one before. After the last, the handlers' contexts end and their items are delivered
-// again: a split keeps replicas from moving, and so cannot be put off for ever.
-const mostPatience = 8 * handOverTimeout
+// A split waits for running handlers as a handover does, and between its tries lets their subscriptions catch
+// up. It keeps replicas from moving, and so cannot be put off for ever: at the last try the handlers' contexts
+// end, and their items are delivered again.
+const (
+	splitTries    = 10
+	splitTryEvery = 4 * handOverTimeout
+)
 
-var errDividing = errors.New("the last split is still being tidied up")
+var errPutOff = errors.New("the last split is still being tidied up, or handlers were slow to end")
 
 // Split hands slots to a new shard. If it fails it may be called again.
 func (r *Replica) Split(ctx context.Context, d *command.Division) error {
@@ -22,27 +25,24 @@ func (r *Replica) Split(ctx context.Context, d *command.Division) error {
 		return ErrNotLeader
 	}
 	r.mu.RLock()
-	restoring, strays := r.state.Catalog().Restoring != "", r.state.HasStrays()
+	strays := r.state.HasStrays()
 	r.mu.RUnlock()
-	if restoring {
-		return errors.New("a restore is under way")
-	} else if strays || r.group.Forking() {
-		return errDividing
+	if strays || r.group.Forking() || t.splitTries > 0 && r.set.options.Clock.Monotonic() < t.splitTried+splitTryEvery {
+		return errPutOff
 	}
 
 	// No handler may still run on an item that the child is about to deliver.
-	t.patience = max(2*t.patience, handOverTimeout)
-	pausing, cancel := context.WithTimeout(ctx, t.patience)
+	pausing, cancel := context.WithTimeout(ctx, handOverTimeout)
 	defer cancel()
 	old := t.delivering()
 	if err := old.Pause(pausing); err != nil {
-		if t.patience < mostPatience || ctx.Err() != nil {
+		if t.splitTries, t.splitTried = t.splitTries+1, r.set.options.Clock.Monotonic(); t.splitTries < splitTries || ctx.Err() != nil {
 			old.Resume()
 			return err
 		}
 		r.logger.Warn("a split has waited long for running handlers, and ends them; their events and tasks are delivered again")
 	}
-	t.patience = 0
+	t.splitTries = 0
 	t.whileLeading(func() { t.state.Outbox().Observe(nil) })
 	old.Stop()
 	defer t.whileLeading(t.deliver)

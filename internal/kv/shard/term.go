@@ -44,8 +44,9 @@ type term struct {
 	proposing sync.Mutex   // held while a batch is sent, and by a handover
 	feeds     feeds
 
-	splitting atomic.Bool
-	patience  time.Duration // of the last try at a split
+	splitting  atomic.Bool
+	splitTries int           // that slow handlers have foiled
+	splitTried time.Duration // the last, on the monotonic clock
 
 	// The replica's lock guards these.
 	dispatcher outbox.Dispatcher

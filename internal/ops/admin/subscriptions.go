@@ -118,13 +118,15 @@ func (a *Admin) ackDead(ctx context.Context, subscription, id string, kind comma
 	if err := a.checkSubscription(ctx, subscription); err != nil {
 		return 0, err
 	}
-	results, err := a.router.ProposeAll(ctx, command.Command{Kind: command.Acknowledge, Acks: []command.Ack{ack}})
-	changed := 0
-	for _, result := range results {
-		changed += int(result[0].Version)
-	}
-	if err != nil {
-		return changed, err
+	changed, shards := 0, a.router.Shards()
+	for shard := range shards {
+		results, err := a.router.ProposeFamily(ctx, shard, shards, command.Command{Kind: command.Acknowledge, Acks: []command.Ack{ack}})
+		for _, result := range results {
+			changed += int(result[0].Version)
+		}
+		if err != nil {
+			return changed, err
+		}
 	}
 	if id != "" && changed == 0 {
 		return 0, api.ErrNotFound.With("%s has no dead letter %s", subscription, id)

@@ -6,10 +6,10 @@ import (
 	"context"
 	"errors"
 	"io"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -27,8 +27,10 @@ type loader struct {
 	catalog *catalog.Catalog
 	ctx     context.Context // ends when a command fails
 	sending *errgroup.Group
-	waiting [][]byte     // by shard
-	heirs   map[int]bool // the shards that have slots of the snapshot being read
+	layout  *cluster.Layout // by which the waiting records were dealt
+	waiting [][]byte        // by shard
+	source  []int           // the slots of the snapshot being read
+	heirs   map[int]bool    // the shards that now have those
 	counts  api.Restored
 }
 
@@ -37,7 +39,7 @@ func (s *Service) load(ctx context.Context, info header, body *bufio.Reader) (ap
 	if err != nil {
 		return api.Restored{}, err
 	}
-	l := &loader{options: s.options, catalog: c, waiting: make([][]byte, s.options.Router.Shards()), counts: api.Restored{Backup: info.BackupInfo}}
+	l := &loader{options: s.options, catalog: c, counts: api.Restored{Backup: info.BackupInfo}}
 	l.sending, l.ctx = errgroup.WithContext(ctx)
 	l.sending.SetLimit(loadsAtOnce)
 	err = unreadable(l.readAll(body, info.Shards, info.slots()))
@@ -46,12 +48,13 @@ func (s *Service) load(ctx context.Context, info header, body *bufio.Reader) (ap
 
 func (l *loader) readAll(body *bufio.Reader, shards int, slots []uint8) error {
 	for source := range shards {
-		l.heirs = map[int]bool{}
+		l.source = nil
 		for slot, shard := range slots {
 			if int(shard) == source {
-				l.heirs[l.options.Router.ShardOf(slot)] = true
+				l.source = append(l.source, slot)
 			}
 		}
+		l.takeLayout()
 		if err := fsm.ReadSnapshot(body, l.deal); err != nil {
 			return err
 		}
@@ -60,23 +63,37 @@ func (l *loader) readAll(body *bufio.Reader, shards int, slots []uint8) error {
 	if _, err := body.ReadByte(); !errors.Is(err, io.EOF) {
 		return cmp.Or(err, errors.New("it has more shards than its header says"))
 	}
-	for shard := range l.waiting {
-		l.send(shard)
-	}
+	l.takeLayout()
 	return nil
 }
 
+// takeLayout sends what waits, and goes on by the shards that there are now.
+func (l *loader) takeLayout() {
+	for shard, data := range l.waiting {
+		if len(data) > 0 {
+			l.send(shard)
+		}
+	}
+	l.layout, l.heirs = l.options.Cluster.Layout(), map[int]bool{}
+	l.waiting = make([][]byte, len(l.layout.Shards))
+	for _, slot := range l.source {
+		l.heirs[int(l.layout.Slots[slot])] = true
+	}
+}
+
 func (l *loader) deal(record *fsm.Record) error {
+	if l.options.Cluster.Shards() != len(l.waiting) {
+		l.takeLayout()
+	}
+	if slot, has := record.Slot(l.catalog); has {
+		l.add(int(l.layout.Slots[slot]), record)
+	}
 	switch record.Kind {
 	case fsm.EntryRecord:
-		slot, _ := l.catalog.Slot(record.Name, record.Entry.Key())
-		l.add(l.options.Router.ShardOf(slot), record)
 		l.counts.Entries++
 	case fsm.WaitingRecord:
-		l.add(l.shardOfItem(record), record)
 		l.counts.Waiting++
 	case fsm.DeadRecord:
-		l.add(l.shardOfItem(record), record)
 		l.counts.Dead++
 	case fsm.CountersRecord:
 		for shard := range l.waiting {
@@ -91,18 +108,6 @@ func (l *loader) deal(record *fsm.Record) error {
 	return l.ctx.Err()
 }
 
-// shardOfItem keeps an event or task with the later ones of its key, which must run after it.
-func (l *loader) shardOfItem(record *fsm.Record) int {
-	key := record.Item.Entry.Key()
-	slot := command.Slot(key)
-	if mapName, _, isListener := strings.Cut(record.Name, "/"); isListener {
-		slot, _ = l.catalog.Slot(mapName, key)
-	} else if key == "" {
-		slot = command.Slot(api.FormatID(record.Item.ID))
-	}
-	return l.options.Router.ShardOf(slot)
-}
-
 func (l *loader) add(shard int, record *fsm.Record) {
 	if l.waiting[shard] = record.Append(l.waiting[shard]); len(l.waiting[shard]) >= loadBytes {
 		l.send(shard)
@@ -110,13 +115,13 @@ func (l *loader) add(shard int, record *fsm.Record) {
 }
 
 func (l *loader) send(shard int) {
-	data := l.waiting[shard]
+	data, shards := l.waiting[shard], len(l.waiting)
 	l.waiting[shard] = nil
 	l.sending.Go(func() error {
 		if l.options.Full(shard) {
 			return api.ErrFull.With("a node is past its memory budget: add nodes or raise node.memory_budget")
 		}
-		_, err := l.options.Router.Propose(l.ctx, shard, command.Command{Kind: command.Load, Data: data})
+		_, err := l.options.Router.ProposeFamily(l.ctx, shard, shards, command.Command{Kind: command.Load, Data: data})
 		return err
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -93,7 +95,7 @@ func (h *Host) fork(parent *snapshotStore, index uint64, f Fork) error {
 		}
 		writing := unwritten{parent.id, make(chan struct{})}
 		h.mutex.Lock()
-		h.forked[f.ID], h.unwritten[f.ID] = f.Machine, writing
+		h.forked[f.ID], h.unwritten[f.ID], h.untried[f.ID] = f.Machine, writing, parent.id
 		h.mutex.Unlock()
 		err = log.SetAll(map[string][]byte{
 			valueOrigin: origin{parent.id, index, f.Voters}.encode(), valueTerm: wal.EncodeNumber(max(log.Number(valueTerm), basePosition.term)),
@@ -128,11 +130,13 @@ func (h *Host) fork(parent *snapshotStore, index uint64, f Fork) error {
 func (h *Host) awaitLeader(id ID) {
 	ctx, cancel := context.WithTimeout(h.ctx, h.options.Timing.Heartbeat/4)
 	defer cancel()
-	for wait.For(ctx, 10*time.Millisecond) {
-		if in := h.instance(id); in != nil && in.raft.AppliedIndex() > basePosition.index {
-			return
-		}
+	for wait.For(ctx, 10*time.Millisecond) && !h.hasCommitted(id) {
 	}
+}
+
+func (h *Host) hasCommitted(fork ID) bool {
+	in := h.instance(fork)
+	return in != nil && in.raft.AppliedIndex() > basePosition.index
 }
 
 func (s *snapshotStore) writeBase(base raft.FSMSnapshot, voters []string) error {
@@ -188,8 +192,25 @@ func (h *Host) awaitBases(ctx context.Context, id ID) error {
 	return nil
 }
 
-// Forking reports whether a base that the group has made, or stands on, is still being written.
-func (g *Group) Forking() bool { return g.host.awaited(g.id) != nil }
+// Forking reports whether a base that the group has made, or stands on, is not yet safe: on this node's disk,
+// and on a majority. Until then the group takes no snapshot, through which a follower could miss the entry.
+func (g *Group) Forking() bool {
+	h := g.host
+	h.mutex.RLock()
+	untried := maps.Clone(h.untried)
+	h.mutex.RUnlock()
+	for fork, parent := range untried {
+		if parent != g.id {
+			continue
+		} else if h.stores(fork) && !h.hasCommitted(fork) {
+			return true
+		}
+		h.mutex.Lock()
+		delete(h.untried, fork)
+		h.mutex.Unlock()
+	}
+	return h.awaited(g.id) != nil
+}
 
 // ResumeForks writes the bases that a crash cut short. It must precede Open, Drop and Recover. empty
 // returns a new state machine of a group.
@@ -204,39 +225,55 @@ func (h *Host) ResumeForks(empty func(ID) raft.FSM) error {
 	return nil
 }
 
-func (h *Host) resumeFork(id ID, o origin, parent raft.FSM) error {
-	log, snapshots, err := h.openStorage(o.parent)
+// Replay gives a state machine all that this node has of a group that is not open, and changes nothing.
+func (h *Host) Replay(id ID, fsm raft.FSM) error {
+	_, err := h.replay(id, fsm, math.MaxUint64)
+	return err
+}
+
+// replay returns the forks of the last entry.
+func (h *Host) replay(id ID, fsm raft.FSM, upTo uint64) (forks []Fork, _ error) {
+	log, snapshots, err := h.openStorage(id)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if snapshots.newest.Index > 0 {
 		_, state, err := snapshots.Open(snapshots.newest.ID)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if err := errors.Join(parent.Restore(state), state.Close()); err != nil {
-			return err
+		if err := errors.Join(fsm.Restore(state), state.Close()); err != nil {
+			return nil, err
 		}
 	}
-	var forks []Fork
-	for index := snapshots.newest.Index + 1; index <= o.index; index++ {
+	_, last := log.Range()
+	for index := snapshots.newest.Index + 1; index <= min(last, upTo); index++ {
 		var entry raft.Log
 		if err := log.GetLog(index, &entry); err != nil {
-			return err
+			return nil, err
 		}
 		if entry.Type == raft.LogCommand {
-			parent.Apply(&entry)
-			forks = parent.(Forker).Forks()
+			fsm.Apply(&entry)
+			forks = fsm.(Forker).Forks()
 		}
+	}
+	return forks, nil
+}
+
+func (h *Host) resumeFork(id ID, o origin, parent raft.FSM) error {
+	forks, err := h.replay(o.parent, parent, o.index)
+	if err != nil {
+		return err
 	}
 	at := slices.IndexFunc(forks, func(f Fork) bool { return f.ID == id })
 	if at < 0 {
-		return wal.Damaged(snapshots.dir, fmt.Errorf("entry %d does not make that group", o.index))
+		return wal.Damaged(h.snapshotDir(o.parent), fmt.Errorf("entry %d does not make that group", o.index))
 	}
 	base, err := forks[at].Machine.Snapshot()
-	if err == nil {
-		_, snapshots, err = h.openStorage(id)
+	if err != nil {
+		return err
 	}
+	_, snapshots, err := h.openStorage(id)
 	if err != nil {
 		return err
 	}

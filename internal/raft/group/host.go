@@ -68,6 +68,7 @@ type Host struct {
 	groups    map[ID]*Group // nil after Close
 	forked    map[ID]raft.FSM
 	unwritten map[ID]unwritten // by fork
+	untried   map[ID]ID        // the parents of the forks that have not been seen to commit
 }
 
 // OpenHost opens and checks the stored data, and starts to answer peers.
@@ -78,7 +79,7 @@ func OpenHost(options HostOptions) (*Host, error) {
 	options.Timing = options.Timing.withDefaults()
 	h := &Host{
 		options: options, snapshotTurn: make(chan struct{}, 1), groups: map[ID]*Group{},
-		forked: map[ID]raft.FSM{}, unwritten: map[ID]unwritten{},
+		forked: map[ID]raft.FSM{}, unwritten: map[ID]unwritten{}, untried: map[ID]ID{},
 	}
 	h.ctx, h.stop = context.WithCancel(context.Background())
 	var err error

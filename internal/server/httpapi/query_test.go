@@ -141,13 +141,15 @@ func TestQueries(t *testing.T) {
 		if got := s.watch("/v1/maps/live/watch", "Last-Event-ID: 1")(); !strings.HasPrefix(got, "missed ") {
 			s.t.Fatalf("a browser that reconnects got %s", got)
 		}
-		// The watcher's node is cut off while a change passes and the others elect another leader.
+		// The watcher's node is cut off while the others elect another leader, and more changes pass than that keeps unwatched.
 		leader := s.Leader("live", "k")
 		s.calls = slices.Index(s.Nodes(), leader) + 2
 		next := s.watch("/v1/maps/live/watch")
 		s.Isolate(leader)
-		other := grid.NewMap[string, int](s.Grid(), "live")
-		gridtest.Eventually(s.t, "a write", func() bool { return other.Put(s.t.Context(), "k", 1) == nil })
+		other := grid.NewMap[string, string](s.Grid(), "live")
+		for range 2 {
+			gridtest.Eventually(s.t, "a write", func() bool { return other.Put(s.t.Context(), "k", strings.Repeat("x", 600<<10)) == nil })
+		}
 		s.Heal()
 		if got := next(); !strings.HasPrefix(got, "missed ") {
 			s.t.Fatalf("got %s", got)
