@@ -69,9 +69,12 @@ func (r *replica) lead(ctx context.Context, balanceAt *time.Time) error {
 		}
 	}
 	if stepped, err := r.advanceSplit(ctx, s); stepped {
+		*balanceAt = time.Now().Add(steadyAfter) // while the replicas are busy with the child
 		return err
 	}
-	if placed.Moving {
+	if placed.Moving && r.group.Stale() {
+		return nil // a new replica would be sent the child's data too
+	} else if placed.Moving {
 		return r.move(ctx)
 	}
 	better := c.betterLeaders(s, placed)

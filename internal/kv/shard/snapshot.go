@@ -75,6 +75,8 @@ func (r *Replica) backfill(ctx context.Context) {
 			return
 		}
 		for whole := false; !whole && ctx.Err() == nil; runtime.Gosched() {
+			for r.group.Forking() && wait.For(ctx, tick) { // one load on the processor at a time
+			}
 			r.mu.Lock()
 			began, purging := time.Now(), r.state.HasStrays()
 			whole = r.state.Backfill(512)

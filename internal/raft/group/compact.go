@@ -22,11 +22,16 @@ func (g *Group) snapshotLoop() {
 	timing := g.host.options.Timing
 	// Groups fill at one rate, and so do a group's replicas. Chance spreads their snapshots.
 	stagger, since := rand.Float64(), time.Now()
-	for wait.For(g.ctx, timing.Heartbeat/2) {
+	for staleFor := 0.0; wait.For(g.ctx, timing.Heartbeat/2); {
 		snapshot, size := g.snapshots.latest()
 		budget, grown := max(size, timing.SnapshotBytes), g.log.BytesAfter(snapshot.index)
 		in := g.current.Load()
-		due := float64(grown) >= float64(budget)*(1+stagger/2) || g.snapshots.stale.Load()
+		if staleFor++; !g.Stale() {
+			staleFor = 0
+		}
+		// After a fork the leader goes first, as moves wait for it, and the others well apart.
+		refresh := staleFor > 8+24*stagger || staleFor > 1 && in.raft.State() == raft.Leader
+		due := float64(grown) >= float64(budget)*(1+stagger/2) || refresh
 		if !due || in.isFeeding() && grown < 4*budget || g.Forking() {
 			continue
 		}
@@ -37,14 +42,18 @@ func (g *Group) snapshotLoop() {
 		}
 		trailing := g.log.CountWithin(trailingBytes(budget, grown, time.Since(since)))
 		in.reload(func(c *raft.ReloadableConfig) { c.TrailingLogs = trailing })
-		g.snapshots.stale.Store(false)
+		forks := g.snapshots.stale.Load()
 		err := in.raft.Snapshot().Error()
+		g.snapshots.stale.Add(-forks)
 		<-g.host.snapshotTurn
 		if err == nil { // raft has logged a failure, and a failure of the disk has stopped the node
 			stagger, since = rand.Float64(), time.Now()
 		}
 	}
 }
+
+// Stale reports whether the group's snapshot still has what a fork has since taken away.
+func (g *Group) Stale() bool { return g.snapshots.stale.Load() > 0 }
 
 // trailingBytes sizes the log that stays behind a snapshot. Past the budget, a follower is better
 // served by the snapshot.

@@ -103,7 +103,7 @@ func (h *Host) fork(parent *snapshotStore, index uint64, f Fork) error {
 		if err != nil {
 			return nil, err
 		}
-		parent.stale.Store(true)
+		parent.stale.Add(1)
 		h.claims.Go(func() {
 			h.awaitLeader(f.ID)
 			if err := snapshots.writeBase(base, f.Voters); err != nil {

@@ -32,8 +32,8 @@ type snapshotStore struct {
 	dir     string
 	purpose string // keeps out the snapshots of other groups and other nodes
 
-	stale     atomic.Bool // the newest has much that a fork has since taken away
-	finishing sync.Mutex  // held while a snapshot replaces the last
+	stale     atomic.Int32 // the forks since the newest
+	finishing sync.Mutex   // held while a snapshot replaces the last
 	mutex     sync.RWMutex
 	newest    raft.SnapshotMeta
 }
