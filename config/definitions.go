@@ -29,6 +29,8 @@ type Map struct {
 	// Bookkeeping marks a map that a plugin fills by itself, as with leases. A restore takes a cluster
 	// that has entries only in such maps for a new one.
 	Bookkeeping bool `yaml:"bookkeeping,omitempty" json:"bookkeeping,omitempty"`
+	// Storage is memory, the default, or disk. A map on disk is spread over the shards, and needs cluster format 2.
+	Storage string `yaml:"storage,omitempty" json:"storage,omitempty" config:"lower"`
 }
 
 // An Index serves queries on its fields. In YAML a field's name alone is a hash index on it.

@@ -48,12 +48,16 @@ func (m *Map) validate() error {
 	if m.WhenFull != "" && m.MaxEntries == 0 {
 		return Invalid("when_full", "needs max_entries")
 	}
+	if m.Storage == "disk" && (m.SingleSlot || m.MaxEntries != 0 || len(m.Limits) > 0) {
+		return Invalid("storage", "a map on disk is spread over the shards, so it takes no limits, max_entries or single_slot")
+	}
 	if len(slices.DeleteFunc(slices.Clone(m.Listeners), func(l Listener) bool { return l.Handler != "hazelcast" })) > 1 {
 		return Invalid("listeners", "only one can have the handler hazelcast, since clients acknowledge by key: give it all the events")
 	}
 	return cmp.Or(
 		checkDuration("ttl", m.TTL),
 		checkDuration("max_idle", m.MaxIdle),
+		under(oneOf(cmp.Or(m.Storage, "memory"), "memory", "disk"), "storage"),
 		checkCount("max_entries", m.MaxEntries),
 		under(oneOf(cmp.Or(m.WhenFull, "refuse"), "refuse", "evict"), "when_full"),
 		each("indexes", m.Indexes, (*Index).validate),

@@ -2,6 +2,7 @@ package grid
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"iter"
 	"slices"
@@ -72,22 +73,41 @@ func (m *Map[K, V]) Page(ctx context.Context, cursor string, limit int, predicat
 	if err != nil {
 		return nil, "", err
 	}
-	p := And(predicates...)
-	result, err := m.runQuery(ctx, api.Query{Kind: api.QueryEntries, Cursor: from, Limit: limit}, p)
+	entries, result, err := m.page(ctx, api.Query{Cursor: from, Limit: limit}, And(predicates...))
+	if result.Next == 0 {
+		return entries, "", err
+	}
+	return entries, strconv.FormatUint(result.Next, 10), nil
+}
+
+// PageDown is Page in the order of a field, from its highest value down. An index serves it if that ends in
+// the field, and the predicates hold its other fields to single values; otherwise each page tests every
+// candidate. It needs cluster format 2.
+func (m *Map[K, V]) PageDown(ctx context.Context, field, cursor string, limit int, predicates ...Predicate) ([]Entry[K, V], string, error) {
+	below, err := base64.RawURLEncoding.DecodeString(cursor)
+	if field == "" {
+		return nil, "", api.ErrInvalid.With("order: needs a field")
+	} else if err != nil || cursor != "" && (len(below) < 10 || below[len(below)-9] != 0) {
+		return nil, "", api.ErrInvalid.With("cursor: %.40q is not one that a page gave", cursor)
+	}
+	entries, result, err := m.page(ctx, api.Query{Descend: field, Below: string(below), Limit: limit}, And(predicates...))
+	return entries, base64.RawURLEncoding.EncodeToString([]byte(result.Below)), err
+}
+
+func (m *Map[K, V]) page(ctx context.Context, query api.Query, p Predicate) ([]Entry[K, V], api.QueryResult, error) {
+	query.Kind = api.QueryEntries
+	result, err := m.runQuery(ctx, query, p)
 	if err != nil {
-		return nil, "", err
+		return nil, api.QueryResult{}, err
 	}
 	page := p.filter(result.Entries)
 	entries := make([]Entry[K, V], len(page))
 	for i := range page {
 		if entries[i], err = decodeEntry[K, V](&page[i]); err != nil {
-			return nil, "", err
+			return nil, api.QueryResult{}, err
 		}
 	}
-	if result.Next == 0 {
-		return entries, "", nil
-	}
-	return entries, strconv.FormatUint(result.Next, 10), nil
+	return entries, result, nil
 }
 
 // RemoveWhere removes the entries that pass all the predicates, as Remove would, and returns how

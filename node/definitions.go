@@ -20,6 +20,7 @@ import (
 // firstCatalog returns the definitions of a cluster that this node helps to bootstrap.
 func firstCatalog(c *config.Config) ([]byte, error) {
 	first := catalog.New(max(c.Cluster.Shards, 1))
+	first.Format = format.Newest // the cluster states its own as it is bootstrapped
 	err := first.Apply(c.Definitions)
 	return first.Encode(), err
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/internal/base/clock"
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/table"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -76,6 +77,9 @@ func (s *Store) Query(ctx context.Context, query api.Query) (api.QueryResult, er
 		return api.QueryResult{}, err
 	}
 	c, err := s.Schema.Covering(ctx, query.Map)
+	if err == nil && query.Descend != "" {
+		err = c.Require(format.V2, "a page in the order of a field")
+	}
 	if err != nil {
 		return api.QueryResult{}, err
 	}

@@ -92,6 +92,11 @@ func (c *Catalog) applyMaps(wanted map[string]config.Map, untouched []string, ea
 	names := slices.Collect(maps.Keys(c.Maps))
 	for name, definition := range wanted {
 		if strings.Contains(name, "*") {
+			if definition.Storage == "memory" {
+				definition.Storage = ""
+			} else if err := c.Require(format.V2, "storage: disk of maps "+name); definition.Storage != "" && err != nil {
+				return nil, err
+			}
 			c.Patterns[name] = definition
 		} else {
 			names = append(names, name)

@@ -98,6 +98,19 @@ func Reformat(data []byte, clusterFormat int) ([]byte, error) {
 		return nil, err
 	}
 	c.Format = clusterFormat
+	for name, m := range c.Maps {
+		if m.Storage != "" {
+			err = c.Require(format.V2, "storage: disk of map "+name)
+		}
+	}
+	for name, m := range c.Patterns {
+		if m.Storage != "" {
+			err = c.Require(format.V2, "storage of maps "+name)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
 	return c.Encode(), nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
@@ -84,6 +85,15 @@ func (c *Catalog) defineMap(name string, definition config.Map, origin Origin, e
 	if exists && oneSlot && !m.SingleSlot {
 		return api.ErrConflict.With("map %s is spread over all shards, and limits, max_entries and single_slot need a map "+
 			"that was created with one of them: define a new map, and move the entries with map export and map import", name)
+	}
+	if definition.Storage == "memory" { // which the first release need not be told
+		definition.Storage = ""
+	} else if definition.Storage != "" {
+		if err := c.Require(format.V2, "storage: disk of map "+name); err != nil {
+			return err
+		} else if m.SingleSlot {
+			return api.ErrConflict.With("map %s lives on one slot, and a map on disk cannot: define a new map, and move the entries with map export and map import", name)
+		}
 	}
 	definition.SingleSlot = oneSlot || m.SingleSlot
 	m.redefine(definition, earlier, c.Format)

@@ -10,7 +10,7 @@ import (
 // Gather answers a query for the whole cluster. ask returns the result of Run on every shard. For a
 // page it is called until the page is full or nothing is left.
 func Gather(q api.Query, call func(api.Query) ([]api.QueryResult, error)) (api.QueryResult, error) {
-	for p := newPage(q); ; q.Cursor = p.Next {
+	for p := newPage(q); ; q.Cursor, q.Below = p.Next, p.Below {
 		parts, err := call(q)
 		if err != nil {
 			return api.QueryResult{}, err
@@ -18,7 +18,7 @@ func Gather(q api.Query, call func(api.Query) ([]api.QueryResult, error)) (api.Q
 		if q.Kind != api.QueryKeys && q.Kind != api.QueryEntries {
 			return Merge(q, parts)
 		}
-		if p.merge(parts); p.full() || p.Next == 0 {
+		if p.merge(q, parts); p.full() || p.Next == 0 && p.Below == "" {
 			return p.QueryResult, nil
 		}
 	}
@@ -29,7 +29,7 @@ func Merge(q api.Query, parts []api.QueryResult) (result api.QueryResult, err er
 	switch q.Kind {
 	case api.QueryKeys, api.QueryEntries:
 		p := newPage(q)
-		p.merge(parts)
+		p.merge(q, parts)
 		return p.QueryResult, nil
 	case api.QueryAggregate:
 		return mergeGroups(q, parts)

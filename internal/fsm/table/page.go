@@ -179,7 +179,12 @@ func (h *readers) Push(r any)        { *h = append(*h, r.(*reader)) }
 func (h *readers) Pop() any          { *h = (*h)[:len(*h)-1]; return nil }
 
 // merge adds the shards' entries up to the first place where any of them stopped.
-func (p *page) merge(parts []api.QueryResult) {
+func (p *page) merge(q api.Query, parts []api.QueryResult) {
+	if q.Descend != "" {
+		field, _ := parseDescent(q.Descend) // a part has run with it
+		p.mergeDown(field, parts)
+		return
+	}
 	type placed struct {
 		order uint64
 		*api.Entry

@@ -3,7 +3,6 @@ package table
 import (
 	"slices"
 
-	"github.com/paygrid/paygrid/internal/base/tree"
 	"github.com/paygrid/paygrid/internal/kv/predicate"
 )
 
@@ -12,16 +11,18 @@ const maxCombinations = 4096
 
 // A plan is the parts of indexes that together hold every entry that matches. The nil plan is a scan.
 type plan struct {
-	indexes []string
-	runs    []run
-	size    int  // the runs' total length
-	exact   bool // every entry in them matches
-	repeats bool // and may be there twice
+	indexes  []string
+	runs     []run
+	size     int  // the runs' total length
+	exact    bool // every entry in them matches
+	repeats  bool // and may be there twice
+	narrowed int  // by so many fields
 }
 
 // A run is the postings from one rank up to another.
 type run struct {
-	postings *tree.Tree[string, *Entry]
+	*index
+	span     predicate.Span
 	from, to int
 	// point is the key of all fields, if the whole run shares it and so is in the order of paging.
 	point string
@@ -30,42 +31,54 @@ type run struct {
 // counts reports whether the plan's size is the number of matches.
 func (p *plan) counts() bool { return p != nil && p.exact && !p.repeats }
 
-// plan chooses by true sizes, which the trees know, so there are no statistics to go stale.
-func (t *Table) plan(expr *predicate.Expr) (best *plan) {
-	if expr == nil || len(t.indexes) == 0 {
+// constraintsOf returns, by path, what a predicate demands of all entries that pass it.
+func constraintsOf(expr *predicate.Expr) map[string][]predicate.Constraint {
+	byPath := map[string][]predicate.Constraint{}
+	if expr != nil {
+		for _, conjunct := range expr.Conjuncts() {
+			if c, ok := conjunct.Constraint(); ok {
+				byPath[c.Path.String()] = append(byPath[c.Path.String()], c)
+			}
+		}
+	}
+	return byPath
+}
+
+// planIn chooses by true sizes, which the tiers measure, so there are no statistics to go stale.
+func planIn(t tier, expr *predicate.Expr) (best *plan) {
+	indexes := t.indexList()
+	if expr == nil || len(indexes) == 0 {
 		return nil
 	}
 	consider := func(p *plan) {
-		if p != nil && (best == nil || p.size < best.size || p.size == best.size && p.counts() && !best.counts()) {
+		if p != nil && (best == nil || p.size < best.size || p.size == best.size && (p.counts() && !best.counts() || p.narrowed > best.narrowed && !best.counts())) {
 			best = p
 		}
 	}
-	conjuncts := expr.Conjuncts()
-	byPath := map[string][]predicate.Constraint{}
+	conjuncts, byPath := expr.Conjuncts(), constraintsOf(expr)
 	for _, conjunct := range conjuncts {
-		if c, ok := conjunct.Constraint(); ok {
-			byPath[c.Path.String()] = append(byPath[c.Path.String()], c)
-		} else if union := t.union(conjunct.Alternatives()); union != nil {
+		if alternatives := conjunct.Alternatives(); alternatives == nil {
+			continue
+		} else if _, onOnePath := conjunct.Constraint(); onOnePath {
+			continue
+		} else if union := unionIn(t, alternatives); union != nil {
 			union.exact = union.exact && len(conjuncts) == 1
 			consider(union)
 		}
 	}
-	for i := range t.indexes {
-		if x := &t.indexes[i]; x.built.done {
-			consider(x.plan(byPath, len(conjuncts)))
+	for i := range indexes {
+		if x := &indexes[i]; x.built.done {
+			consider(x.plan(t, byPath, len(conjuncts)))
 		}
 	}
 	return best
 }
 
-// union serves an OR, if an index serves each alternative.
-func (t *Table) union(alternatives []*predicate.Expr) *plan {
-	if alternatives == nil {
-		return nil
-	}
+// unionIn serves an OR, if an index serves each alternative.
+func unionIn(t tier, alternatives []*predicate.Expr) *plan {
 	union := &plan{exact: true, repeats: true}
 	for _, alternative := range alternatives {
-		part := t.plan(alternative)
+		part := planIn(t, alternative)
 		if part == nil {
 			return nil
 		}
@@ -84,7 +97,7 @@ func (t *Table) union(alternatives []*predicate.Expr) *plan {
 }
 
 // plan narrows by the index's fields from the first, for as long as each is held to single values.
-func (x *index) plan(byPath map[string][]predicate.Constraint, conjuncts int) *plan {
+func (x *index) plan(t tier, byPath map[string][]predicate.Constraint, conjuncts int) *plan {
 	spans, exact := []predicate.Span{{Point: true}}, true
 	used := 0
 	for i, field := range x.fields {
@@ -103,9 +116,10 @@ func (x *index) plan(byPath map[string][]predicate.Constraint, conjuncts int) *p
 	if used == 0 {
 		return nil
 	}
-	p := &plan{indexes: []string{x.name}, exact: exact && conjuncts == 0}
+	p := &plan{indexes: []string{x.name}, exact: exact && conjuncts == 0, narrowed: used}
 	for _, span := range spans {
-		r := run{postings: &x.postings, from: x.postings.Rank(span.From), to: x.postings.Rank(span.To)}
+		r := run{index: x, span: span}
+		r.from, r.to = t.measure(x, span)
 		if span.Point && used == len(x.fields) {
 			r.point = span.From
 		}

@@ -14,6 +14,9 @@ import (
 // Check refuses a query that no shard could run, so that none needs to be asked.
 func Check(q api.Query) error {
 	_, err := prepare(q)
+	if err == nil && q.Descend != "" {
+		_, err = parseDescent(q.Descend)
+	}
 	if err == nil && q.Kind == api.QueryAggregate {
 		_, err = newAggregation(q)
 	}
@@ -23,6 +26,9 @@ func Check(q api.Query) error {
 func prepare(q api.Query) (*predicate.Expr, error) {
 	if q.Kind > api.QueryExplain {
 		return nil, api.ErrInvalid.With("query: unknown kind %d", q.Kind)
+	}
+	if q.Descend != "" && q.Kind != api.QueryEntries {
+		return nil, api.ErrInvalid.With("order: only a page of entries has one")
 	}
 	if q.Limit < 0 || q.Limit > api.MaxPage {
 		return nil, api.ErrInvalid.With("limit: %d, and a page holds 1 to 10,000 entries", q.Limit)
@@ -46,6 +52,7 @@ func refusal(part string, err error) error {
 // A search is one query on one table.
 type search struct {
 	table *Table
+	tier  tier
 	plan  *plan
 	expr  *predicate.Expr // nil once the plan is known to be exact
 	named func(key, value string) bool
@@ -61,7 +68,10 @@ func (t *Table) Run(ctx context.Context, q api.Query, named func(key, value stri
 	if t == nil {
 		t = New()
 	}
-	s := search{t, t.plan(expr), expr, named}
+	s := search{t, warm{t}, planIn(warm{t}, expr), expr, named}
+	if q.Descend != "" {
+		return s.descend(ctx, q)
+	}
 	if q.Kind == api.QueryKeys || q.Kind == api.QueryEntries {
 		return s.page(ctx, q)
 	}

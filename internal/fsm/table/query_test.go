@@ -16,6 +16,7 @@ import (
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/predicate"
+	"github.com/paygrid/paygrid/internal/testutil/must"
 	"github.com/paygrid/paygrid/internal/testutil/predicatetest"
 )
 
@@ -32,6 +33,35 @@ func (s shards) keys(t testing.TB, predicate string, limit int, named func(key, 
 		}
 		if q.Cursor = page.Next; q.Cursor == 0 {
 			return keys
+		}
+	}
+}
+
+func (s shards) descend(t *testing.T, where, field string, limit int) (keys []string) {
+	for q := (api.Query{Kind: api.QueryEntries, Where: where, Descend: field, Limit: limit}); ; {
+		page := s.query(t, q)
+		for _, entry := range page.Entries {
+			keys = append(keys, entry.Key)
+		}
+		if q.Below = page.Below; q.Below == "" {
+			return keys
+		}
+	}
+}
+
+func TestTheHighestFewAreFoundThroughTheSparsestIndexThatIsInOrder(t *testing.T) {
+	s := newShards(1, on("at"), on("merchant", "at"), on("amount", "at"))
+	for i := range 20_000 {
+		s.put(fmt.Sprint(i), `{"at":%d,"merchant":"M%d","amount":%d}`, i, i%3, i%50)
+	}
+	for where, want := range map[string]string{
+		"": "19999 19998", "merchant = M1 AND at < 600": "598 595", "merchant = M0 AND amount = 7": "19857 19707",
+	} {
+		examined := 0
+		q := api.Query{Kind: api.QueryEntries, Where: where, Descend: "at", Limit: 2}
+		page := must.Get(s[0].Run(t.Context(), q, func(string, string) bool { examined++; return true }))
+		if got := page.Entries[0].Key + " " + page.Entries[1].Key; got != want || examined > 2 {
+			t.Errorf("%q: got %s after %d matches", where, got, examined)
 		}
 	}
 }
@@ -81,6 +111,13 @@ func TestIndexedAndUnindexedQueriesAgree(t *testing.T) {
 			}
 			if got := indexed.query(t, api.Query{Where: text}).Count; got != int64(len(want)) {
 				t.Fatalf("round %d: %s counted %d, not %d", round, text, got, len(want))
+			}
+			field := []string{"amount", "merchant"}[round%2]
+			path := must.Get(predicate.ParsePath(field))
+			position := func(key string) string { return positionOf(path, &predicate.Document{Key: key, Value: model[key]}) }
+			slices.SortFunc(want, func(a, b string) int { return cmp.Compare(position(b), position(a)) })
+			if got := indexed.descend(t, text, field, 1+random.IntN(60)); !slices.Equal(got, want) {
+				t.Fatalf("round %d: %s down by %s found %v, not %v", round, text, field, got, want)
 			}
 			q := api.Query{Kind: api.QueryAggregate, Where: text, GroupBy: []string{"merchant"},
 				Aggregates: []api.Aggregate{{Function: "max", Field: "amount"}, {Function: "count", Field: "tags[any]"}}}

@@ -8,13 +8,7 @@ import (
 )
 
 // Scan visits the entries in order, until visit returns false. It must not write to this table.
-func (t *Table) Scan(visit func(*Entry) bool) {
-	for _, ref := range t.from(0) {
-		if !visit(t.At(ref)) {
-			return
-		}
-	}
-}
+func (t *Table) Scan(visit func(*Entry) bool) { warm{t}.Scan(visit) }
 
 // from yields the entries from an order on, each with its own.
 func (t *Table) from(order uint64) iter.Seq2[uint64, Ref] {

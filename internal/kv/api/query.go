@@ -33,6 +33,9 @@ type Query struct {
 
 	Limit  int    // of a page; 0 means 100
 	Cursor uint64 // 0, or the Next of the page before
+	// Descend, if set, is a field by whose values the pages of entries go down. Below then takes the place
+	// of Cursor. From format 2.
+	Descend, Below string
 
 	Aggregates []Aggregate
 	GroupBy    []string
@@ -49,6 +52,7 @@ type QueryResult struct {
 	Count   int64
 	Entries []Entry
 	Next    uint64 // the cursor of the next page; 0 after the last
+	Below   string // the same, if the query descends
 	Groups  []Group
 	Plan    Plan
 }
@@ -88,11 +92,15 @@ func (q *Query) Encode(w *wire.Writer) {
 	for _, field := range q.GroupBy {
 		w.Text(field)
 	}
+	if q.Descend != "" {
+		w.Text(q.Descend)
+		w.Text(q.Below)
+	}
 }
 
-// DecodeQuery reads a query.
+// DecodeQuery reads a query, which must end its message.
 func DecodeQuery(r *wire.Reader) Query {
-	return Query{
+	q := Query{
 		Kind:     QueryKind(r.Byte()),
 		Map:      r.Text(),
 		Where:    r.Text(),
@@ -105,6 +113,10 @@ func DecodeQuery(r *wire.Reader) Query {
 		}),
 		GroupBy: wire.List(r, (*wire.Reader).Text),
 	}
+	if r.More() {
+		q.Descend, q.Below = r.Text(), r.Text()
+	}
+	return q
 }
 
 // Encode appends the result to w.
@@ -128,11 +140,14 @@ func (result *QueryResult) Encode(w *wire.Writer) {
 	w.Text(result.Plan.Index)
 	w.Text(result.Plan.Detail)
 	w.Int(result.Plan.Examined)
+	if result.Below != "" {
+		w.Text(result.Below)
+	}
 }
 
-// DecodeQueryResult reads a result, which shares the reader's bytes.
+// DecodeQueryResult reads a result, which shares the reader's bytes and must end its message.
 func DecodeQueryResult(r *wire.Reader) QueryResult {
-	return QueryResult{
+	result := QueryResult{
 		Count:   r.Int(),
 		Entries: wire.List(r, DecodeEntry),
 		Next:    r.Uint(),
@@ -141,6 +156,10 @@ func DecodeQueryResult(r *wire.Reader) QueryResult {
 		}),
 		Plan: Plan{Index: r.Text(), Detail: r.Text(), Examined: r.Int()},
 	}
+	if r.More() {
+		result.Below = r.Text()
+	}
+	return result
 }
 
 // Encode appends the entry to w.
