@@ -146,9 +146,9 @@ linters:
             - {pkg: github.com/paygrid/paygrid/cmd, desc: only cmd and gridtest wire a node}
         storage:
           list-mode: lax
-          files: ["$all", "!**/internal/raft/wal/format1/**"]
+          files: ["$all", "!**/internal/raft/wal/format1/**", "!**/internal/kv/disk/**", "!**/internal/base/badgerdir/**"]
           deny:
-            - {pkg: github.com/dgraph-io/badger, desc: only the reader of format 1 knows badger}
+            - {pkg: github.com/dgraph-io/badger, desc: only maps on disk and the reader of format 1 know badger}
 
 issues:
   max-issues-per-linter: 0

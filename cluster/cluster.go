@@ -110,7 +110,7 @@ func (c *Cluster) open() (err error) {
 	}
 	c.host, err = group.OpenHost(group.HostOptions{
 		Dir: c.folder.raftDir(), NodeID: record.NodeID, Mux: c.mux, Logger: c.log,
-		EncryptionKey: o.EncryptionKey, Timing: o.Timing, Fatal: c.fail,
+		EncryptionKey: o.EncryptionKey, Timing: o.Timing, Annex: o.Annex, Fatal: c.fail,
 		Forked: func() { c.replicas.due.Store(true); c.changed.notify() },
 	})
 	if err != nil {

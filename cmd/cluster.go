@@ -73,15 +73,19 @@ func (c *cli) statusCommand() *cobra.Command {
 }
 
 func nodeTable(status api.ClusterStatus) [][]string {
-	table := [][]string{{"NODE", "STATE", "ZONE", "ADDRESS", "HTTP", "REPLICAS", "LEADS", "MEMORY", "SKEW", "VERSION", "FORMAT"}}
+	table := [][]string{{"NODE", "STATE", "ZONE", "ADDRESS", "HTTP", "REPLICAS", "LEADS", "MEMORY", "SKEW", "VERSION", "FORMAT", "DISK"}}
 	for _, n := range status.Nodes {
 		memory := size(n.MemoryUsed)
 		if n.MemoryBudget > 0 {
 			memory += " of " + size(n.MemoryBudget)
 		}
+		disk := "-"
+		if n.DiskUsed > 0 {
+			disk = fmt.Sprintf("%s, %s free", size(n.DiskUsed), size(n.DiskFree))
+		}
 		replicas, leads := share(status, n.Name)
 		table = append(table, row(n.Name, n.State, orDash(n.Zone), n.Addr, orDash(n.Ports["http"]),
-			replicas, leads, memory, time.Duration(n.SkewMillis)*time.Millisecond, orDash(n.Version), max(n.Format, format.V1)))
+			replicas, leads, memory, time.Duration(n.SkewMillis)*time.Millisecond, orDash(n.Version), max(n.Format, format.V1), disk))
 	}
 	return table
 }

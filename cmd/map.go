@@ -41,13 +41,16 @@ func (c *cli) mapStats(ctx context.Context, name string) error {
 	if err := c.get(ctx, path, answer); err != nil {
 		return err
 	}
-	table := [][]string{{"MAP", "ENTRIES", "SIZE", "EXPIRING", "OVERDUE", "SLOTS", "PLUGIN", "INDEXES"}}
+	table := [][]string{{"MAP", "ENTRIES", "SIZE", "EXPIRING", "OVERDUE", "SLOTS", "PLUGIN", "INDEXES", "DISK"}}
 	for _, m := range all.Maps {
-		slots := "all"
+		slots, disk := "all", "-"
+		if m.Storage == "disk" || m.DiskBytes > 0 {
+			disk = size(m.DiskBytes)
+		}
 		if m.SingleSlot {
 			slots = "one"
 		}
-		table = append(table, row(m.Name, m.Entries, size(m.Bytes), m.Expiring, m.Overdue, slots, orDash(m.Plugin), joined(m.Indexes)))
+		table = append(table, row(m.Name, m.Entries, size(m.Bytes), m.Expiring, m.Overdue, slots, orDash(m.Plugin), joined(m.Indexes), disk))
 	}
 	return c.Print(answer, table)
 }

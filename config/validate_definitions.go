@@ -51,6 +51,9 @@ func (m *Map) validate() error {
 	if m.Storage == "disk" && (m.SingleSlot || m.MaxEntries != 0 || len(m.Limits) > 0) {
 		return Invalid("storage", "a map on disk is spread over the shards, so it takes no limits, max_entries or single_slot")
 	}
+	if m.Storage == "disk" && (len(m.Indexes) > 32 || slices.ContainsFunc(m.Indexes, func(i Index) bool { return len(i.Fields) > 16 })) {
+		return Invalid("indexes", "a map on disk has at most 32, of at most 16 fields each")
+	}
 	if len(slices.DeleteFunc(slices.Clone(m.Listeners), func(l Listener) bool { return l.Handler != "hazelcast" })) > 1 {
 		return Invalid("listeners", "only one can have the handler hazelcast, since clients acknowledge by key: give it all the events")
 	}

@@ -16,7 +16,7 @@ var (
 	ErrUnavailable error = api.ErrUnavailable
 	// ErrLimit means that the write would pass a limit; errors.As finds the *LimitError.
 	ErrLimit error = api.ErrLimit
-	// ErrFull means that a listener or queue is at its bound, or a node past its memory budget.
+	// ErrFull means that a listener or queue is at its bound, or a node past its memory budget or short of disk.
 	ErrFull error = api.ErrFull
 	// ErrCondition means that IfAbsent, IfPresent or IfVersion did not hold, or a lock was lost.
 	ErrCondition error = api.ErrCondition

@@ -16,6 +16,7 @@ var (
 	heldFlag     = metric.Gauge("paygrid_held", "1 while expiry and delivery are held.")
 	memoryUsed   = metric.Gauge("paygrid_memory_used_bytes", "Memory taken by this node's replicas, as the budget counts it.")
 	memoryBudget = metric.Gauge("paygrid_memory_budget_bytes", "This node's memory budget; 0 for none.")
+	diskUsed     = metric.Gauge("paygrid_disk_maps_bytes", "Room that the maps on disk take on this node, with their indexes.")
 
 	inflightBytes   = metric.Gauge("paygrid_inflight_bytes", "Memory taken by requests and answers in flight, beyond each connection's own 64 KiB.")
 	inflightLimit   = metric.Gauge("paygrid_inflight_limit_bytes", "The bound on the bytes in flight.")
@@ -44,6 +45,7 @@ func (n *Node) report(to metric.Scrape) {
 	startedFlag.Report(to, metric.Flag(n.started.Load() && !n.stopping.Load()))
 	memoryUsed.Report(to, float64(n.shards.Bytes()))
 	memoryBudget.Report(to, float64(n.config.Node.MemoryBudget))
+	diskUsed.Report(to, float64(n.disk.Used()))
 	room := n.room.Stats()
 	inflightBytes.Report(to, float64(room.Used))
 	inflightLimit.Report(to, float64(room.Limit))

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/kv/disk"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/paygrid/paygrid/cluster"
@@ -58,6 +60,7 @@ type Node struct {
 	cluster *cluster.Cluster
 	engine  *listeners.Engine
 	shards  *shard.Set
+	disk    *disk.Store
 	router  *router.Router
 	schema  *schema.Schema
 	store   *kv.Store
@@ -132,6 +135,8 @@ func (n *Node) assemble() error {
 	}
 	options.Advertise, options.Logger, options.Fatal, options.Budget = n.ports.addresses(), n.logger, n.fail, n.room
 	options.Clock, options.Faults, options.Timing, options.Format = n.bed.Clock, n.bed.Faults, n.bed.Timing, n.bed.Format
+	n.disk = disk.New()
+	options.Annex = n.disk
 	if n.cluster, err = cluster.New(options); err != nil {
 		return err
 	}
@@ -146,10 +151,10 @@ func (n *Node) assemble() error {
 	n.metrics.MustRegister(metric.Reader(checker.Report))
 	n.shards = shard.NewSet(shard.Options{
 		Clock: n.bed.Clock, Wall: n.cluster.Now, Catalog: n.cluster.Catalog, Lead: n.engine.Lead, Logger: n.logger, Fatal: n.fail,
-		Memory: func(shard int) command.Memory { return n.memory.Level(shard) }, Hashed: checker.Hashed, Tracer: n.tracer,
+		Memory: func(shard int) command.Memory { return n.memory.Level(shard) }, Hashed: checker.Hashed, Disk: n.disk, Tracer: n.tracer,
 	})
 	n.memory = budget.New(n.cluster, func() budget.Use {
-		return budget.Use{Bytes: n.shards.Bytes(), Budget: int64(n.config.Node.MemoryBudget)}
+		return budget.Use{Bytes: n.shards.Bytes(), Budget: int64(n.config.Node.MemoryBudget), DiskUsed: n.disk.Used(), DiskFree: n.disk.Free()}
 	})
 	n.router = router.New(n.cluster, n.shards, n.bed.Clock)
 	n.schema = schema.New(n.cluster, n.router.Ping)

@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/kv/disk"
+
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
@@ -21,7 +23,9 @@ func Recover(c config.Config, survivors []string, logger *slog.Logger) error {
 	}
 	options.Logger = cmp.Or(logger, slog.Default())
 	var halted error
-	shards := shard.NewSet(shard.Options{Logger: options.Logger, Fatal: func(err error) { halted = err }})
+	maps := disk.New()
+	options.Annex = maps
+	shards := shard.NewSet(shard.Options{Disk: maps, Logger: options.Logger, Fatal: func(err error) { halted = err }})
 	err = cluster.Recover(options, shards, survivors, func(stored []byte) ([]byte, error) {
 		definitions, err := catalog.Decode(0, stored)
 		if err != nil {

@@ -15,15 +15,18 @@ import (
 // firstStep is taken with the definition, and is all that a small map needs.
 const firstStep = 1024
 
-// Backfill does a bounded part of that work, or of the purge after a split, and reports whether all of it is done.
+// Backfill does a bounded part of that work, of the purge after a split or of a move from the disk, and reports whether all of it is done.
 func (s *State) Backfill(budget int) (done bool) {
+	var failure error
+	defer func() { done = done || failure != nil }() // the node is stopping
+	defer table.Catch(&failure)
 	for _, m := range s.ordered { // first what writes may be waiting for
 		if !m.backfill(budget) {
 			return false
 		}
 	}
 	for _, m := range s.ordered {
-		if !m.purge(budget) || !m.entries.Build(budget) {
+		if !m.purge(budget) || !m.leaveDisk(budget) || !m.entries.Build(budget) {
 			return false
 		}
 	}
@@ -59,7 +62,7 @@ func (m *mapState) fillDeadlines() {
 		deadline int64
 		ref      table.Ref
 	}
-	all := make([]due, 0, m.entries.Len())
+	all := make([]due, 0, m.entries.WarmLen())
 	m.entries.Walk(new(table.Progress), math.MaxInt, func(_ uint64, ref table.Ref) {
 		if entry := m.entries.At(ref); m.expires(entry) {
 			all = append(all, due{entry.Deadline, ref})

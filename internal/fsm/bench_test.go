@@ -81,7 +81,7 @@ func BenchmarkState(b *testing.B) {
 	b.Run("restore", func(b *testing.B) {
 		data := r.encode()
 		for b.Loop() {
-			_, err := Restore(0, bytes.NewReader(data))
+			_, err := Restore(0, bytes.NewReader(data), nil)
 			must.OK(b, err)
 		}
 	})

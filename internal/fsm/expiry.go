@@ -13,6 +13,9 @@ func (s *State) NextDeadline() int64 {
 		if deadline, _, ok := m.deadlines.First(); ok && !m.held && (next == 0 || deadline < next) {
 			next = deadline
 		}
+		if deadline := m.entries.ColdDeadline(); deadline != 0 && !m.held && (next == 0 || deadline < next) {
+			next = deadline
+		}
 	}
 	return next
 }
@@ -32,6 +35,7 @@ func (s *State) expireDue(most int) {
 
 func (s *State) expireIn(m *mapState, most int) (expired int) {
 	for expired < most {
+		m.thawDue(s.now)
 		deadline, ref, ok := m.deadlines.First()
 		if !ok || deadline > s.now {
 			break

@@ -114,7 +114,8 @@ func (m *mapState) age(entry *table.Entry) int64 {
 	return int64(entry.Version)
 }
 
-func (m *mapState) define(c *catalog.Catalog) error {
+func (m *mapState) define(s *State) error {
+	c := s.catalog
 	definition := c.Maps[m.name]
 	if definition.SingleSlot { // as a restore can make it
 		m.purgeAll()
@@ -123,6 +124,11 @@ func (m *mapState) define(c *catalog.Catalog) error {
 	m.definition, m.held = definition.Map, c.Held
 	m.setPinning(c.Format >= format.V2 && definition.Owner == "") // anybody could lock before the plugin came
 	m.entries.SetIndexes(definition.Indexes)
+	if definition.Storage == "" {
+		m.entries.SetDisk(nil, s.slots)
+	} else {
+		m.entries.SetDisk(s.disk, s.slots)
+	}
 
 	if definition.WhenFull != "evict" {
 		m.ages = nil

@@ -153,12 +153,12 @@ func TestADamagedSnapshotIsRefused(t *testing.T) {
 	r.play("define maps: {m: {}}\nput m k v id=1\n", false)
 	data := r.encode()
 	for cut := range len(data) {
-		if _, err := Restore(0, bytes.NewReader(data[:cut])); err == nil {
+		if _, err := Restore(0, bytes.NewReader(data[:cut]), nil); err == nil {
 			t.Fatalf("the first %d of %d bytes passed for a snapshot", cut, len(data))
 		}
 	}
 	data[0]++
-	if _, err := Restore(0, bytes.NewReader(data)); err == nil {
+	if _, err := Restore(0, bytes.NewReader(data), nil); err == nil {
 		t.Fatal("a snapshot of a later format was read")
 	}
 }

@@ -67,7 +67,7 @@ func (m *mapState) setPinning(on bool) {
 // expireUnder precedes an op on a lock. An entry that is due has expired, and no new pin brings it back.
 func (s *State) expireUnder(locks *mapState, key string) {
 	if m := locks.locked; m != nil && m.pinning {
-		s.expireIfDue(m, m.entries.Get(key))
+		s.expireIfDue(m, m.get(key))
 	}
 }
 

@@ -17,7 +17,10 @@ func (s *State) Get(mapName, key string, now int64) (entry *table.Entry, settled
 	if m == nil {
 		return nil, true
 	}
-	entry = m.entries.Get(key)
+	if entry = m.entries.Get(key); entry == nil {
+		defer table.Catch(new(error)) // the read is then not settled, and the log fails it
+		entry = m.entries.Cold(key)
+	}
 	return entry, entry == nil || !m.overdue(entry, max(now, s.now)) && lifetimeOf(entry).maxIdle == 0
 }
 
@@ -48,7 +51,7 @@ func (s *State) Bytes() int64 {
 
 // bytes is the keys, values and tags, and about what the trees add to each entry.
 func (m *mapState) bytes() int64 {
-	return m.entries.Bytes() + int64(m.entries.Len())*int64(110+48*len(m.definition.Indexes))
+	return m.entries.Bytes() + int64(m.entries.WarmLen())*int64(110+48*len(m.definition.Indexes))
 }
 
 // Limits returns the use of a map's limits: up to most of the busiest values, and those with an override.

@@ -35,6 +35,8 @@ const (
 	ticksRecord
 	retriedRecord
 	slotsRecord
+	coldRecord
+	removedRecord
 )
 
 const maxRecord = 64 << 20
@@ -92,7 +94,7 @@ func (record *Record) Append(buffer []byte) []byte {
 		w.Int(record.forgotten[0])
 		w.Int(record.forgotten[1])
 	case EntryRecord:
-		outbox.EncodeEntry(&w, record.Entry)
+		record.Entry.Encode(&w)
 	case WaitingRecord, DeadRecord:
 		record.Item.Encode(&w)
 	case callRecord, retriedRecord, KeyedRecord:
@@ -138,12 +140,12 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 		record.counters = counters{now: r.Int(), version: r.Uint(), item: r.Uint()}
 		record.forgotten = [2]int64{r.Int(), r.Int()}
 	case EntryRecord:
-		record.Entry = outbox.DecodeEntry(r)
+		record.Entry = table.DecodeEntry(r)
 	case WaitingRecord, DeadRecord:
 		record.Item = outbox.DecodeItem(r)
 	case callRecord, retriedRecord, KeyedRecord:
 		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Bytes()}
-	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord, slotsRecord:
+	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord, slotsRecord, coldRecord, removedRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
 	default:
 		r.Fail()
@@ -198,7 +200,7 @@ func (s *State) load(record *Record) error {
 		s.mapNamed(record.Name).refused[string(record.Data)] = record.Number
 	case EntryRecord:
 		m := s.mapNamed(record.Name)
-		m.replace(m.entries.Get(record.Entry.Key()), record.Entry)
+		m.replace(m.get(record.Entry.Key()), record.Entry)
 	case WaitingRecord, DeadRecord:
 		s.outbox.Store(record.Name, record.Item, record.Kind == DeadRecord)
 	case ticksRecord:
@@ -211,6 +213,8 @@ func (s *State) load(record *Record) error {
 		if _, found := s.keyed.find(record.result.id); !found {
 			s.keyed.add(record.result)
 		}
+	case coldRecord, removedRecord: // only Restore takes these
+		return wire.ErrMalformed
 	case endRecord:
 	}
 	return nil

@@ -99,7 +99,7 @@ func (r *rig) encode() []byte {
 func (r *rig) restore() {
 	data := r.encode()
 	var err error
-	r.state, err = Restore(0, bytes.NewReader(data))
+	r.state, err = Restore(0, bytes.NewReader(data), nil)
 	must.OK(r.t, err)
 	if !bytes.Equal(data, r.encode()) {
 		r.t.Fatal("a restored state gives another snapshot")

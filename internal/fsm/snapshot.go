@@ -51,18 +51,22 @@ func (s *State) Snapshot() *Snapshot {
 }
 
 // MapStats describes this shard's part of each map.
-func (s *Snapshot) MapStats(now int64) []api.MapStats {
-	stats := make([]api.MapStats, len(s.maps))
-	for i, m := range s.maps {
-		stats[i] = api.MapStats{
-			Name: m.name, Entries: int64(m.entries.Len()), Bytes: m.bytes(),
-			Expiring: m.entries.Share(int64(m.deadlines.Len())), Overdue: m.entries.Share(int64(m.deadlines.Due(now))),
-		}
+func (s *Snapshot) MapStats(now int64) (stats []api.MapStats) {
+	defer table.Catch(new(error)) // the node is stopping
+	for _, m := range s.maps {
+		bytes, expiring, overdue := m.entries.ColdStats(now)
+		stats = append(stats, api.MapStats{
+			Name: m.name, Entries: int64(m.entries.Len()), Bytes: m.bytes(), DiskBytes: bytes,
+			Expiring: m.entries.Share(int64(m.deadlines.Len())) + int64(expiring), Overdue: m.entries.Share(int64(m.deadlines.Due(now))) + int64(overdue),
+		})
 	}
 	return stats
 }
 
-// SlotBytes estimates the memory that each slot's entries take.
+// DiskDiscount is how many bytes on disk weigh as much as one in memory: they are in no snapshot but a move's.
+const DiskDiscount = 32
+
+// SlotBytes estimates what each slot's entries weigh.
 func (s *Snapshot) SlotBytes() *[command.Slots]int64 {
 	var bytes [command.Slots]int64
 	for _, m := range s.maps {
@@ -72,14 +76,48 @@ func (s *Snapshot) SlotBytes() *[command.Slots]int64 {
 			continue
 		}
 		for slot, count := range m.entries.SlotSizes() {
-			bytes[slot] += m.bytes() / int64(m.entries.Len()) * int64(count)
+			bytes[slot] += m.bytes() / int64(m.entries.WarmLen()) * int64(count)
+		}
+		for slot := range bytes {
+			bytes[slot] += m.entries.ColdBytes(slot) / DiskDiscount
 		}
 	}
 	return &bytes
 }
 
-// Encode writes the snapshot. Equal states give equal bytes, and each map's entries come by slot.
-func (s *Snapshot) Encode(to io.Writer) error {
+// Encode writes the whole state. Equal states give equal bytes, and each map's entries come by slot.
+func (s *Snapshot) Encode(to io.Writer) error { return s.encode(to, (*mapState).emitAll) }
+
+// EncodeLocal is Encode without the entries that are only on disk, for whoever has the Spaces too.
+func (s *Snapshot) EncodeLocal(to io.Writer) error {
+	return s.encode(to, func(m *mapState, emit func(Record) bool) {
+		if cold := m.entries.EncodeCold(); cold != nil {
+			emit(Record{Kind: coldRecord, Name: m.name, Data: cold})
+		}
+		m.entries.ScanWarm(func(entry *table.Entry) bool { return emit(Record{Kind: EntryRecord, Name: m.name, Entry: entry}) })
+		for key := range m.entries.Removed() {
+			emit(Record{Kind: removedRecord, Name: m.name, Data: []byte(key)})
+		}
+	})
+}
+
+// EncodeDigest is Encode with a hash in place of the entries of a map on disk, which it need not read.
+func (s *Snapshot) EncodeDigest(to io.Writer) error {
+	return s.encode(to, func(m *mapState, emit func(Record) bool) {
+		if m.definition.Storage == "disk" {
+			emit(Record{Kind: coldRecord, Number: m.entries.Hash()})
+		} else {
+			m.emitAll(emit)
+		}
+	})
+}
+
+func (m *mapState) emitAll(emit func(Record) bool) {
+	m.entries.Scan(func(entry *table.Entry) bool { return emit(Record{Kind: EntryRecord, Name: m.name, Entry: entry}) })
+}
+
+func (s *Snapshot) encode(to io.Writer, entries func(m *mapState, emit func(Record) bool)) (err error) {
+	defer table.Catch(&err)
 	buffered := bufio.NewWriterSize(to, 256<<10)
 	_ = buffered.WriteByte(snapshotFormat) // a bufio.Writer keeps its first error for Flush
 	var scratch []byte
@@ -102,7 +140,7 @@ func (s *Snapshot) Encode(to io.Writer) error {
 		for _, label := range slices.Sorted(maps.Keys(m.refused)) {
 			emit(Record{Kind: refusedRecord, Name: m.name, Number: m.refused[label], Data: []byte(label)})
 		}
-		m.entries.Scan(func(entry *table.Entry) bool { return emit(Record{Kind: EntryRecord, Name: m.name, Entry: entry}) })
+		entries(m, emit)
 	}
 	for _, subscription := range s.Outbox.Names() {
 		for item := range s.Outbox.Items(subscription, false) {
@@ -129,15 +167,23 @@ func (s *Snapshot) Encode(to io.Writer) error {
 }
 
 // Restore returns the state that a snapshot holds. Entries come in their table's order and go into
-// bare maps. All that is derived from them follows in bulk.
-func Restore(shard int, from io.Reader) (*State, error) {
+// bare maps. All that is derived from them follows in bulk. disk may be nil, unless there are spaces.
+func Restore(shard int, from io.Reader, disk table.Disk, spaces ...table.Space) (_ *State, err error) {
+	defer table.Catch(&err)
 	s := New(shard)
-	err := ReadSnapshot(bufio.NewReaderSize(from, 256<<10), func(record *Record) error {
+	s.disk = disk
+	err = ReadSnapshot(bufio.NewReaderSize(from, 256<<10), func(record *Record) (err error) {
 		switch record.Kind {
 		case CatalogRecord:
 			return s.takeCatalog(record.Number, record.Data)
 		case EntryRecord:
 			s.mapNamed(record.Name).entries.Put(record.Entry)
+			return nil
+		case coldRecord:
+			spaces, err = s.mapNamed(record.Name).entries.LoadCold(record.Data, disk, s.slots, spaces)
+			return err
+		case removedRecord:
+			s.mapNamed(record.Name).entries.Remove(string(record.Data))
 			return nil
 		default:
 			return s.load(record)
@@ -151,8 +197,9 @@ func Restore(shard int, from io.Reader) (*State, error) {
 	}
 	for _, m := range s.ordered {
 		m.fillDeadlines()
+		m.backfill(math.MaxInt)
+		m.entries.Build(math.MaxInt)
 	}
-	s.Backfill(math.MaxInt)
 	return s, nil
 }
 

@@ -77,7 +77,7 @@ func (s *State) split(c *command.Command) error {
 		return err
 	}
 	child := New(d.Child)
-	child.counters, child.catalog = s.counters, s.catalog
+	child.counters, child.catalog, child.disk = s.counters, s.catalog, s.disk
 	s.holding, child.holding = hold(d.Keep, d.Child), hold(d.Give, 0)
 	child.calls, child.retried, child.keyed = s.calls.clone(), s.retried.clone(), s.keyed.clone()
 	child.outbox = s.outbox.Split(func(subscription string, item *outbox.Item) bool { return s.goes(subscription, item, child) })

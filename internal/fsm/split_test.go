@@ -125,7 +125,7 @@ func (f *family) tidy(random *rand.Rand) {
 			f.t.Fatalf("the replicas of shard %d differ", shard)
 		}
 		if replicas[0].Backfill(random.IntN(40)); random.IntN(2) == 0 {
-			replicas[1] = must.Get(Restore(shard, &encoded[1]))
+			replicas[1] = must.Get(Restore(shard, &encoded[1], nil))
 		}
 		for !replicas[1].Backfill(1000) {
 		}

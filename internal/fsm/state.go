@@ -1,9 +1,9 @@
 // Package fsm owns one shard's replicated state machine: entries, deadlines, limits, the outbox
 // and the results of recent requests.
 //
-// It is pure. Commands go in and results come out, with no clock, goroutine, disk, network, user
+// It is pure. Commands go in and results come out, with no clock, goroutine, network, user
 // code or dependence on map order, so replicas that apply the same log hold the same state. Time
-// arrives in each batch's header.
+// arrives in each batch's header. A map on disk is read through an interface, and never written by a command.
 //
 // The main promise rests on one rule: an entry leaves its map in exactly one step of the log, and
 // that same step puts its event in the outbox. A remove and an expiry are both such steps, so
@@ -36,6 +36,7 @@ type Change struct {
 // the plain accessors may run beside each other.
 type State struct {
 	shard int
+	disk  table.Disk // or nil
 	counters
 	holding
 
@@ -85,8 +86,9 @@ func (s *State) Catalog() *catalog.Catalog { return s.catalog }
 func (s *State) Outbox() *outbox.Outbox { return s.outbox }
 
 // Apply applies a batch and returns one result per command. An error means that this release cannot
-// apply the log, and the node must stop.
-func (s *State) Apply(batch *command.Batch) ([]command.Result, error) {
+// apply the log, or that the disk has failed, and the node must stop.
+func (s *State) Apply(batch *command.Batch) (_ []command.Result, failure error) {
+	defer table.Catch(&failure)
 	s.now, s.memory = max(s.now, batch.Now), batch.Memory
 	s.calls.forget(s.now, s.callBounds())
 	s.retried.forget(s.now, keyBounds)
@@ -156,7 +158,7 @@ func (s *State) takeCatalog(version uint64, data []byte) error {
 
 func (s *State) defineMaps() error {
 	for _, name := range slices.Sorted(maps.Keys(s.catalog.Maps)) {
-		if err := s.mapNamed(name).define(s.catalog); err != nil {
+		if err := s.mapNamed(name).define(s); err != nil {
 			return err
 		}
 	}

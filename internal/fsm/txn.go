@@ -102,7 +102,7 @@ func (s *State) attempt(ops []command.Op, result command.Result) int {
 		if op := &ops[i]; op.Kind != command.Enqueue {
 			m = s.mapNamed(op.Target)
 			s.expireUnder(m, op.Key)
-			if live = m.entries.Get(op.Key); s.expireIfDue(m, live) {
+			if live = m.get(op.Key); s.expireIfDue(m, live) {
 				live = nil
 			}
 			s.txn.finishing = s.txn.finishing || live != nil && (op.Kind == command.Put || op.Kind == command.Remove)

@@ -53,6 +53,7 @@ type Cluster struct {
 	RebuildAfter time.Duration     // how long a dead node keeps its replicas; 5 minutes by default
 	Advertise    map[string]string // shown to the other members, such as "http" and its address
 
+	Annex  group.Annex
 	Timing group.Timing
 	Clock  *clock.Clock
 	Faults *mux.Faults

@@ -123,6 +123,12 @@ func (t *Tree[K, T]) Get(place K, key string) (entry T) {
 	return entry
 }
 
+// Holds reports whether any item has the place. It reads no entry.
+func (t *Tree[K, T]) Holds(place K) bool {
+	at := t.Rank(place)
+	return at < t.Len() && t.Chunk(at, at+1)[0].Place == place
+}
+
 // Rank returns the number of items before the place. It reads no entry.
 func (t *Tree[K, T]) Rank(place K) (rank int) {
 	n := &t.root

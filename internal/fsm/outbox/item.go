@@ -56,10 +56,10 @@ func Export(entry *table.Entry) api.Entry {
 // Encode appends the item to w.
 func (item *Item) Encode(w *wire.Writer) {
 	w.Uint(item.ID)
-	EncodeEntry(w, item.Entry)
+	item.Entry.Encode(w)
 	w.Bool(item.Old != nil)
 	if item.Old != nil {
-		EncodeEntry(w, item.Old)
+		item.Old.Encode(w)
 	}
 	w.Text(item.Error)
 	w.Int(item.Created)
@@ -73,37 +73,12 @@ func (item *Item) Encode(w *wire.Writer) {
 
 // DecodeItem reads an item.
 func DecodeItem(r *wire.Reader) *Item {
-	item := &Item{ID: r.Uint(), Entry: DecodeEntry(r)}
+	item := &Item{ID: r.Uint(), Entry: table.DecodeEntry(r)}
 	if r.Bool() {
-		item.Old = DecodeEntry(r)
+		item.Old = table.DecodeEntry(r)
 	}
 	item.Error, item.Created, item.Due = r.Text(), r.Int(), r.Int()
 	item.Turn, item.Attempts, item.Starts = uint32(r.Uint()), uint32(r.Uint()), uint16(r.Uint())
 	item.Type, item.Priority = api.EventType(r.Byte()), command.Priority(r.Byte())
 	return item
-}
-
-// EncodeEntry appends a stored entry to w.
-func EncodeEntry(w *wire.Writer, entry *table.Entry) {
-	w.Text(entry.Key())
-	w.Text(entry.Value())
-	w.Uint(entry.Version)
-	w.Int(entry.Deadline)
-	extra := entry.Extra()
-	has := extra != table.Extra{}
-	if w.Bool(has); has {
-		w.Buffer = extra.Append(w.Buffer)
-	}
-}
-
-// DecodeEntry reads a stored entry.
-func DecodeEntry(r *wire.Reader) *table.Entry {
-	key, value, version, deadline := r.Bytes(), r.Bytes(), r.Uint(), r.Int()
-	var extra table.Extra
-	if r.Bool() {
-		extra = table.Extra{MaxIdle: r.Int(), HardDeadline: r.Int(), Tag: r.Text(), Trace: r.Text()}
-	}
-	entry := table.NewEntry(key, value, extra)
-	entry.Version, entry.Deadline = version, deadline
-	return entry
 }

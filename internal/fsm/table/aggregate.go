@@ -94,10 +94,12 @@ func (a *aggregation) group(key []predicate.Value) (*group, error) {
 	return g, nil
 }
 
-func (s *search) aggregate(ctx context.Context, q api.Query) (api.QueryResult, error) {
+func aggregate(ctx context.Context, q api.Query, searches []*search) (api.QueryResult, error) {
 	a, err := newAggregation(q)
-	if err == nil {
-		err = s.each(ctx, a.add)
+	for _, s := range searches {
+		if s.trustPlan(); err == nil {
+			err = s.each(ctx, a.add)
+		}
 	}
 	if err != nil {
 		return api.QueryResult{}, err

@@ -20,6 +20,7 @@ type index struct {
 	fields   []predicate.Path
 	repeats  bool // a field has [any]
 	postings tree.Tree[string, *Entry]
+	space    Space // in a cold tier, which has its rows there and no postings
 
 	// Writes keep an index current from its first moment. Build adds the entries that were there before.
 	built Progress
@@ -35,7 +36,7 @@ func (t *Table) SetIndexes(definitions []config.Index) {
 			indexes = append(indexes, t.indexes[at])
 			continue
 		}
-		x := index{name: name, postings: tree.Tree[string, *Entry]{Key: (*Entry).Key}, built: Progress{done: t.Len() == 0}}
+		x := index{name: name, postings: tree.Tree[string, *Entry]{Key: (*Entry).Key}, built: Progress{done: t.WarmLen() == 0}}
 		for _, field := range definition.Fields {
 			// Definitions are validated before they get here. Should one not be, an index on its first
 			// fields is still right, where two [any] fields would multiply an entry's places.

@@ -81,12 +81,14 @@ func export(entry *Entry, withValue bool) api.Entry {
 // A range of an index is not in that order, so every page must sort all of it. Over all pages that is
 // size²/limit, where walking the table is its length once. Taking the smaller keeps paging linear.
 func (s *search) inOrder(cursor uint64, limit int) iter.Seq[item[uint64]] {
-	switch {
+	switch disk, onDisk := s.tier.(chilled); {
+	case onDisk:
+		return disk.inOrder(s.plan, cursor, limit+1)
 	case s.plan == nil:
 	case !slices.ContainsFunc(s.plan.runs, func(r run) bool { return r.point == "" }):
 		s.trustPlan()
 		return distinct(s.plan.merged(cursor))
-	case s.plan.size*s.plan.size <= s.table.Len()*limit:
+	case s.plan.size*s.plan.size <= s.tier.Len()*limit:
 		s.trustPlan()
 		return distinct(s.plan.sorted(cursor))
 	}

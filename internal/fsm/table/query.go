@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -60,7 +61,8 @@ type search struct {
 
 // Run answers one shard's part of a query; Merge joins the parts. named, if not nil, must hold too.
 // The nil table is empty.
-func (t *Table) Run(ctx context.Context, q api.Query, named func(key, value string) bool) (api.QueryResult, error) {
+func (t *Table) Run(ctx context.Context, q api.Query, named func(key, value string) bool) (_ api.QueryResult, err error) {
+	defer Catch(&err)
 	expr, err := prepare(q)
 	if err != nil {
 		return api.QueryResult{}, err
@@ -68,26 +70,42 @@ func (t *Table) Run(ctx context.Context, q api.Query, named func(key, value stri
 	if t == nil {
 		t = New()
 	}
-	s := search{t, warm{t}, planIn(warm{t}, expr), expr, named}
-	if q.Descend != "" {
+	searches := []*search{{t, warm{t}, planIn(warm{t}, expr), expr, named}}
+	if t.cold != nil && t.cold.total.entries > 0 {
+		searches = append(searches, &search{t, chilled{t}, planIn(chilled{t}, expr), expr, named})
+	}
+	if q.Kind == api.QueryAggregate {
+		return aggregate(ctx, q, searches)
+	}
+	parts := make([]api.QueryResult, len(searches))
+	for i, s := range searches {
+		if parts[i], err = s.run(ctx, q); err != nil || len(parts) == 1 {
+			return parts[i], err
+		}
+	}
+	if q.Kind == api.QueryExplain {
+		parts[1].Plan.Examined += parts[0].Plan.Examined
+		return parts[1], nil
+	}
+	return Merge(q, parts)
+}
+
+func (s *search) run(ctx context.Context, q api.Query) (api.QueryResult, error) {
+	switch {
+	case q.Descend != "":
 		return s.descend(ctx, q)
-	}
-	if q.Kind == api.QueryKeys || q.Kind == api.QueryEntries {
+	case q.Kind == api.QueryKeys || q.Kind == api.QueryEntries:
 		return s.page(ctx, q)
-	}
-	s.trustPlan()
-	switch q.Kind {
-	case api.QueryExplain:
+	case q.Kind == api.QueryExplain:
 		return api.QueryResult{Plan: s.explain()}, nil
-	case api.QueryAggregate:
-		return s.aggregate(ctx, q)
 	default:
 		return s.count(ctx)
 	}
 }
 
+// trustPlan stops the testing of candidates if an index has only matches. On disk one may bring its neighbours.
 func (s *search) trustPlan() {
-	if s.plan != nil && s.plan.exact {
+	if _, inMemory := s.tier.(warm); inMemory && s.plan != nil && s.plan.exact {
 		s.expr = nil
 	}
 }
@@ -97,9 +115,13 @@ func (s *search) passes(doc *predicate.Document) bool {
 }
 
 func (s *search) count(ctx context.Context) (result api.QueryResult, err error) {
-	switch {
+	s.trustPlan()
+	switch disk, onDisk := s.tier.(chilled); {
 	case s.named == nil && s.plan == nil && s.expr == nil:
-		result.Count = int64(s.table.Len())
+		result.Count = int64(s.tier.Len())
+	case s.named == nil && s.plan.counts() && onDisk:
+		result.Count = disk.count(s.plan, func(entry *Entry) bool { return s.passes(document(entry)) }, func() bool { return ctx.Err() != nil })
+		err = stopped(ctx)
 	case s.named == nil && s.plan.counts() && s.table.strays == 0:
 		result.Count = int64(s.plan.size)
 	default:
@@ -136,7 +158,9 @@ func stopped(ctx context.Context) error {
 
 func (s *search) candidates() iter.Seq[*Entry] {
 	if s.plan == nil {
-		return s.table.Scan
+		return s.tier.Scan
+	} else if disk, onDisk := s.tier.(chilled); onDisk {
+		return disk.candidates(s.plan)
 	}
 	return func(yield func(*Entry) bool) {
 		seen := map[*Entry]bool{}
@@ -158,8 +182,8 @@ func (s *search) candidates() iter.Seq[*Entry] {
 
 func (s *search) explain() api.Plan {
 	if s.plan == nil {
-		plan := api.Plan{Detail: "scan of every entry", Examined: int64(s.table.Len())}
-		for _, x := range s.table.indexes {
+		plan := api.Plan{Detail: "scan of every entry", Examined: int64(s.tier.Len())}
+		for _, x := range s.tier.indexList() {
 			if !x.built.done {
 				plan.Detail += "; " + x.name + " is still being built"
 			}
@@ -167,8 +191,11 @@ func (s *search) explain() api.Plan {
 		return plan
 	}
 	plan := api.Plan{Index: strings.Join(s.plan.indexes, " + "), Examined: int64(s.plan.size)}
-	if plan.Detail = "the index alone decides"; s.expr != nil || s.named != nil {
+	if plan.Detail = "the index alone decides"; !s.plan.exact || s.named != nil {
 		plan.Detail = "the index finds candidates, and each is tested"
+	}
+	if _, onDisk := s.tier.(chilled); onDisk && slices.ContainsFunc(s.plan.runs, func(r run) bool { return r.to == mostMeasured }) {
+		plan.Detail += "; on disk, more are examined than were counted for this"
 	}
 	return plan
 }

@@ -11,6 +11,9 @@ import (
 // Restrict makes strays of the entries on all other slots. No entry may be put there afterwards.
 func (t *Table) Restrict(slots *command.SlotSet) {
 	t.slots, t.strays, t.purged = slots, 0, 0
+	if t.cold != nil {
+		t.cold.restrict(slots, t.writer())
+	}
 	for slot, count := range t.slotSizes() {
 		if !slots.Has(slot) {
 			t.strays += count

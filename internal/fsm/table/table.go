@@ -17,13 +17,14 @@ import (
 // An item is an entry at its place: its order in the table, or a posting's text in an index.
 type item[K cmp.Ordered] = tree.Item[K, *Entry]
 
-// A Table is a set of entries. A write (Put, Delete, SetIndexes, Build, Restrict, FirstStrays) must run alone; all other
-// methods, Copy included, may run together.
+// A Table is a set of entries. A method that changes it must run alone; all others, Copy
+// included, may run together. Those that read the disk panic with a DiskError if that fails.
 type Table struct {
 	entries tree.Tree[uint64, Ref]
 	slab    slab
 	indexes []index
 	bytes   int64
+	cold    *cold // nil unless the table is on disk
 
 	slots  *command.SlotSet // counts only while there are strays
 	strays int
@@ -45,7 +46,12 @@ func New() *Table {
 func (t *Table) Copy() *Table {
 	t.copied.Store(true)
 	c := &Table{entries: t.entries, slab: t.slab, indexes: slices.Clone(t.indexes), bytes: t.bytes, slots: t.slots, strays: t.strays}
-	c.entries.Key = c.Key
+	if c.entries.Key = c.Key; t.cold != nil {
+		c.cold = new(*t.cold)
+		if c.cold.indexes = slices.Clone(t.cold.indexes); c.cold.rows == Rows(c.cold.disk) {
+			c.cold.rows = c.cold.disk.Pin()
+		}
+	}
 	return c
 }
 
@@ -59,9 +65,17 @@ func (t *Table) writer() *tree.Owner {
 }
 
 // Len returns the number of entries.
-func (t *Table) Len() int { return t.entries.Len() - t.strays }
+func (t *Table) Len() int {
+	if t.cold != nil {
+		return t.WarmLen() + t.cold.total.entries
+	}
+	return t.WarmLen()
+}
 
-// Bytes returns the total Size of the entries. While there are strays, it is an estimate.
+// WarmLen returns the number of entries in memory.
+func (t *Table) WarmLen() int { return t.entries.Len() - t.strays }
+
+// Bytes returns the total Size of the entries in memory. While there are strays, it is an estimate.
 func (t *Table) Bytes() int64 { return t.Share(t.bytes) }
 
 // Share takes an amount that includes the strays, and estimates what it would be without them.
@@ -69,10 +83,10 @@ func (t *Table) Share(amount int64) int64 {
 	if t.strays == 0 {
 		return amount
 	}
-	return int64(float64(amount) * float64(t.Len()) / float64(t.entries.Len()))
+	return int64(float64(amount) * float64(t.WarmLen()) / float64(t.entries.Len()))
 }
 
-// Get returns the entry with the key, or nil.
+// Get returns the entry with the key if that is in memory, or nil.
 func (t *Table) Get(key string) *Entry { return t.At(t.Find(key)) }
 
 // Find is Get for a Ref.
@@ -84,7 +98,7 @@ func (t *Table) At(ref Ref) *Entry { return t.slab.get(ref) }
 // Key returns the key of the entry that a Ref stands for.
 func (t *Table) Key(ref Ref) string { return t.At(ref).Key() }
 
-// Put stores an entry, and returns its Ref and the entry that it replaced, or nil.
+// Put stores an entry, and returns its Ref and the entry that it replaced, or nil. The key must not be cold.
 func (t *Table) Put(entry *Entry) (_ Ref, old *Entry) {
 	o, order := t.writer(), command.Order(entry.Key())
 	stored := t.slab.add(o, entry)
@@ -93,13 +107,20 @@ func (t *Table) Put(entry *Entry) (_ Ref, old *Entry) {
 	if old != nil {
 		t.bytes -= int64(old.Size())
 	}
-	t.reindex(order, old, entry)
+	if t.reindex(order, old, entry); old == nil && t.cold != nil && t.cold.removed.Len() > 0 {
+		t.cold.removed.Delete(o, order, entry.Key())
+	}
 	return stored, old
 }
 
 // Delete removes the entry with the key and returns it, or nil.
 func (t *Table) Delete(key string) (old *Entry) {
-	o, order := t.writer(), command.Order(key)
+	t.Remove(key)
+	return t.drop(command.Order(key), key)
+}
+
+func (t *Table) drop(order uint64, key string) (old *Entry) {
+	o := t.writer()
 	if old = t.slab.take(o, t.entries.Delete(o, order, key)); old != nil {
 		if t.bytes -= int64(old.Size()); t.IsStray(key) {
 			t.strays--

@@ -23,7 +23,7 @@ type tier interface {
 // warm is the tier in memory.
 type warm struct{ *Table }
 
-func (w warm) Len() int           { return w.entries.Len() - w.strays }
+func (w warm) Len() int           { return w.WarmLen() }
 func (w warm) indexList() []index { return w.indexes }
 
 func (w warm) Scan(visit func(*Entry) bool) {

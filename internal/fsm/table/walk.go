@@ -8,7 +8,30 @@ import (
 )
 
 // Scan visits the entries in order, until visit returns false. It must not write to this table.
-func (t *Table) Scan(visit func(*Entry) bool) { warm{t}.Scan(visit) }
+func (t *Table) Scan(visit func(*Entry) bool) {
+	if t.cold == nil || t.cold.total.entries == 0 {
+		t.ScanWarm(visit)
+		return
+	}
+	next, stop := iter.Pull(t.ScanWarm)
+	defer stop()
+	placed := func(entry *Entry) item[uint64] { return item[uint64]{Place: command.Order(entry.Key()), Entry: entry} }
+	head, _ := next()
+	goesOn := true
+	chilled{t}.Scan(func(entry *Entry) bool {
+		for ; goesOn && head != nil && compareItems(placed(head), placed(entry)) < 0; head, _ = next() {
+			goesOn = visit(head)
+		}
+		goesOn = goesOn && visit(entry)
+		return goesOn
+	})
+	for ; goesOn && head != nil; head, _ = next() {
+		goesOn = visit(head)
+	}
+}
+
+// ScanWarm is Scan for the entries in memory.
+func (t *Table) ScanWarm(visit func(*Entry) bool) { warm{t}.Scan(visit) }
 
 // from yields the entries from an order on, each with its own.
 func (t *Table) from(order uint64) iter.Seq2[uint64, Ref] {

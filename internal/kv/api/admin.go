@@ -97,6 +97,8 @@ type NodeStatus struct {
 	SkewMillis   int64             `json:"skew_ms"`         // against the node that answers
 	MemoryUsed   int64             `json:"memory_used"`
 	MemoryBudget int64             `json:"memory_budget,omitempty"`
+	DiskUsed     int64             `json:"disk_used"` // by maps on disk
+	DiskFree     int64             `json:"disk_free"`
 }
 
 // ShardStatus describes one raft group.
@@ -124,9 +126,11 @@ type MapStats struct {
 	Plugin     string   `json:"plugin,omitempty"` // the owner
 	SingleSlot bool     `json:"single_slot"`
 	Entries    int64    `json:"entries"`
-	Bytes      int64    `json:"bytes"`
-	Expiring   int64    `json:"expiring"` // entries with a deadline
-	Overdue    int64    `json:"overdue"`  // past it: what would fire when a hold ends
+	Bytes      int64    `json:"bytes"` // in memory
+	Storage    string   `json:"storage"`
+	DiskBytes  int64    `json:"disk_bytes"` // of the entries that are only on disk, without indexes or compression
+	Expiring   int64    `json:"expiring"`   // entries with a deadline
+	Overdue    int64    `json:"overdue"`    // past it: what would fire when a hold ends
 	Indexes    []string `json:"indexes,omitempty"`
 }
 

@@ -130,7 +130,7 @@ func OpError(op *command.Op, result *command.OpResult) error {
 		return err
 	case command.Full:
 		if result.Refusal.Name == "" {
-			return ErrFull.With("a node is past its memory budget: remove data, add nodes or raise node.memory_budget")
+			return ErrFull.With("a node is past its memory budget or short of disk, as paygrid node list shows: remove data, add nodes, raise node.memory_budget or enlarge the volume")
 		}
 		return ErrFull.With("%s is at its bound of %d items waiting or dead, of which each shard has an equal part: let it drain, clear its dead letters or raise max_pending",
 			result.Refusal.Name, result.Refusal.Max)

@@ -74,7 +74,7 @@ func (s *Splitter) consider(ctx context.Context, id int, replica *shard.Replica,
 	ctx, cancel := context.WithTimeout(ctx, api.Timeout)
 	defer cancel()
 	var view *fsm.Snapshot
-	if replica.Bytes() > s.Bytes && replica.Read(ctx, func(state *fsm.State, _ int64) { view = state.View() }) == nil {
+	if replica.Weight() > s.Bytes && replica.Read(ctx, func(state *fsm.State, _ int64) { view = state.View() }) == nil {
 		weights, bytes := view.SlotBytes(), int64(0) // without the backlog, which passes
 		for _, weight := range weights {
 			bytes += weight

@@ -1,4 +1,4 @@
-// Package budget owns the memory budget: what each node holds, and whether a shard may grow.
+// Package budget owns the memory budget and the disk's floor: what each node holds, and whether a shard may grow.
 package budget
 
 import (
@@ -15,17 +15,22 @@ import (
 
 const interval = 500 * time.Millisecond
 
-// Use is one node's stored bytes and its budget, which is 0 if it has none.
-type Use struct{ Bytes, Budget int64 }
+// Use is one node's stored bytes in memory and its budget, which is 0 if it has none; and the bytes of its
+// maps on disk, and the room beside them.
+type Use struct{ Bytes, Budget, DiskUsed, DiskFree int64 }
+
+// DiskFloor is the room below which a node with maps on disk takes nothing new. It stops at a third of that.
+const DiskFloor = 768 << 20
 
 func (u Use) level() command.Memory {
+	short := func(floor int64) bool { return u.DiskUsed > 0 && u.DiskFree > 0 && u.DiskFree < floor }
 	switch {
-	case u.Budget == 0 || u.Bytes < u.Budget:
-		return command.Spare
-	case u.Bytes < u.Budget+u.Budget/4:
+	case u.Budget > 0 && u.Bytes >= u.Budget+u.Budget/4 || short(DiskFloor*2/3):
+		return command.FarExceeded
+	case u.Budget > 0 && u.Bytes >= u.Budget || short(DiskFloor):
 		return command.Exceeded
 	default:
-		return command.FarExceeded
+		return command.Spare
 	}
 }
 
@@ -43,6 +48,8 @@ func New(c *cluster.Cluster, own func() Use) *Monitor {
 		use := own()
 		w.Int(use.Bytes)
 		w.Int(use.Budget)
+		w.Int(use.DiskUsed)
+		w.Int(use.DiskFree)
 		reply(w.Buffer, nil)
 	})
 	return &Monitor{cluster: c, own: own}
@@ -54,7 +61,7 @@ func (m *Monitor) Run(ctx context.Context) {
 		for _, member := range m.cluster.Members() {
 			m.cluster.Mux().Go(member.ID, router.MethodMemory, nil, func(reply []byte, err error) {
 				if r := wire.NewReader(reply); err == nil {
-					m.peers.Store(member.ID, Use{Bytes: r.Int(), Budget: r.Int()})
+					m.peers.Store(member.ID, Use{Bytes: r.Int(), Budget: r.Int(), DiskUsed: r.Int(), DiskFree: r.Int()}) // the first release ends at Budget
 				} else {
 					m.peers.Delete(member.ID)
 				}

@@ -36,7 +36,7 @@ func (r *Replica) checkpoint() checkpoint { return checkpoint{r.id, r.applied, r
 
 func (c checkpoint) digest(ctx context.Context) (api.Digest, error) {
 	hash := sha256.New()
-	if err := c.state.Encode(stoppable{ctx, hash}); err != nil {
+	if err := c.state.EncodeDigest(stoppable{ctx, hash}); err != nil {
 		return api.Digest{}, fmt.Errorf("hashing shard %d: %w", c.shard, err)
 	}
 	return api.Digest{Shard: c.shard, Applied: c.applied, Hash: hex.EncodeToString(hash.Sum(nil))}, nil

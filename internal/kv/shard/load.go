@@ -46,5 +46,9 @@ func (r *Replica) TakeLoad() (load *Load) {
 	return load
 }
 
-// Bytes is about what the replica keeps in memory.
-func (r *Replica) Bytes() int64 { return r.bytes.Load() }
+// Weight is about what the replica keeps in memory, and a part of what it keeps on disk.
+func (r *Replica) Weight() int64 {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.bytes.Load() + r.state.DiskBytes()/fsm.DiskDiscount
+}

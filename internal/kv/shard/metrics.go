@@ -13,6 +13,7 @@ import (
 var (
 	mapEntries       = metric.Gauge("paygrid_map_entries", "Entries on the shards that this node leads.", "map")
 	mapBytes         = metric.Gauge("paygrid_map_bytes", "Memory taken by the entries on the shards that this node leads.", "map")
+	mapDiskBytes     = metric.Gauge("paygrid_map_disk_bytes", "Size of the entries that are only on disk, before compression, on the shards that this node leads.", "map")
 	mapOverdue       = metric.Gauge("paygrid_map_overdue", "Entries past their deadline on the shards that this node leads.", "map")
 	subscriptionDead = metric.Gauge("paygrid_lane_dead", "Dead letters on the shards that this node leads.", "lane")
 	expiryBehind     = metric.Gauge("paygrid_expiry_behind_seconds", "How long ago the oldest entry that this node has yet to expire fell due.")
@@ -69,6 +70,7 @@ func (s *Set) Report(to metric.Scrape) {
 	for name, m := range sum.maps {
 		mapEntries.Report(to, float64(m.Entries), name)
 		mapBytes.Report(to, float64(m.Bytes), name)
+		mapDiskBytes.Report(to, float64(m.DiskBytes), name)
 		mapOverdue.Report(to, float64(m.Overdue), name)
 	}
 	for subscription, dead := range sum.dead {
@@ -100,7 +102,7 @@ func (sum *totals) addLed(t *term) {
 	for _, part := range view.MapStats(now) {
 		if _, isMap := defined[part.Name]; isMap { // and not the locks of one
 			m := sum.maps[part.Name]
-			sum.maps[part.Name] = api.MapStats{Entries: m.Entries + part.Entries, Bytes: m.Bytes + part.Bytes, Overdue: m.Overdue + part.Overdue}
+			sum.maps[part.Name] = api.MapStats{Entries: m.Entries + part.Entries, Bytes: m.Bytes + part.Bytes, DiskBytes: m.DiskBytes + part.DiskBytes, Overdue: m.Overdue + part.Overdue}
 		}
 	}
 	for _, subscription := range view.Outbox.Names() {

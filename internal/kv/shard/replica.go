@@ -4,11 +4,14 @@ package shard
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/paygrid/paygrid/internal/fsm/table"
 
 	"github.com/hashicorp/raft"
 
@@ -42,6 +45,7 @@ type Replica struct {
 	term        atomic.Pointer[term] // while this replica leads
 	defined     chan struct{}        // there may be indexes to build, or strays to purge
 	checkpoints chan checkpoint      // the one that waits to be hashed
+	flushing    flushing
 	stop        context.CancelFunc
 	workers     sync.WaitGroup
 }
@@ -53,6 +57,7 @@ func (r *Replica) Start(group *group.Group) {
 	r.workers.Go(func() { r.leadWhenElected(ctx) })
 	r.workers.Go(func() { r.backfill(ctx) })
 	r.workers.Go(func() { r.hashCheckpoints(ctx) })
+	r.workers.Go(func() { r.flushLoop(ctx) })
 	r.set.replicas[r.id].Store(r)
 }
 
@@ -70,6 +75,9 @@ func (r *Replica) Leader() string { return r.group.Leader() }
 
 // Apply applies one log entry, and returns its results or an error.
 func (r *Replica) Apply(entry *raft.Log) any {
+	if r.flushing.behind.Load() {
+		time.Sleep(time.Duration(len(entry.Data)) * slowByte)
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.halted != nil {
@@ -86,7 +94,9 @@ func (r *Replica) Apply(entry *raft.Log) any {
 		}
 	}
 	if err != nil {
-		r.halted = fmt.Errorf("shard %d cannot apply its log, so this node stops; run the release that the other nodes run: %w", r.id, err)
+		if r.halted = err; !errors.As(err, new(table.DiskError)) {
+			r.halted = fmt.Errorf("shard %d cannot apply its log, so this node stops; run the release that the other nodes run: %w", r.id, err)
+		}
 		r.set.options.Fatal(r.halted)
 		return r.halted
 	}

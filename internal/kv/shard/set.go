@@ -8,6 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/fsm/table"
+	"github.com/paygrid/paygrid/internal/kv/disk"
+
 	"github.com/paygrid/paygrid/internal/base/clock"
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -28,6 +31,7 @@ type Options struct {
 	Memory func(shard int) command.Memory
 	// Hashed hears each checkpoint's digest.
 	Hashed func(api.Digest)
+	Disk   *disk.Store // without one, all maps stay in memory
 	Lead   outbox.Lead
 	Logger *slog.Logger
 	Fatal  func(error)
@@ -47,12 +51,23 @@ type Set struct {
 func NewSet(options Options) *Set { return &Set{options: options, measured: newHistograms()} }
 
 // NewReplica returns an empty replica, which joins the set when it is started.
-func (s *Set) NewReplica(id int) wiring.Replica { return s.newReplica(id, fsm.New(id)) }
+func (s *Set) NewReplica(id int) wiring.Replica {
+	state := fsm.New(id)
+	state.UseDisk(s.disk())
+	return s.newReplica(id, state)
+}
+
+func (s *Set) disk() table.Disk {
+	if s.options.Disk == nil {
+		return nil
+	}
+	return s.options.Disk
+}
 
 func (s *Set) newReplica(id int, state *fsm.State) *Replica {
 	r := &Replica{
 		id: id, set: s, logger: s.options.Logger.With("shard", id), state: state,
-		defined: make(chan struct{}, 1), checkpoints: make(chan checkpoint, 1),
+		defined: make(chan struct{}, 1), checkpoints: make(chan checkpoint, 1), flushing: flushing{next: make(chan flush, 1)},
 	}
 	state.Observe(r.observe)
 	return r

@@ -1,11 +1,15 @@
 package shard
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"runtime"
 	"time"
+
+	"github.com/paygrid/paygrid/internal/kv/disk"
 
 	"github.com/hashicorp/raft"
 
@@ -20,19 +24,41 @@ const worthCollecting = 16 << 20
 func (r *Replica) Snapshot() (raft.FSMSnapshot, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return snapshot{r.state.Snapshot()}, r.halted
+	return r.snapshot(), r.halted
 }
 
-type snapshot struct{ *fsm.Snapshot }
+// snapshot needs the replica's lock.
+func (r *Replica) snapshot() snapshot {
+	s := snapshot{Snapshot: r.state.Snapshot(), replica: r, state: r.state}
+	s.claim = r.set.options.Disk.Claim(s.Spaces(), s.Slots())
+	return s
+}
+
+type snapshot struct {
+	*fsm.Snapshot
+	replica *Replica
+	state   *fsm.State
+	claim   *disk.Claim
+}
 
 func (snapshot) Release() {}
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if err := s.Encode(sink); err != nil {
+	_, err := sink.Write(s.claim.Encode())
+	if err == nil {
+		err = s.EncodeLocal(sink)
+	}
+	if err != nil {
 		_ = sink.Cancel()
 		return err
 	}
-	return sink.Close()
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	s.replica.mu.Lock()
+	defer s.replica.mu.Unlock()
+	s.replica.stored(s)
+	return nil
 }
 
 // Restore replaces the state with a snapshot's. It lets go of the old one first, since a node may not
@@ -50,7 +76,7 @@ func (r *Replica) Restore(from io.ReadCloser) error {
 	if r.state, r.applied = fsm.New(r.id), 0; r.bytes.Load() > worthCollecting {
 		runtime.GC()
 	}
-	restored, err := fsm.Restore(r.id, from)
+	restored, err := r.load(bufio.NewReaderSize(from, 256<<10))
 	if err == nil {
 		_, err = io.Copy(io.Discard, from) // a checksum is tested at the end
 	}
@@ -62,7 +88,17 @@ func (r *Replica) Restore(from io.ReadCloser) error {
 	restored.Observe(r.observe)
 	r.noteChanges()
 	r.youngestLoaded.Store(r.youngest.Load())
+	r.stored(r.snapshot())
+	signal(r.defined)
 	return nil
+}
+
+func (r *Replica) load(from *bufio.Reader) (*fsm.State, error) {
+	claim, err := disk.ReadClaim(from)
+	if err != nil {
+		return nil, err
+	}
+	return fsm.Restore(r.id, from, r.set.disk(), cmp.Or(claim, new(disk.Claim)).Spaces...)
 }
 
 // backfill fills new indexes, limits and size caps in short steps, between which the log goes on. It

@@ -92,7 +92,7 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 		status.Nodes = append(status.Nodes, api.NodeStatus{
 			Name: member.Name, State: member.State, ID: member.ID, Zone: member.Zone, Addr: member.Addr, Ports: member.Advertise,
 			Version: member.Version, Format: member.Format,
-			SkewMillis: member.Skew.Milliseconds(), MemoryUsed: use.Bytes, MemoryBudget: use.Budget,
+			SkewMillis: member.Skew.Milliseconds(), MemoryUsed: use.Bytes, MemoryBudget: use.Budget, DiskUsed: use.DiskUsed, DiskFree: use.DiskFree,
 		})
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)

@@ -51,7 +51,7 @@ func (a *Admin) Maps(ctx context.Context) ([]api.MapStats, error) {
 	byName := map[string]*api.MapStats{}
 	for i, name := range slices.Sorted(maps.Keys(c.Maps)) {
 		m := c.Maps[name]
-		all[i] = api.MapStats{Name: name, Plugin: m.Owner, SingleSlot: m.SingleSlot}
+		all[i] = api.MapStats{Name: name, Plugin: m.Owner, SingleSlot: m.SingleSlot, Storage: cmp.Or(m.Storage, "memory")}
 		for _, index := range m.Indexes {
 			all[i].Indexes = append(all[i].Indexes, index.String())
 		}
@@ -63,6 +63,7 @@ func (a *Admin) Maps(ctx context.Context) ([]api.MapStats, error) {
 			if sum := byName[m.Name]; sum != nil {
 				sum.Entries += m.Entries
 				sum.Bytes += m.Bytes
+				sum.DiskBytes += m.DiskBytes
 				sum.Expiring += m.Expiring
 				sum.Overdue += m.Overdue
 			}

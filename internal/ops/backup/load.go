@@ -119,7 +119,7 @@ func (l *loader) send(shard int) {
 	l.waiting[shard] = nil
 	l.sending.Go(func() error {
 		if l.options.Full(shard) {
-			return api.ErrFull.With("a node is past its memory budget: add nodes or raise node.memory_budget")
+			return api.ErrFull.With("a node is past its memory budget or short of disk: add nodes, raise node.memory_budget or enlarge the volume")
 		}
 		_, err := l.options.Router.ProposeFamily(l.ctx, shard, shards, command.Command{Kind: command.Load, Data: data})
 		return err

@@ -172,7 +172,7 @@ func (e *exam) disks() {
 		if free < diskProblem {
 			level = api.Problem
 		}
-		e.note(level, "make room, or enlarge the volume", "%s has %s free, and stops below 256 MiB", n.Name, humanize.IBytes(uint64(free)))
+		e.note(level, "make room, or enlarge the volume", "%s has %s free; it takes no new data below 768 MiB if it has maps on disk, and stops below 256 MiB", n.Name, humanize.IBytes(uint64(free)))
 	}
 }
 

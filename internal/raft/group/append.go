@@ -21,6 +21,11 @@ type peer struct {
 	told    time.Time // when it last accepted an append that was no heartbeat
 	matched uint64    // the last index of that append
 	commit  uint64    // and its commit index
+
+	// A follower that is sent a snapshot needs the log after it, until it has caught up.
+	fed     uint64
+	feeding bool
+	fedAt   time.Time
 }
 
 func (in *instance) peer(id raft.ServerID) *peer {

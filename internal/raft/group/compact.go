@@ -12,7 +12,7 @@ import (
 const (
 	// trailingTime is how long a follower may be away and still catch up from the log.
 	trailingTime = time.Minute
-	// feedingTime is how long a follower gets to catch up after it was sent a snapshot.
+	// feedingTime is how long the log waits for a silent follower that was sent a snapshot.
 	feedingTime = 10 * time.Second
 )
 
@@ -32,7 +32,10 @@ func (g *Group) snapshotLoop() {
 		// After a fork the leader goes first, as moves wait for it, and the others well apart.
 		refresh := staleFor > 8+24*stagger || staleFor > 1 && in.raft.State() == raft.Leader
 		due := float64(grown) >= float64(budget)*(1+stagger/2) || refresh
-		if !due || in.isFeeding() && grown < 4*budget || g.Forking() {
+		if eager, ok := g.machine.fsm.(Eager); ok && eager.WantsSnapshot() {
+			due = true
+		}
+		if !due || g.Forking() {
 			continue
 		}
 		select {
@@ -40,7 +43,7 @@ func (g *Group) snapshotLoop() {
 		case <-g.ctx.Done():
 			return
 		}
-		trailing := g.log.CountWithin(trailingBytes(budget, grown, time.Since(since)))
+		trailing := max(g.log.CountWithin(trailingBytes(budget, grown, time.Since(since))), in.owed(snapshot.index))
 		in.reload(func(c *raft.ReloadableConfig) { c.TrailingLogs = trailing })
 		forks := g.snapshots.stale.Load()
 		err := in.raft.Snapshot().Error()
@@ -62,7 +65,40 @@ func trailingBytes(budget, grown int64, elapsed time.Duration) int64 {
 	return max(budget/8, int64(min(recent, float64(budget))))
 }
 
-func (in *instance) isFeeding() bool {
-	fed := in.lastFed.Load()
-	return in.feeding.Load() > 0 || fed != nil && time.Since(*fed) < feedingTime
+// owed returns how many entries must stay for the followers that were sent a snapshot, which can take hours.
+// None stay at the cost of more than half of the disk's room.
+func (in *instance) owed(lastSnapshot uint64) (entries uint64) {
+	free, _ := in.group.host.store.Disk()
+	for _, p := range in.peers.Range {
+		if from := p.(*peer).needs(lastSnapshot); from > 0 && in.group.log.BytesAfter(from) < free/2 {
+			// Raft counts from where the log ends once the snapshot is written.
+			entries = max(entries, 2*(max(in.raft.LastIndex(), from)-from)+1<<16)
+		}
+	}
+	return entries
+}
+
+func (p *peer) feed(index uint64) (done func()) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.fed, p.feeding = index, true
+	return func() {
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		p.feeding, p.fedAt = false, time.Now()
+	}
+}
+
+// needs returns the index after which a peer is still owed the log, or 0.
+func (p *peer) needs(lastSnapshot uint64) uint64 {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	silent := time.Since(p.fedAt) > feedingTime && time.Since(p.told) > feedingTime
+	if !p.feeding && (silent || p.matched > lastSnapshot) {
+		p.fed = 0
+	}
+	if p.fed == 0 {
+		return 0
+	}
+	return max(p.fed, p.matched)
 }

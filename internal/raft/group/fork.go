@@ -76,6 +76,7 @@ type unwritten struct {
 // fork stores a group that the parent's entry at index has made, unless this node has no part in it or
 // has met it before, as when it replays the parent's log.
 func (h *Host) fork(parent *snapshotStore, index uint64, f Fork) error {
+	defer parent.stale.Add(1)
 	if !slices.Contains(f.Voters, h.options.NodeID) || h.stores(f.ID) {
 		return nil
 	}
@@ -103,7 +104,6 @@ func (h *Host) fork(parent *snapshotStore, index uint64, f Fork) error {
 		if err != nil {
 			return nil, err
 		}
-		parent.stale.Add(1)
 		h.claims.Go(func() {
 			h.awaitLeader(f.ID)
 			if err := snapshots.writeBase(base, f.Voters); err != nil {

@@ -37,12 +37,13 @@ var (
 
 // HostOptions configure a Host.
 type HostOptions struct {
-	Dir           string // gets the folders "log" and "snapshots"
+	Dir           string // gets the folders "log" and "snapshots", and for the annex "maps"
 	NodeID        string
 	Mux           *mux.Mux // may be nil for a host that opens no group, as in Recover
 	Logger        *slog.Logger
 	EncryptionKey []byte
 	Timing        Timing
+	Annex         Annex // may be nil
 	// Fatal hears, once and on a goroutine of its own, of a full disk or damaged data. By then the
 	// host's groups have fallen silent.
 	Fatal func(error)
@@ -76,6 +77,9 @@ func OpenHost(options HostOptions) (*Host, error) {
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
+	if options.Annex == nil {
+		options.Annex = noAnnex{}
+	}
 	options.Timing = options.Timing.withDefaults()
 	h := &Host{
 		options: options, snapshotTurn: make(chan struct{}, 1), groups: map[ID]*Group{},
@@ -94,6 +98,9 @@ func OpenHost(options HostOptions) (*Host, error) {
 		return nil, err
 	}
 	if err := h.checkFolder(); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	if err := h.attachAnnex(); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	if options.Mux != nil {
@@ -196,5 +203,5 @@ func (h *Host) Close() error {
 	for _, group := range groups {
 		err = errors.Join(err, group.Close())
 	}
-	return errors.Join(err, h.store.Close())
+	return errors.Join(err, h.options.Annex.Close(), h.store.Close())
 }

@@ -38,9 +38,6 @@ type instance struct {
 	distances distances
 	reloading sync.Mutex
 	transfers atomic.Uint64 // that raft accepted
-	// A follower that is fed a snapshot needs the log after it to stay.
-	feeding atomic.Int32
-	lastFed atomic.Pointer[time.Time]
 }
 
 func (h *Host) raftConfig(id ID) *raft.Config {

@@ -117,6 +117,9 @@ func (s *sink) finish() (err error) {
 	if err := wal.SyncPath(store.dir); err != nil {
 		return store.writeFailed(err)
 	}
+	if err := store.hold(); err != nil {
+		return store.host.store.Fail(err)
+	}
 	store.mutex.Lock()
 	store.newest = s.meta
 	store.mutex.Unlock()

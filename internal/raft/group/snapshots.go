@@ -108,7 +108,10 @@ func (s *snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, erro
 	if err := s.host.awaitBases(s.ctx, s.id); err != nil {
 		return nil, nil, err
 	}
+	s.finishing.Lock()
 	file, err := os.Open(filepath.Join(s.dir, snapshotFile))
+	export := s.host.options.Annex.Export()
+	s.finishing.Unlock()
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, s.host.store.Fail(wal.Damaged(s.dir, err))
 	} else if err != nil {
@@ -121,7 +124,7 @@ func (s *snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, erro
 	if meta.ID != id {
 		return nil, nil, errors.Join(fmt.Errorf("snapshot %s was replaced by %s", id, meta.ID), file.Close())
 	}
-	return &meta, source{file, state, s}, nil
+	return &meta, source{file, state, s, export}, nil
 }
 
 func (s *snapshotStore) unseal(file *os.File) (meta raft.SnapshotMeta, state *wal.SealedReader, err error) {
@@ -160,8 +163,9 @@ func encodeDescription(meta raft.SnapshotMeta) []byte {
 // A source reads one snapshot.
 type source struct {
 	io.Closer
-	state *wal.SealedReader
-	store *snapshotStore
+	state  *wal.SealedReader
+	store  *snapshotStore
+	export func(to io.Writer, state io.Reader) error
 }
 
 func (s source) Read(p []byte) (int, error) {

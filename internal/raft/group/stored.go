@@ -161,7 +161,7 @@ func (h *Host) erase(id ID) error {
 	if err := log.DeleteRange(log.Range()); err != nil {
 		return err
 	}
-	return log.SetAll(map[string][]byte{valueDropping: nil, valueSnapshot: nil})
+	return errors.Join(log.SetAll(map[string][]byte{valueDropping: nil, valueSnapshot: nil}), h.options.Annex.Hold(id, nil))
 }
 
 // Recover makes voters the whole membership of a group that is not open, after its quorum is lost

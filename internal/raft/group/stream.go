@@ -1,6 +1,7 @@
 package group
 
 import (
+	"bufio"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -17,14 +18,15 @@ import (
 const (
 	// A follower does nothing else while it reads a snapshot, so a stream may not stall for long.
 	stallHeartbeats = 8
+	// What is for the annex comes first, and keeps nothing else waiting. It may wait for a busy disk.
+	annexHeartbeats = 48
 	// loadTimeout covers the follower's sync of the snapshot, and its loading.
 	loadTimeout = 10 * time.Minute
 )
 
 // InstallSnapshot sends the state in the clear, since each node encrypts with its own key.
 func (in *instance) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, request *raft.InstallSnapshotRequest, response *raft.InstallSnapshotResponse, state io.Reader) error {
-	in.feeding.Add(1)
-	defer in.feeding.Add(-1)
+	defer in.peer(id).feed(request.LastLogIndex)()
 	conn, err := in.group.host.options.Mux.DialStream(in.ctx, string(id), methodSnapshot)
 	if err != nil {
 		return err
@@ -32,11 +34,11 @@ func (in *instance) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 	defer conn.Close()
 	defer context.AfterFunc(in.ctx, func() { _ = conn.Close() })()
 
-	stream := stallingConn{conn, stallHeartbeats * in.timing.Heartbeat}
+	stream := stallingConn{conn, annexHeartbeats * in.timing.Heartbeat}
 	if err := writeFrame(stream, encodeRequest(in.group.id, request)); err != nil {
 		return err
 	}
-	if _, err := io.Copy(stream, state); err != nil {
+	if err := state.(source).export(stream, state); err != nil {
 		return err
 	}
 	message, err := readFrame(stallingConn{conn, loadTimeout})
@@ -46,7 +48,6 @@ func (in *instance) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 	a, err := decodeAnswer(message)
 	response.Term, response.Success = a.term, a.yes
 	if a.yes {
-		in.lastFed.Store(new(time.Now()))
 		in.group.logger.Info("sent a snapshot", "to", id, "index", request.LastLogIndex, "bytes", request.Size)
 	}
 	return err
@@ -54,7 +55,7 @@ func (in *instance) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 
 // receiveSnapshot reports a failure by hanging up.
 func (h *Host) receiveSnapshot(from string, conn net.Conn) {
-	stream := stallingConn{conn, stallHeartbeats * h.options.Timing.Heartbeat}
+	stream := &stallingConn{conn, annexHeartbeats * h.options.Timing.Heartbeat}
 	message, err := readFrame(stream)
 	if err != nil {
 		return
@@ -65,7 +66,13 @@ func (h *Host) receiveSnapshot(from string, conn net.Conn) {
 	if err != nil || !ok || in == nil {
 		return
 	}
-	state := io.LimitReader(stream, request.Size)
+	imported, done, err := h.options.Annex.Import(id, bufio.NewReaderSize(stream, 64<<10))
+	defer done()
+	if err != nil {
+		return
+	}
+	stream.limit = stallHeartbeats * h.options.Timing.Heartbeat
+	state := io.LimitReader(imported, request.Size)
 	answers := make(chan []byte, 1) // nil for a failure
 	in.enqueue(delivery{request: request, snapshot: state, reply: func(message []byte, err error) {
 		if err != nil {

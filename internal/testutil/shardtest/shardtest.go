@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/kv/disk"
+
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/gridtest"
@@ -73,12 +75,15 @@ func (g *Grid) open(options wiring.Cluster) *Node {
 	options.DataDir, options.BindAddr, options.Reformat = g.t.TempDir(), "127.0.0.1:0", catalog.Reformat
 	options.Clock, options.Faults, options.Timing = n.Clock, &g.Faults, group.TestTiming()
 	options.Fatal = func(err error) { g.t.Error(err) }
+	maps := disk.New()
+	options.Annex = maps
 	var err error
 	n.Cluster, err = cluster.New(options)
 	g.check(err)
 	g.t.Cleanup(func() { g.check(n.Cluster.Close()) })
 	n.Shards = shard.NewSet(shard.Options{
 		Clock: n.Clock, Wall: n.Cluster.Now, Catalog: n.Cluster.Catalog, Logger: slog.New(slog.DiscardHandler), Fatal: options.Fatal,
+		Disk: maps,
 		Lead: func(int, outbox.Log, *outbox.Outbox) outbox.Dispatcher { return idle{} },
 		Hashed: func(digest api.Digest) {
 			if hear := n.Hashed.Load(); hear != nil {

@@ -28,6 +28,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/badgerdir"
 	"github.com/paygrid/paygrid/internal/base/wire"
 )
 
@@ -65,7 +66,7 @@ func (s span) done() bool { return s.next == 0 || s.next > s.last }
 
 // Read checks all that dir holds as it passes it on. What it passed on is good only if it succeeds.
 func Read(dir string, key []byte, logger *slog.Logger, visit Visitor) (err error) {
-	if used, err := wasUsed(dir); err != nil || !used {
+	if used, err := badgerdir.WasUsed(dir, markName); err != nil || !used {
 		return err
 	}
 	db, err := openBadger(dir, key, logger)
@@ -73,7 +74,7 @@ func Read(dir string, key []byte, logger *slog.Logger, visit Visitor) (err error
 		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
-	defer catchBadBlock(&err)
+	defer badgerdir.CatchBadBlock(&err)
 	var synced [8]byte
 	mark, err := os.ReadFile(filepath.Join(dir, markName))
 	if err != nil && (db.MaxVersion() > 0 || !errors.Is(err, fs.ErrNotExist)) {

@@ -1,4 +1,4 @@
-package format1
+package badgerdir
 
 import (
 	"encoding/binary"
@@ -60,8 +60,8 @@ func checkFooter(path string) error {
 	return nil
 }
 
-// catchBadBlock is deferred around reads of badger.
-func catchBadBlock(err *error) {
+// CatchBadBlock is deferred around reads of badger.
+func CatchBadBlock(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("unreadable block: %v", cause)
 	}

@@ -1,0 +1,145 @@
+package shard
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/paygrid/paygrid/internal/base/wait"
+	"github.com/paygrid/paygrid/internal/fsm"
+	"github.com/paygrid/paygrid/internal/fsm/command"
+	"github.com/paygrid/paygrid/internal/fsm/table"
+	"github.com/paygrid/paygrid/internal/kv/disk"
+	"github.com/paygrid/paygrid/internal/raft/group"
+)
+
+// What a map on disk has in memory is written to the disk after each snapshot, and then let go.
+const (
+	// unflushedBytes is how much of that a node's replicas gather before they ask for a snapshot.
+	unflushedBytes = 32 << 20
+	// quietTime is how long any of it stays after the last write.
+	quietTime = 3 * time.Second
+	// Past backlogBytes the disk is not keeping up, and each byte of the log waits for slowByte.
+	backlogBytes = 256 << 20
+	slowByte     = 250 * time.Nanosecond
+)
+
+// A flush is the work that one stored snapshot allows.
+type flush struct {
+	*fsm.Flush
+	state *fsm.State
+	claim *disk.Claim
+}
+
+// flushing is how far a replica is with its maps on disk.
+type flushing struct {
+	next    chan flush  // the one that waits
+	behind  atomic.Bool // slows the log down
+	pending atomic.Bool // a flush waits or runs
+
+	// These need the replica's lock.
+	claim     *disk.Claim // of the stored snapshot
+	unflushed int64
+	since     time.Time // when that last changed
+}
+
+// stored needs the replica's lock.
+func (r *Replica) stored(s snapshot) {
+	if r.state != s.state {
+		return
+	}
+	r.flushing.claim = s.claim
+	select {
+	case <-r.flushing.next:
+	default:
+	}
+	r.flushing.pending.Store(true)
+	r.flushing.next <- flush{s.Flush(), s.state, s.claim}
+}
+
+// WantsSnapshot reports whether one would free enough memory to be worth writing the rest of the state, or
+// whether a change of definitions waits for one.
+func (r *Replica) WantsSnapshot() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := &r.flushing
+	unflushed, overdue := r.state.Unflushed()
+	if unflushed != f.unflushed {
+		f.unflushed, f.since = unflushed, time.Now()
+	}
+	rest := r.bytes.Load() - unflushed
+	f.behind.Store(!overdue && unflushed > backlogBytes+rest)
+	switch {
+	case f.pending.Load() || r.halted != nil:
+		return false
+	case overdue || f.claim != nil && !r.state.Uses(f.claim.Spaces):
+		return true
+	case unflushed == 0 || unflushed < rest/4:
+		return false
+	}
+	replicas := int64(len(slices.Collect(r.set.all())))
+	return unflushed*replicas > unflushedBytes || time.Since(f.since) > quietTime || r.set.options.Memory(r.id) != command.Spare
+}
+
+// flushLoop ends at a failure of the disk, which has stopped the node.
+func (r *Replica) flushLoop(ctx context.Context) {
+	for {
+		select {
+		case f := <-r.flushing.next:
+			if err := r.flush(ctx, f); err != nil && !errors.Is(err, errOvertaken) {
+				return
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+var errOvertaken = errors.New("a later snapshot is stored")
+
+func (r *Replica) flush(ctx context.Context, f flush) error {
+	if f.Flush != nil {
+		if err := r.write(ctx, f, f.Write); err != nil {
+			return err
+		}
+	}
+	for released := false; !released; runtime.Gosched() {
+		r.mu.Lock()
+		if released = f.Flush == nil || f.state != r.state || f.state.Release(f.Flush, 256); released {
+			r.flushing.pending.Store(len(r.flushing.next) > 0)
+		}
+		r.bytes.Store(r.state.Bytes())
+		r.mu.Unlock()
+	}
+	for f.Flush != nil {
+		r.mu.Lock()
+		step, stored := f.state.Fill(f.Flush, 8192)
+		r.mu.Unlock()
+		if step == nil {
+			break
+		} else if len(r.flushing.next) > 0 {
+			return errOvertaken // whose flush goes on from here
+		} else if err := r.write(ctx, f, step); err != nil {
+			return err
+		}
+		r.mu.Lock()
+		stored()
+		r.mu.Unlock()
+	}
+	return nil
+}
+
+func (r *Replica) write(ctx context.Context, f flush, work func(table.Writer)) error {
+	for ctx.Err() == nil {
+		if err := r.set.options.Disk.Write(ctx, group.ID(r.id+1), f.claim, work); !errors.Is(err, disk.ErrNotNow) {
+			return err
+		} else if len(r.flushing.next) > 0 {
+			return errOvertaken
+		}
+		wait.For(ctx, tick)
+	}
+	return ctx.Err()
+}
