@@ -132,7 +132,11 @@ func New[T any](ctx context.Context, host plugin.Host, options Options[T]) (*Sto
 		marks:     grid.NewMap[string, storedMark[T]](host.Grid(), options.Name+".marks"),
 	}
 	for _, name := range []string{s.records.Name(), s.deadlines.Name(), s.marks.Name()} {
-		if err := host.DeclareMap(ctx, name, config.Map{}); err != nil {
+		var definition config.Map
+		if name == s.records.Name() {
+			definition.Storage = "disk"
+		}
+		if err := host.DeclareMap(ctx, name, definition); err != nil {
 			return nil, fmt.Errorf("declare map %s: %w", name, err)
 		}
 	}

@@ -127,11 +127,11 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.metrics, err = registerMetrics(s.host.Metrics()); err != nil {
 		return err
 	}
-	if s.payments, err = declare[record](ctx, s.host, "payments", config.Map{}); err != nil {
+	if s.payments, err = declare[record](ctx, s.host, "payments", paymentsMap); err != nil {
 		return err
 	}
 	s.encoded = grid.NewMap[string, json.RawMessage](s.host.Grid(), s.payments.Name())
-	if s.unsettled, err = declare[record](ctx, s.host, "unsettled", config.Map{}); err != nil {
+	if s.unsettled, err = declare[record](ctx, s.host, "unsettled", unsettledMap); err != nil {
 		return err
 	}
 	if s.inFlight, err = declare[flight](ctx, s.host, "inflight", s.settings.Limits.definition()); err != nil {

@@ -77,13 +77,13 @@ type service struct {
 }
 
 func (s *service) start(ctx context.Context) (err error) {
-	if s.merchants, err = declare[merchant](ctx, s.host, "merchants"); err != nil {
+	if s.merchants, err = declare[merchant](ctx, s.host, "merchants", config.Map{}); err != nil {
 		return err
 	}
-	if s.sessions, err = declare[session](ctx, s.host, "sessions"); err != nil {
+	if s.sessions, err = declare[session](ctx, s.host, "sessions", config.Map{}); err != nil {
 		return err
 	}
-	if s.payments, err = declare[payment](ctx, s.host, "payments"); err != nil {
+	if s.payments, err = declare[payment](ctx, s.host, "payments", config.Map{Storage: "disk"}); err != nil {
 		return err
 	}
 	if s.customers, err = newCustomers(s.host, s.settings.Tokens); err != nil {
@@ -108,9 +108,9 @@ func (s *service) stop() {
 	s.wallet.Close()
 }
 
-func declare[V any](ctx context.Context, host plugin.Host, name string) (*grid.Map[string, V], error) {
+func declare[V any](ctx context.Context, host plugin.Host, name string, definition config.Map) (*grid.Map[string, V], error) {
 	name = "qrpay." + name
-	if err := host.DeclareMap(ctx, name, config.Map{}); err != nil {
+	if err := host.DeclareMap(ctx, name, definition); err != nil {
 		return nil, fmt.Errorf("declare map %s: %w", name, err)
 	}
 	return grid.NewMap[string, V](host.Grid(), name), nil
