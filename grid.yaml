@@ -5,6 +5,7 @@ cluster: {shards: auto, replicas: 3}
 plugins:
   cardpay:
     confirm_within: 30s
+    retention: 400d
     # Without a key the cluster keeps a development key, which is allowed on loopback only.
     # card_key: ${PAYGRID_CARD_KEY}
     limits:

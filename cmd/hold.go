@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/paygrid/paygrid/internal/base/duration"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/httpapi"
 )
@@ -29,7 +30,10 @@ func (c *cli) holdCommand() *cobra.Command {
 	due := leaf("due MAP", "List a map's entries that would expire at once on resume", func(ctx context.Context, args []string) error {
 		return c.listDue(ctx, args[0], within)
 	})
-	due.Flags().DurationVar(&within, "within", 0, "also those that fall due within this `duration`")
+	due.Flags().Var(checked(func(text string) (err error) {
+		within, err = duration.Parse(text)
+		return err
+	}), "within", "also those that fall due within this `duration`")
 	return group("hold", "Hold expiry and delivery, see what would fire, and resume",
 		leaf("show", "Show whether expiry and delivery are held, and how much would fire on resume", c.showHold),
 		due,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/paygrid/paygrid/internal/base/duration"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/httpapi"
 )
@@ -147,9 +148,9 @@ func (c *cli) putCommand() *cobra.Command {
 	})
 	command.Example = `  paygrid map put pending tx1 '{"merchant":"M1","amount":1200}' --ttl 30s` + "\n" +
 		"  paygrid map put balances M1 -- -500"
-	duration := func(name string) checked {
+	durationFlag := func(name string) checked {
 		return func(text string) error {
-			if d, err := time.ParseDuration(text); (err != nil || d < 0) && (name != "ttl" || text != "keep") {
+			if d, err := duration.Parse(text); (err != nil || d < 0) && (name != "ttl" || text != "keep") {
 				return fmt.Errorf("expected a duration with its unit, such as 30s")
 			}
 			query.Set(name, text)
@@ -157,8 +158,8 @@ func (c *cli) putCommand() *cobra.Command {
 		}
 	}
 	flags := command.Flags()
-	flags.Var(duration("ttl"), "ttl", "a `duration` such as 30s, 0 for no deadline, or keep (default the map's)")
-	flags.Var(duration("max_idle"), "max-idle", "expire the entry once it has gone unused for this `duration`")
+	flags.Var(durationFlag("ttl"), "ttl", "a `duration` such as 30s, 0 for no deadline, or keep (default the map's)")
+	flags.Var(durationFlag("max_idle"), "max-idle", "expire the entry once it has gone unused for this `duration`")
 	flags.StringVar(&file, "file", "", "take the value from this `file`, or - for standard input")
 	flags.BoolVar(&guard.absent, "if-absent", false, "only if the key has no entry")
 	guard.addTo(command)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/paygrid/paygrid/internal/base/duration"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/httpapi"
 )
@@ -112,7 +113,7 @@ Adding stops at the first bad line, names it, and says how many tasks were accep
 	}), "priority", "`high`, normal or low (default normal)")
 	flags.Var(checked(func(text string) error {
 		task.Delay = text
-		_, err := time.ParseDuration(text)
+		_, err := duration.Parse(text)
 		return err
 	}), "delay", "start the task no sooner than after this `duration`")
 	flags.StringVar(&file, "file", "", "take JSON Lines of tasks from this `file`, or - for standard input")

@@ -16,7 +16,7 @@ node:
   memory_budget: 2MiB
 maps:
   pending:
-    ttl: 30s
+    ttl: 0d30s
     indexes: [merchant, [a, b], {fields: [amount], type: sorted}]
     listeners:
       - name: reverse

@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/paygrid/paygrid/internal/base/duration"
 )
 
 var (
@@ -32,8 +34,13 @@ func (s Section) leaf(node *yaml.Node, target reflect.Value, path []string) erro
 		// The library would first compare each key of a mapping with every other.
 		return s.errorAt(node, path, fmt.Errorf("expected %s", describe(target.Type())))
 	case !scalar:
-	case kind == reflect.String || target.Type() == reflect.TypeFor[time.Duration]():
-		leaf.Tag = "!!str" // keeps 0042 as typed, and lets 0 be a duration
+	case kind == reflect.String:
+		leaf.Tag = "!!str" // keeps 0042 as typed
+	case target.Type() == reflect.TypeFor[time.Duration]():
+		leaf.Tag = "!!str" // lets 0 be a duration
+		if d, err := duration.Parse(leaf.Value); err == nil {
+			leaf.Value = d.String() // the library knows no days
+		}
 	case !custom && isQuantity(target.Type()) && leaf.ShortTag() == "!!null":
 		return s.errorAt(node, path, fmt.Errorf("%s is empty; expected %s", written, describe(target.Type())))
 	case !custom && isQuantity(target.Type()) && octal.MatchString(leaf.Value):

@@ -26,7 +26,7 @@ func (s *service) ask(ctx context.Context, route *route, p acquirer.Payment, sen
 // vet makes an answer fit to act on and to store, whichever adapter gave it.
 func (s *service) vet(route *route, p acquirer.Payment, answer acquirer.Answer) acquirer.Answer {
 	for _, code := range []*string{&answer.Code, &answer.ApprovalCode} {
-		if len(*code) > maxCode || strings.ContainsFunc(*code, unicode.IsControl) || strings.Contains(*code, p.Card.Number) {
+		if len(*code) > maxCode || strings.ContainsFunc(*code, unicode.IsControl) || hasCard(*code, p.Card) {
 			s.unexpected(route.Name, "unreadable", "a code in an answer is too long, no text or the card number, and is left out", "payment", p.ID)
 			*code = ""
 		}
@@ -38,6 +38,13 @@ func (s *service) vet(route *route, p acquirer.Payment, answer acquirer.Answer) 
 		answer.Outcome = acquirer.Undecided
 	}
 	return answer
+}
+
+func hasCard(code string, card acquirer.Card) bool {
+	if card.Number == "" { // it has been dropped
+		return plugin.MaskCardNumbers(code) != code
+	}
+	return strings.Contains(code, card.Number)
 }
 
 // approve records an approval and starts the time to confirm. The caller hears of the approval only

@@ -2,7 +2,6 @@ package cardpay
 
 import (
 	"context"
-	"crypto/hmac"
 	"errors"
 	"time"
 
@@ -87,10 +86,13 @@ func (s *service) repeatOr(ctx context.Context, q *request, refusal error) (reco
 		return r, errOldSystem // its content is not known here
 	}
 	key, err := s.keys.Key(r.KeyID)
-	switch {
-	case err != nil:
+	if err != nil {
 		return r, problem.Unavailable("%v", err)
-	case !hmac.Equal(r.Fingerprint, q.fingerprint(key)):
+	}
+	switch same, err := key.Matches(r.ID, r.Fingerprint, r.EarlierKeys, q.content()...); {
+	case err != nil:
+		return r, err
+	case !same:
 		return r, errDiffers
 	case r.Status == authorizing:
 		return r, errInFlight
@@ -148,7 +150,7 @@ func (a *attempt) create(ctx context.Context, txn *grid.Txn) error {
 	a.authorization.Message = message
 	q, card := a.request, a.authorization.Card
 	r := record{
-		Format: recordFormat, KeyID: key.ID, Fingerprint: q.fingerprint(key), Memo: a.authorization.Memo,
+		Format: a.format(), KeyID: key.ID, Fingerprint: key.Fingerprint(q.content()...), Memo: a.authorization.Memo,
 		payment: payment{
 			ID: q.ID, System: q.System, Merchant: q.Merchant, Amount: q.Amount, Currency: q.Currency, Card: card.Masked(),
 			Acquirer: a.route.Name, Trace: message.Trace, Reference: message.Reference, CreatedAt: message.Time,

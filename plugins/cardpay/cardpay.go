@@ -105,12 +105,14 @@ type service struct {
 
 	payments  *grid.Map[string, record]
 	encoded   *grid.Map[string, json.RawMessage] // the same map, for what record.encode has written
-	unsettled *grid.Map[string, record]          // copies, so that the lists which are watched need no scan or index
+	unsettled *grid.Map[string, record]          // copies, so that the watch for marks needs no index on the history
+	summaries *grid.Map[string, json.RawMessage] // the same map, for what record.summary has written
 	recent    *recent
 	inFlight  *grid.Map[string, flight]
 	jointTxn  func(id string) *grid.Txn    // on a payment and its permit; nil unless one shard holds both
 	wary      atomic.Int64                 // while positive, the payments that are yet to take their permits first
 	released  *grid.Map[string, time.Time] // the rewind after which a payment, or all, take refunds again
+	sweeps    *grid.Map[string, sweep]     // nil without card_retention
 	routes    map[string]*route            // by acquirer
 	keys      *keyring.Ring
 	traces    *traces.Source
@@ -134,6 +136,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.unsettled, err = declare[record](ctx, s.host, "unsettled", unsettledMap); err != nil {
 		return err
 	}
+	s.summaries = grid.NewMap[string, json.RawMessage](s.host.Grid(), s.unsettled.Name())
 	if s.inFlight, err = declare[flight](ctx, s.host, "inflight", s.settings.Limits.definition()); err != nil {
 		return err
 	}
@@ -149,7 +152,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.late.SetLimit(maxLateApprovals)
 
 	// Handlers run from the moment that they are attached, so what they use comes first.
-	for _, step := range []func(context.Context) error{s.startKeys, s.startWatch, s.startClearing, s.startMigration, s.startRoutes} {
+	for _, step := range []func(context.Context) error{s.startKeys, s.startWatch, s.startClearing, s.startMigration, s.startRoutes, s.startUpkeep} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -162,9 +165,7 @@ func (s *service) startKeys(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.keys, err = keyring.New(entries, s.settings.CardKey, s.settings.OtherCardKeys, func(ctx context.Context, keyID string) (int, error) {
-		return s.payments.Count(ctx, grid.Where("key_id = ?", keyID))
-	})
+	s.keys, err = keyring.New(entries, s.settings.CardKey, s.settings.OtherCardKeys, s.hasKey)
 	if err != nil {
 		return err
 	}

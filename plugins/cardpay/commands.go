@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/bojanz/currency"
@@ -17,7 +16,7 @@ import (
 
 func (*cardPlugin) Commands(cli plugin.CLI) {
 	payments := &cobra.Command{Use: "payment COMMAND", Short: "Look at card payments, and reconcile them"}
-	payments.AddCommand(showCommand(cli), listCommand(cli), settleCommand(cli), reconcileCommand(cli), migrationCommand(cli))
+	payments.AddCommand(showCommand(cli), listCommand(cli), exportCommand(cli), settleCommand(cli), reconcileCommand(cli), resealCommand(cli), migrationCommand(cli))
 	cli.Add(payments)
 	cli.AddSimulator(simulateCommand())
 }
@@ -78,89 +77,44 @@ func money(minor int64, code string) string {
 }
 
 func listCommand(cli plugin.CLI) *cobra.Command {
-	var (
-		limit     int
-		attention bool
-		filters   = map[string]*string{}
-	)
+	var query url.Values
 	command := &cobra.Command{
-		Use: "list", Short: "List payments", Args: cobra.NoArgs,
-		Example: "  paygrid payment list --status reversing\n  paygrid payment list --attention --limit 0",
-		PreRunE: func(command *cobra.Command, _ []string) error {
-			for name, value := range filters {
-				if *value == "" && command.Flags().Changed(name) {
-					return fmt.Errorf("--%s is empty; give it a value, or leave it out to list all", name)
-				}
-			}
-			if limit < 0 {
-				return fmt.Errorf("--limit is %d; use 0 for all", limit)
-			}
+		Use: "list", Short: "Find payments, newest first", Args: cobra.NoArgs,
+		Example: "  paygrid payment list --amount 1200 --last4 1111\n  paygrid payment list --status reversing\n  paygrid payment list --attention --limit 0",
+	}
+	filters := addFilters(command)
+	limit := command.Flags().Int("limit", 100, "the most payments to list, a `number`; 0 is all")
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		if *limit < 0 {
+			return fmt.Errorf("--limit is %d; use 0 for all", *limit)
+		}
+		query, err = filters()
+		return err
+	}
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		found := []payment{}
+		more, err := eachPayment(command, cli, query, *limit, func(p payment) error {
+			found = append(found, p)
 			return nil
-		},
-		RunE: func(command *cobra.Command, _ []string) error {
-			query := url.Values{}
-			for name, value := range filters {
-				if *value != "" {
-					query.Set(name, *value)
-				}
+		})
+		if err != nil {
+			return err
+		}
+		if more {
+			which := ""
+			if isDigits(query.Get("cursor"), 1, 20) { // cluster format 1 has no order
+				which = ", which need not be the newest"
 			}
-			if attention {
-				query.Set("attention", "true")
-			}
-			found := []payment{}
-			more, err := eachPayment(command, cli, query, limit, func(p payment) { found = append(found, p) })
-			if err != nil {
-				return err
-			}
-			if more {
-				defer command.PrintErrf("More may match than these %d, which need not be the oldest; narrow the list, or use --limit 0.\n", limit)
-			}
-			slices.SortFunc(found, func(a, b payment) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID)) })
-			table := [][]string{{"ID", "STATUS", "CREATED", "MERCHANT", "AMOUNT", "CARD", "ACQUIRER", "ATTENTION"}}
-			for _, p := range found {
-				table = append(table, []string{
-					p.ID, p.Status, p.CreatedAt.Format(time.RFC3339), p.Merchant, money(p.Amount, p.Currency), p.Card, p.Acquirer, cmp.Or(p.Attention, "-"),
-				})
-			}
-			return cli.Print(page{Payments: found}, table)
-		},
+			defer command.PrintErrf("More may match than these %d%s; narrow the list, or use --limit 0.\n", *limit, which)
+		}
+		slices.SortStableFunc(found, func(a, b payment) int { return b.CreatedAt.Compare(a.CreatedAt) })
+		table := [][]string{{"ID", "STATUS", "CREATED", "MERCHANT", "AMOUNT", "CARD", "ACQUIRER", "ATTENTION"}}
+		for _, p := range found {
+			table = append(table, []string{
+				p.ID, p.Status, p.CreatedAt.Format(time.RFC3339), p.Merchant, money(p.Amount, p.Currency), p.Card, p.Acquirer, cmp.Or(p.Attention, "-"),
+			})
+		}
+		return cli.Print(page{Payments: found}, table)
 	}
-	flags := command.Flags()
-	for name, usage := range map[string]string{
-		"status": "only payments with this `status`", "system": "only those of this calling `system`",
-		"merchant": "only those of this `merchant`", "acquirer": "only those sent to this `acquirer`",
-		"reference": "only the one that has this retrieval `reference`, or a refund with it",
-		"from":      "only those created at or after this `time`, such as 2026-12-25T00:00:00Z",
-		"until":     "only those created before this `time`",
-	} {
-		filters[name] = flags.String(name, "", usage)
-	}
-	flags.BoolVar(&attention, "attention", false, "only those that need an operator")
-	flags.IntVar(&limit, "limit", 100, "the most payments to list, a `number`; 0 is all")
 	return command
-}
-
-// eachPayment visits up to limit payments that pass the query, or all of them for 0, and reports
-// whether it stopped short.
-func eachPayment(command *cobra.Command, cli plugin.CLI, query url.Values, limit int, visit func(payment)) (more bool, err error) {
-	for seen := 0; limit == 0 || seen < limit; {
-		size := maxPage
-		if limit > 0 {
-			size = min(size, limit-seen)
-		}
-		query.Set("limit", strconv.Itoa(size))
-		var answer page
-		if err := cli.Call(command.Context(), http.MethodGet, paymentsPath+"?"+query.Encode(), nil, &answer); err != nil {
-			return false, err
-		}
-		for _, p := range answer.Payments {
-			visit(p)
-		}
-		if answer.Next == "" {
-			return false, nil
-		}
-		seen += len(answer.Payments)
-		query.Set("cursor", answer.Next)
-	}
-	return true, nil
 }

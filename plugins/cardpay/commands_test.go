@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -52,7 +51,7 @@ func (s *site) run(t *testing.T, line string, succeeds bool, texts ...string) (p
 	c := &terminal{site: s}
 	New().(plugin.Commander).Commands(c)
 	c.root.SilenceUsage = true
-	c.root.SetOut(io.Discard)
+	c.root.SetOut(&c.out)
 	c.root.SetErr(&c.out)
 	c.root.SetArgs(strings.Fields("payment " + line))
 	err := c.root.ExecuteContext(t.Context())

@@ -16,8 +16,14 @@ const usualSize = 704
 
 func (r *record) encode() json.RawMessage {
 	o := append(make(object, 0, usualSize), '{').number("format", int64(r.Format))
-	o = r.members(o).textIfAny("key_id", r.KeyID)
-	o = o.bytesIfAny("sealed_card", r.SealedCard).bytesIfAny("fingerprint", r.Fingerprint).textIfAny("memo", r.Memo)
+	if r.Format < 2 {
+		o = r.members(o, time.RFC3339Nano)
+	} else { // for the indexes: a time with its zeros trimmed sorts wrongly
+		o = r.members(o, toTheMillisecond).text("last4", r.Card[max(len(r.Card)-4, 0):])
+	}
+	o = o.textIfAny("key_id", r.KeyID)
+	o = o.bytesIfAny("sealed_card", r.SealedCard).bytesIfAny("fingerprint", r.Fingerprint)
+	o = o.bytesIfAny("earlier_keys", r.EarlierKeys).textIfAny("memo", r.Memo)
 	if r.Round != 0 {
 		o = o.number("round", int64(r.Round))
 	}
@@ -25,18 +31,23 @@ func (r *record) encode() json.RawMessage {
 	return json.RawMessage(append(o, '}'))
 }
 
+// summary is the record without its secrets.
+func (r *record) summary() json.RawMessage {
+	return (&record{Format: r.Format, payment: r.payment}).encode()
+}
+
 // encodeView is the JSON of view.
 func (r *record) encodeView() []byte {
 	view := r.view()
-	return append(view.members(append(make(object, 0, usualSize), '{')), '}')
+	return append(view.members(append(make(object, 0, usualSize), '{'), time.RFC3339Nano), '}')
 }
 
-func (p *payment) members(o object) object {
+func (p *payment) members(o object, createdAs string) object {
 	o = o.text("id", p.ID).text("status", p.Status).text("system", p.System).text("merchant", p.Merchant)
 	o = o.number("amount", p.Amount).text("currency", p.Currency).text("card", p.Card).text("acquirer", p.Acquirer)
 	o = o.number("trace", int64(p.Trace)).text("reference", p.Reference)
 	o = o.textIfAny("response_code", p.ResponseCode).textIfAny("approval_code", p.ApprovalCode)
-	o = o.textIfAny("eci", p.ECI).textIfAny("attention", p.Attention).time("created_at", p.CreatedAt)
+	o = o.textIfAny("eci", p.ECI).textIfAny("attention", p.Attention).time("created_at", p.CreatedAt, createdAs)
 	o = o.stages("history", p.History)
 	if len(p.Refunds) > 0 {
 		o = o.value("refunds", p.Refunds)
@@ -94,8 +105,8 @@ func (o object) flag(name string, set bool) object {
 	return append(o.name(name), "true"...)
 }
 
-func (o object) time(name string, t time.Time) object {
-	return append(t.AppendFormat(append(o.name(name), '"'), time.RFC3339Nano), '"')
+func (o object) time(name string, t time.Time, layout string) object {
+	return append(t.AppendFormat(append(o.name(name), '"'), layout), '"')
 }
 
 func (o object) stages(name string, stages []stage) object {
@@ -107,7 +118,7 @@ func (o object) stages(name string, stages []stage) object {
 		if i > 0 {
 			o = append(o, ',')
 		}
-		o = append(o, '{').text("status", s.Status).time("at", s.At).textIfAny("reason", s.Reason)
+		o = append(o, '{').text("status", s.Status).time("at", s.At, time.RFC3339Nano).textIfAny("reason", s.Reason)
 		if s.Milliseconds != nil {
 			o = o.number("duration_ms", *s.Milliseconds)
 		}

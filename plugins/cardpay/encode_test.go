@@ -15,12 +15,19 @@ func TestARecordIsEncodedAsItsTagsSay(t *testing.T) {
 	for seed := range uint64(1000) {
 		var r record
 		fill(t, reflect.ValueOf(&r).Elem(), rand.New(rand.NewPCG(seed, 0)))
+		r.Format = 1
 		stored, err := json.Marshal(r)
 		must.OK(t, err)
 		equal(t, "the record", string(r.encode()), string(stored))
 		shown, err := json.Marshal(r.view())
 		must.OK(t, err)
 		equal(t, "its view", string(r.encodeView()), string(shown))
+
+		var first, second record
+		must.OK(t, json.Unmarshal(stored, &first))
+		r.Format, first.Format = 2, 2
+		must.OK(t, json.Unmarshal(r.encode(), &second))
+		equal(t, "the record of format 2", string(second.encode()), string(first.encode()))
 	}
 }
 

@@ -104,7 +104,7 @@ func (s *service) confirmInTable(ctx context.Context, r record) (record, error) 
 // confirmForOldSystem confirms a payment that the old system authorized. That is routine during a
 // canary, so it is counted and not logged.
 func (s *service) confirmForOldSystem(ctx context.Context, id string) (record, error) {
-	r := record{Format: recordFormat, payment: payment{ID: id, CreatedAt: s.now()}}
+	r := record{Format: s.format(), payment: payment{ID: id, CreatedAt: s.now()}}
 	if shared, err := s.sharesTable(ctx); err != nil {
 		return r, err
 	} else if !shared {
@@ -122,7 +122,7 @@ func (s *service) confirmForOldSystem(ctx context.Context, id string) (record, e
 	r.enter(confirmed, r.CreatedAt, "authorized by the old system")
 	// The confirm may have deleted the row, so only this record can answer a repeat. The confirm
 	// itself stands without it.
-	if _, err := s.payments.PutIfAbsent(ctx, id, r, grid.TTL(s.settings.Retention)); err != nil {
+	if _, err := s.encoded.PutIfAbsent(ctx, id, r.encode(), grid.TTL(s.settings.Retention)); err != nil {
 		s.logger.Warn("a confirm for the old system was not recorded, so its repeat may get 404", "payment", id, "error", err)
 	}
 	return r, nil

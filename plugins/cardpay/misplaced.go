@@ -47,12 +47,26 @@ func (s *service) refundUnlessExposing(ctx context.Context, id string, q refundR
 		if err != nil {
 			return r, err
 		}
-		own, _ := s.open(&r) // a payment that has dropped its card has nothing left to refund
+		own, err := s.open(&r)
+		if err != nil {
+			own.Card.Number = behindMask(r.Card, digitsIn(text))
+		}
 		if refusal := s.settings.refuseCard("id", name, text, own.Card.Number); refusal != nil && r.indexOfRefund(q.ID) < 0 {
 			return r, refusal
 		}
 	}
 	return s.refund(ctx, id, q)
+}
+
+// behindMask returns the part of some digits that may be a card which has been dropped, or "".
+func behindMask(masked, digits string) string {
+	first, last := masked[:max(strings.Index(masked, "*"), 0)], masked[strings.LastIndex(masked, "*")+1:]
+	for ; masked != "" && len(digits) >= len(masked); digits = digits[1:] {
+		if part := digits[:len(masked)]; strings.HasPrefix(part, first) && strings.HasSuffix(part, last) && hasCheckDigit(part) {
+			return part
+		}
+	}
+	return ""
 }
 
 func idAsGiven(id, key string) (name, text string) {

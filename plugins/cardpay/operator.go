@@ -18,6 +18,7 @@ func (s *service) serveOperators() error {
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-refund", Summary: "Record a paid refund that a restore has lost", Input: body, Handler: withBody(s.replayRefund)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-id", Summary: "Keep the ID of a payment that a restore may have lost", Input: nothing, Handler: onPayment(http.StatusOK, s.replayID)},
 		{Pattern: "POST " + restorePath + "/settle", Summary: "Let all payments from before a restore take refunds again", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.settleRestore)},
+		{Pattern: "POST " + resealPath, Summary: "Seal a page of payments again under the current card key", Input: &plugin.Input{Params: []string{"cursor"}}, Handler: endpoint.Fixed(http.StatusOK, s.reseal)},
 	} {
 		route.Admin = true
 		if err := s.host.Route(route); err != nil {

@@ -18,6 +18,10 @@ func invalid(field, format string, args ...any) error {
 	return problem.Invalid(field+": "+format, args...)
 }
 
+func errOldFormat(feature string) error {
+	return problem.Conflict("old_format", "%s needs cluster format 2: upgrade or remove the nodes that paygrid node list shows with an older format", feature)
+}
+
 func outcomeUnknown(cause error) error {
 	return problem.New(http.StatusGatewayTimeout, "outcome_unknown", "the outcome is unknown; repeat the request to learn it: %v", cause)
 }

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"net/url"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -77,7 +74,7 @@ func (r *reconciliation) run(command *cobra.Command, cli plugin.CLI, path string
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	items, err := r.items(command, cli)
+	items, err := r.items(command, cli, lines)
 	if err != nil {
 		return err
 	}
@@ -119,34 +116,4 @@ func (r *reconciliation) table(report statement.Report) [][]string {
 		table = append(table, []string{d.Reference, d.Kind, cmp.Or(d.ID, "-"), cmp.Or(d.Grid, "-"), cmp.Or(d.Statement, "-"), line})
 	}
 	return table
-}
-
-// items reads all of the acquirer's payments, since a refund of the day may belong to any of them.
-func (r *reconciliation) items(command *cobra.Command, cli plugin.CLI) (items []statement.Item, err error) {
-	end := r.start.AddDate(0, 0, 1)
-	inDay := func(t time.Time) bool { return !t.Before(r.start) && t.Before(end) }
-	query, acquirers := url.Values{}, map[string]bool{}
-	if r.acquirer != "" {
-		query.Set("acquirer", r.acquirer)
-	}
-	_, err = eachPayment(command, cli, query, 0, func(p payment) {
-		if p.ofOldSystem() {
-			return
-		}
-		acquirers[p.Acquirer] = true
-		items = append(items, statement.Item{
-			ID: p.ID, Reference: p.Reference, Status: p.Status, Amount: p.Amount, Currency: p.Currency,
-			Moved: p.Status == confirmed, Open: p.undecided() || p.Status == reversing, InDay: inDay(p.CreatedAt),
-		})
-		for _, refund := range p.Refunds {
-			items = append(items, statement.Item{
-				ID: p.ID, Reference: refund.Reference, Status: refund.Status, Amount: refund.Amount, Currency: p.Currency,
-				Refund: true, Moved: refund.Status == refunded, Open: refund.Status == refunding, InDay: inDay(refund.CreatedAt),
-			})
-		}
-	})
-	if err == nil && len(acquirers) > 1 {
-		err = fmt.Errorf("payments went to %s; say whose statement this is with --acquirer", strings.Join(slices.Sorted(maps.Keys(acquirers)), " and "))
-	}
-	return items, err
 }

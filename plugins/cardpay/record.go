@@ -50,7 +50,9 @@ type stage struct {
 	Milliseconds *int64    `json:"duration_ms,omitempty"` // until the next stage; not stored
 }
 
-const recordFormat = 1
+// recordFormat is the newest, which needs cluster format 2. It adds last4 and earlier_keys, gives
+// created_at a fixed length, and may have dropped a card that could still be refunded.
+const recordFormat = 2
 
 // A record is a payment as it is stored.
 type record struct {
@@ -59,6 +61,7 @@ type record struct {
 	KeyID       string `json:"key_id,omitempty"`
 	SealedCard  []byte `json:"sealed_card,omitempty"`
 	Fingerprint []byte `json:"fingerprint,omitempty"`
+	EarlierKeys []byte `json:"earlier_keys,omitempty"` // of a fingerprint that has outlived its key
 	Memo        string `json:"memo,omitempty"`
 
 	// Round counts the times that a reversal was asked for before the deadline did so itself. Only

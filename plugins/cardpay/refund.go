@@ -86,6 +86,9 @@ func (s *service) refund(ctx context.Context, id string, q refundRequest) (recor
 			held = false
 			return err
 		}
+		if r.SealedCard == nil && !s.refundsWithoutCard(r) {
+			return errCardDropped
+		}
 		switch held, err = s.holdsRefunds(ctx, r); {
 		case err != nil:
 			return err

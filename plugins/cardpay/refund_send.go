@@ -23,9 +23,11 @@ func (s *service) sendRefund(ctx context.Context, r record, d deadline) error {
 	if err != nil {
 		return err
 	}
-	original, err := s.open(&r)
-	if err != nil {
-		return err
+	original := r.forAcquirer(acquirer.Card{})
+	if !s.refundsWithoutCard(&r) {
+		if original, err = s.open(&r); err != nil {
+			return err
+		}
 	}
 	waiting, cancel := context.WithTimeout(ctx, route.Timeout)
 	defer cancel()

@@ -7,7 +7,6 @@ import (
 	"github.com/bojanz/currency"
 
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
-	"github.com/paygrid/paygrid/plugins/cardpay/internal/vault"
 )
 
 const (
@@ -101,9 +100,10 @@ func hasCheckDigit(number string) bool {
 	return sum%10 == 0
 }
 
-// fingerprint leaves out the verification code and the cryptogram, of which nothing may be stored.
-func (q *request) fingerprint(key *vault.Key) []byte {
-	return key.Fingerprint(q.ID, q.System, q.Merchant, strconv.FormatInt(q.Amount, 10), q.Currency, q.Card.Number, q.Card.Expiry)
+// content is what a fingerprint is of. It leaves out the verification code and the cryptogram,
+// of which nothing may be stored.
+func (q *request) content() []string {
+	return []string{q.ID, q.System, q.Merchant, strconv.FormatInt(q.Amount, 10), q.Currency, q.Card.Number, q.Card.Expiry}
 }
 
 func (q *request) authorization() acquirer.Authorization {

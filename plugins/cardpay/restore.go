@@ -118,12 +118,12 @@ func (s *service) keepID(ctx context.Context, id, status, attention string) (rec
 	if err := cmp.Or(checkIDAndAmount(id, 1), s.settings.refuseCard("id", "id", id, "")); err != nil {
 		return record{}, err
 	}
-	r := record{Format: recordFormat, payment: payment{ID: id, CreatedAt: s.now(), Attention: attention}}
+	r := record{Format: s.format(), payment: payment{ID: id, CreatedAt: s.now(), Attention: attention}}
 	r.enter(status, r.CreatedAt, lostInRestore)
 	txn := s.host.Grid().Txn()
-	s.payments.In(txn).Put(id, r, grid.IfAbsent(), s.lifetime(&r))
+	s.encoded.In(txn).Put(id, r.encode(), grid.IfAbsent(), s.lifetime(&r))
 	if r.unsettled() {
-		s.unsettled.In(txn).Put(id, r, s.lifetime(&r))
+		s.summaries.In(txn).Put(id, r.summary(), s.lifetime(&r))
 	}
 	if err := txn.Commit(ctx); errors.Is(err, grid.ErrCondition) {
 		return s.lookUp(ctx, id)

@@ -19,6 +19,7 @@ type settings struct {
 	ConfirmWithin   time.Duration      `yaml:"confirm_within"`
 	ReversalHorizon time.Duration      `yaml:"reversal_horizon"`
 	Retention       time.Duration      `yaml:"retention"`
+	CardRetention   time.Duration      `yaml:"card_retention"`
 	CardKey         string             `yaml:"card_key"`
 	OtherCardKeys   []string           `yaml:"other_card_keys"`
 	AllowCardLike   []string           `yaml:"allow_card_like"`
@@ -64,6 +65,8 @@ func (s *settings) Validate() error {
 		return config.Invalid("reversal_horizon", "must be positive")
 	case s.Retention <= 0:
 		return config.Invalid("retention", "must be positive")
+	case s.CardRetention < 0 || s.CardRetention > s.Retention:
+		return config.Invalid("card_retention", "must be positive, and no longer than retention")
 	case len(s.Acquirers) == 0:
 		return config.Invalid("acquirers", "needs at least one; to try things out, use {name: main, protocol: simulated}")
 	}

@@ -75,10 +75,14 @@ func (s *service) commitIn(ctx context.Context, txn *grid.Txn, r record, version
 	if err := edit(&edited, s.deadlinesOf(&r).In(txn)); err != nil {
 		return r, err
 	}
+	edited.Format = max(edited.Format, s.format())
+	if s.cardIsDue(&edited) {
+		edited.SealedCard = nil
+	}
 	putStep := txn.Len()
 	s.encoded.In(txn).Put(r.ID, edited.encode(), s.lifetime(&edited))
 	if edited.unsettled() {
-		s.unsettled.In(txn).Put(r.ID, record{Format: recordFormat, payment: edited.payment}, s.lifetime(&edited))
+		s.summaries.In(txn).Put(r.ID, edited.summary(), s.lifetime(&edited))
 	} else if r.unsettled() {
 		s.unsettled.In(txn).Remove(r.ID)
 	}
@@ -101,6 +105,9 @@ func (s *service) commitIn(ctx context.Context, txn *grid.Txn, r record, version
 	}
 	return edited, nil
 }
+
+// format is that of the records which this node may write.
+func (s *service) format() int { return max(min(s.host.Format(), recordFormat), 1) }
 
 // lifetime is unlimited for an open payment, which must outlive any outage.
 func (s *service) lifetime(r *record) grid.Option {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -78,6 +79,30 @@ func (d *document) merge(name string, value any) error {
 			section.Content[i+1] = pair[1]
 		} else {
 			section.Content = append(section.Content, pair...)
+		}
+	}
+	return nil
+}
+
+// retainPayments gives thirteen months to each payment plugin that names no retention.
+func (d *document) retainPayments() {
+	for _, name := range []string{"cardpay", "qrpay"} {
+		section := valueAt(valueAt(d.root, "plugins"), name)
+		// A merge key may bring a retention with it.
+		if section != nil && section.Kind == yaml.MappingNode && valueAt(section, "<<") == nil && valueAt(section, "retention") == nil {
+			section.Content = append(section.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: "retention"}, &yaml.Node{Kind: yaml.ScalarNode, Value: "400d"})
+		}
+	}
+}
+
+// valueAt takes a key in any letter case, as a node does.
+func valueAt(mapping *yaml.Node, key string) *yaml.Node {
+	if mapping == nil || mapping.Kind != yaml.MappingNode {
+		return nil
+	}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		if strings.EqualFold(pair[0].Value, key) {
+			return pair[1]
 		}
 	}
 	return nil

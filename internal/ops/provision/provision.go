@@ -61,6 +61,7 @@ func Create(dir string, options Options) (paths []string, err error) {
 	if options.Encrypt {
 		security.EncryptionKey = newKey()
 	}
+	settings.retainPayments()
 	cluster := map[string]string{"id": clusterID}
 	if indexOf(settings.section("cluster"), "shards") < 0 {
 		cluster["shards"] = "auto"

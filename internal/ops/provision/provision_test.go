@@ -86,6 +86,20 @@ func TestTheTokensOfTheBaseFileAreKept(t *testing.T) {
 	}
 }
 
+func TestPaymentsAreKeptFor400DaysUnlessTheBaseFileSaysOtherwise(t *testing.T) {
+	base := filepath.Join(t.TempDir(), "grid.yaml")
+	must.OK(t, os.WriteFile(base, []byte("plugins: {cardpay: {confirm_within: 1m}, qrpay: {Retention: 2d}, calendar: {}}"), 0o600))
+	nodes, err := ParseNodes([]string{"n1=127.0.0.1"})
+	must.OK(t, err)
+	paths, err := Create(t.TempDir(), Options{Nodes: nodes, Base: base})
+	must.OK(t, err)
+	written, err := os.ReadFile(paths[0])
+	must.OK(t, err)
+	if want := "{cardpay: {confirm_within: 1m, retention: 400d}, qrpay: {Retention: 2d}, calendar: {}}"; !strings.Contains(string(written), want) {
+		t.Errorf("got %s; want %s", written, want)
+	}
+}
+
 func TestABadNodeIsRefused(t *testing.T) {
 	for _, text := range []string{"n1", "n1=", "=10.0.0.1", "n1=10.0.0.1:7700", "n1=0.0.0.0", "n1=*.svc", "../n1=10.0.0.1", "..=10.0.0.1", "n1=a b"} {
 		if nodes, err := ParseNodes([]string{text}); err == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/base/duration"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/auth"
 )
@@ -91,7 +92,7 @@ func (f *taskFailure) report() (api.Report, error) {
 }
 
 func parseLease(text string) (time.Duration, error) {
-	lease, err := time.ParseDuration(cmp.Or(text, defaultLease))
+	lease, err := duration.Parse(cmp.Or(text, defaultLease))
 	if err != nil || lease <= 0 || lease > maxLease {
 		return 0, api.ErrInvalid.With("lease: expected a duration above 0 and up to 24h, such as 30s, not %.40q", text)
 	}
@@ -126,7 +127,7 @@ func (s *Server) claimTasks(c *call) error {
 	queue, queueErr := c.queue()
 	most, mostErr := c.number("max", 1, 1, api.MaxOps)
 	lease, leaseErr := parseLease(c.query.Get("lease"))
-	wait, waitErr := time.ParseDuration(cmp.Or(c.query.Get("wait"), "0"))
+	wait, waitErr := duration.Parse(cmp.Or(c.query.Get("wait"), "0"))
 	if waitErr != nil || wait < 0 || wait > maxClaimWait {
 		waitErr = api.ErrInvalid.With("wait: expected a duration from 0 to 1m, such as 20s, not %.40q", c.query.Get("wait"))
 	}

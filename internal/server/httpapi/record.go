@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/paygrid/paygrid/internal/base/duration"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -179,7 +180,7 @@ func parseTime(text string) (time.Time, error) {
 }
 
 func parseDuration(field, text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
+	d, err := duration.Parse(text)
 	if err != nil || d < 0 || d > api.MaxTTL {
 		return 0, api.ErrInvalid.With("%s: expected a duration with its unit, such as 30s, from 0 to 100 years, not %.40q", field, text)
 	}

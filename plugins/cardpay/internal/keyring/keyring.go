@@ -36,7 +36,7 @@ type Entry struct {
 // A Ring is one node's keys. It is safe for concurrent use.
 type Ring struct {
 	entries    *grid.Map[string, Entry]
-	payments   func(ctx context.Context, keyID string) (int, error)
+	payments   func(ctx context.Context, keyID string) (bool, error)
 	configured *vault.Key // nil for the development key
 	state      atomic.Pointer[state]
 }
@@ -49,8 +49,8 @@ type state struct {
 }
 
 // New returns a ring that seals with current, or with the development key if that is empty.
-// payments counts the payments that need a key.
-func New(entries *grid.Map[string, Entry], current string, others []string, payments func(context.Context, string) (int, error)) (*Ring, error) {
+// payments reports whether any payment needs a key.
+func New(entries *grid.Map[string, Entry], current string, others []string, payments func(context.Context, string) (bool, error)) (*Ring, error) {
 	r, first := &Ring{entries: entries, payments: payments}, &state{held: map[string]*vault.Key{}}
 	for _, secret := range append([]string{current}, others...) {
 		if secret == "" {
@@ -90,6 +90,19 @@ func (r *Ring) Sealing() (*vault.Key, error) {
 	default:
 		return nil, errors.New("this node has not been able to check its card key with the cluster")
 	}
+}
+
+// Others returns the IDs of the keys that this node holds or lacks, but for one.
+func (r *Ring) Others(than *vault.Key) []string {
+	s := r.state.Load()
+	ids := append(slices.Sorted(maps.Keys(s.held)), s.missing...)
+	return slices.DeleteFunc(ids, func(id string) bool { return id == than.ID })
+}
+
+// Announced returns those of Others that some node may still seal with.
+func (r *Ring) Announced(ctx context.Context, than *vault.Key) ([]string, error) {
+	announced, err := r.entries.GetMany(ctx, r.Others(than)...)
+	return slices.Sorted(maps.Keys(announced)), err
 }
 
 // Check fails unless the node can take payments and reverse every one.
@@ -188,6 +201,5 @@ func (r *Ring) needed(ctx context.Context, id string) (bool, error) {
 	if _, announced, err := r.entries.Get(ctx, id); announced || err != nil {
 		return announced, err
 	}
-	count, err := r.payments(ctx, id)
-	return count > 0, err
+	return r.payments(ctx, id)
 }

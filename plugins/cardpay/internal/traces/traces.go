@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
@@ -72,9 +73,14 @@ func (s *Source) Next(ctx context.Context, now time.Time) (acquirer.Message, err
 	}
 	return acquirer.Message{
 		Trace:     int(numbers.Trace%lastTrace) + 1,
-		Reference: fmt.Sprintf("%d%03d%08d", now.Year()%10, now.YearDay(), numbers.Reference%100_000_000),
+		Reference: fmt.Sprintf("%s%08d", DayPrefix(now), numbers.Reference%100_000_000),
 		Time:      now,
 	}, nil
+}
+
+// DayPrefix returns the digits that start every reference of a day.
+func DayPrefix(day time.Time) string {
+	return strconv.Itoa(10_000 + day.Year()%10*1000 + day.YearDay())[1:]
 }
 
 func (s *Source) take(ctx context.Context, now time.Time) (Counters, error) {

@@ -84,10 +84,6 @@ func (k *Key) Open(paymentID string, sealed []byte) (acquirer.Card, error) {
 	return acquirer.Card{Number: number, Expiry: expiry}, nil
 }
 
-// Fingerprint tells equal content from different content, without the content being guessable
-// from it.
-func (k *Key) Fingerprint(content ...string) []byte { return sum(k.fingerprint, content...)[:16] }
-
 func sum(key []byte, parts ...string) []byte {
 	message := make([]byte, 0, 128)
 	for _, part := range parts {
