@@ -4,6 +4,7 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
@@ -76,7 +77,7 @@ func TestAnyMixOfFiltersFindsTheNewestFirst(t *testing.T) {
 		"from=2026-01-02T03:04:05.1Z&until=2026-01-02T12:04:05.123%2B09:00": "c b",
 	} {
 		equal(t, query, s.found(t, query), want)
-		l, err := parseListing(httptest.NewRequest("GET", "/?"+query, nil).URL.Query())
+		l, err := parseListing(httptest.NewRequest(http.MethodGet, "/?"+query, nil).URL.Query())
 		must.OK(t, err)
 		plan, err := s.service().payments.Explain(t.Context(), l.indexedFilters()...)
 		must.OK(t, err)
