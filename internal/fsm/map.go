@@ -126,6 +126,8 @@ func (m *mapState) define(s *State) error {
 	m.entries.SetIndexes(definition.Indexes)
 	if definition.Storage == "" {
 		m.entries.SetDisk(nil, s.slots)
+		for definition.SingleSlot && !m.leaveDisk(firstStep) { // limits count only what is in memory
+		}
 	} else {
 		m.entries.SetDisk(s.disk, s.slots)
 	}

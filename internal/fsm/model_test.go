@@ -150,7 +150,7 @@ func TestStateAgreesWithASimpleModelAcrossSnapshots(t *testing.T) {
 
 func TestADamagedSnapshotIsRefused(t *testing.T) {
 	r := newRig(t)
-	r.play("define maps: {m: {}}\nput m k v id=1\n", false)
+	r.play("define maps: {m: {}}\nput m k v id=1\n")
 	data := r.encode()
 	for cut := range len(data) {
 		if _, err := Restore(0, bytes.NewReader(data[:cut]), nil); err == nil {

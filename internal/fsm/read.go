@@ -49,10 +49,12 @@ func (s *State) Bytes() int64 {
 	return total
 }
 
-// bytes is the keys, values and tags, and about what the trees add to each entry.
 func (m *mapState) bytes() int64 {
-	return m.entries.Bytes() + int64(m.entries.WarmLen())*int64(110+48*len(m.definition.Indexes))
+	return m.entries.Bytes() + int64(m.entries.WarmLen())*EntryOverhead(len(m.definition.Indexes))
 }
+
+// EntryOverhead is about what the trees add to an entry in memory.
+func EntryOverhead(indexes int) int64 { return int64(110 + 48*indexes) }
 
 // Limits returns the use of a map's limits: up to most of the busiest values, and those with an override.
 // It finishes the count of a new limit, so it must run alone.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -23,8 +24,8 @@ import (
 var update = flag.Bool("update", false, "rewrite the expected output in testdata")
 
 // Each file in testdata is a script. A line is a step, and the indented lines under it are what the
-// step must print. Every script runs twice: as it is, and with the state going through a snapshot
-// after each step, which must make no difference.
+// step must print. Every script runs as it is, with the state going through a snapshot after each step, and
+// with its maps going to the disk after each step, which must make no difference.
 //
 //	define YAML | plugin MAP | format N | hold | resume | full on|far|off | at DURATION | expire | next | show MAP | outbox SUBSCRIPTION
 //	ack SUBSCRIPTION POSITION KIND
@@ -38,14 +39,18 @@ func TestScenarios(t *testing.T) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			script, err := os.ReadFile(path)
 			must.OK(t, err)
-			for _, throughSnapshots := range []bool{false, true} {
-				got := newRig(t).play(string(script), throughSnapshots)
-				if *update && !throughSnapshots {
-					script = []byte(got)
-					must.OK(t, os.WriteFile(path, script, 0o600))
+			if *update {
+				script = []byte(newRig(t).play(string(script)))
+				must.OK(t, os.WriteFile(path, script, 0o600))
+			}
+			restore, toDisk := (*rig).restore, func(r *rig) { freeze(t, r.state) }
+			for name, between := range map[string][]func(*rig){"plain": nil, "snapshots": {restore}, "disk": {toDisk}, "disk and snapshots": {restore, toDisk, restore}} {
+				r := newRig(t)
+				if strings.HasPrefix(name, "disk") {
+					r.state.UseDisk(new(fakeDisk))
 				}
-				if got != string(script) {
-					t.Fatalf("with snapshots %v, the script printed:\n%s", throughSnapshots, got)
+				if got := r.play(string(script), between...); got != string(script) {
+					t.Fatalf("%s: the script printed:\n%s", name, got)
 				}
 			}
 		})
@@ -87,7 +92,14 @@ func (r *rig) define(yaml string) {
 
 func (r *rig) publishCatalog() {
 	r.catalog.Version++
-	r.apply(command.Command{Kind: command.Define, Number: r.catalog.Version, Data: r.catalog.Encode()})
+	published := must.Get(catalog.Decode(0, r.catalog.Encode()))
+	for name, m := range published.Maps {
+		if r.state.disk != nil && !m.SingleSlot {
+			m.Storage = "disk"
+			published.Maps[name] = m
+		}
+	}
+	r.apply(command.Command{Kind: command.Define, Number: r.catalog.Version, Data: published.Encode()})
 }
 
 func (r *rig) encode() []byte {
@@ -98,15 +110,14 @@ func (r *rig) encode() []byte {
 
 func (r *rig) restore() {
 	data := r.encode()
-	var err error
-	r.state, err = Restore(0, bytes.NewReader(data), nil)
-	must.OK(r.t, err)
+	head, _ := store(r.t, r.state)
+	r.state = head.load(r.t, 0, r.state.disk)
 	if !bytes.Equal(data, r.encode()) {
 		r.t.Fatal("a restored state gives another snapshot")
 	}
 }
 
-func (r *rig) play(script string, throughSnapshots bool) string {
+func (r *rig) play(script string, between ...func(*rig)) string {
 	var out strings.Builder
 	for line := range strings.Lines(script) {
 		if strings.HasPrefix(line, "  ") {
@@ -119,8 +130,8 @@ func (r *rig) play(script string, throughSnapshots bool) string {
 		for _, printed := range r.step(line) {
 			out.WriteString("  " + printed + "\n")
 		}
-		if throughSnapshots {
-			r.restore()
+		for _, do := range between {
+			do(r)
 		}
 	}
 	return out.String()
@@ -146,6 +157,9 @@ func (r *rig) step(line string) (printed []string) {
 	case "expire":
 		r.apply(command.Command{Kind: command.Expire, Number: 1000})
 	case "next":
+		for _, m := range r.state.ordered {
+			m.thawDue(math.MaxInt64 - 1) // of the disk only a bound is known
+		}
 		return []string{cmp.Or(strings.TrimPrefix(until(r.state.NextDeadline()), " until "), "never")}
 	case "show":
 		r.state.Table(rest).Scan(func(entry *table.Entry) bool {

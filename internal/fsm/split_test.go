@@ -24,7 +24,7 @@ import (
 )
 
 // A family is the shards that splits have made of one, with a router's part played in the plainest way.
-// Each has two replicas: one purges late, and the other at once, and restarts.
+// Each has two replicas: one purges late, and the other at once, restarts, and has a disk.
 type family struct {
 	t       *testing.T
 	catalog *catalog.Catalog
@@ -35,12 +35,13 @@ type family struct {
 
 func newFamily(t *testing.T) *family {
 	f := &family{t: t, catalog: catalog.New(1), shards: [][2]*State{{New(0), New(0)}}, tables: make([][command.Slots]int, 1), now: epoch}
+	f.shards[0][1].UseDisk(new(fakeDisk))
 	f.catalog.Format, f.catalog.Version = format.Newest, 1
 	must.OK(t, f.catalog.Apply(must.Get(config.ParseDefinitions("log", []byte(`
 queues: {q: {}}
 maps:
-  n: {indexes: [merchant], listeners: [{name: l, on: [added, updated, removed, expired, evicted], handler: h}]}
-  idle: {max_idle: 20s}
+  n: {storage: disk, indexes: [merchant], listeners: [{name: l, on: [added, updated, removed, expired, evicted], handler: h}]}
+  idle: {storage: disk, max_idle: 20s}
   m: {limits: [{by: merchant, max: 12}], max_entries: 100, when_full: evict, listeners: [{name: l, on: [removed, expired], handler: h}]}`)))))
 	f.apply(0, command.Command{Kind: command.Define, Number: 1, Data: f.catalog.Encode()})
 	return f
@@ -125,7 +126,11 @@ func (f *family) tidy(random *rand.Rand) {
 			f.t.Fatalf("the replicas of shard %d differ", shard)
 		}
 		if replicas[0].Backfill(random.IntN(40)); random.IntN(2) == 0 {
-			replicas[1] = must.Get(Restore(shard, &encoded[1], nil))
+			head, _ := store(f.t, replicas[1])
+			replicas[1] = head.load(f.t, shard, replicas[1].disk)
+		}
+		if random.IntN(3) > 0 {
+			freeze(f.t, replicas[1])
 		}
 		for !replicas[1].Backfill(1000) {
 		}
@@ -159,7 +164,7 @@ func (f *family) describe() map[string][]string {
 		for _, kind := range []api.QueryKind{api.QueryCount, api.QueryKeys} {
 			result := must.Get(table.Gather(api.Query{Kind: kind, Where: where, Limit: 150}, func(q api.Query) (parts []api.QueryResult, _ error) {
 				for _, replicas := range f.shards {
-					parts = append(parts, must.Get(replicas[0].Table("n").Run(context.Background(), q, nil)))
+					parts = append(parts, must.Get(replicas[len(parts)%2].Table("n").Run(context.Background(), q, nil)))
 				}
 				return parts, nil
 			}))

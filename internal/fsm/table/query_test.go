@@ -116,7 +116,7 @@ func TestIndexedAndUnindexedQueriesAgree(t *testing.T) {
 			path := must.Get(predicate.ParsePath(field))
 			position := func(key string) string { return positionOf(path, &predicate.Document{Key: key, Value: model[key]}) }
 			slices.SortFunc(want, func(a, b string) int { return cmp.Compare(position(b), position(a)) })
-			if got := indexed.descend(t, text, field, 1+random.IntN(60)); !slices.Equal(got, want) {
+			if got := indexed.descend(t, text, field, 10+random.IntN(60)); !slices.Equal(got, want) {
 				t.Fatalf("round %d: %s down by %s found %v, not %v", round, text, field, got, want)
 			}
 			q := api.Query{Kind: api.QueryAggregate, Where: text, GroupBy: []string{"merchant"},

@@ -2,9 +2,13 @@ package admin
 
 import (
 	"context"
+	"maps"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/ops/settings"
@@ -81,7 +85,7 @@ func (a *Admin) ApplyEdits(ctx context.Context, definitions config.Definitions, 
 
 func (a *Admin) merge(ctx context.Context, definitions config.Definitions, earlier catalog.Summary, force, reset bool) (notes []string, err error) {
 	err = a.editSubscriptions(ctx, force, func(c *catalog.Catalog) (err error) {
-		stored := map[string]config.Delivery{}
+		stored, before := map[string]config.Delivery{}, maps.Clone(c.Maps)
 		withDeliveries(c.Definitions(), func(subscription string, delivery *config.Delivery) { stored[subscription] = *delivery })
 		unmasked := withDeliveries(definitions, func(subscription string, delivery *config.Delivery) {
 			if delivery.Webhook == maskWebhook(stored[subscription].Webhook) {
@@ -99,10 +103,41 @@ func (a *Admin) merge(ctx context.Context, definitions config.Definitions, earli
 		if reset {
 			c.ResetTuning()
 		}
-		notes, err = c.Merge(unmasked, earlier)
-		return err
+		if notes, err = c.Merge(unmasked, earlier); err != nil || force {
+			return err
+		}
+		return a.checkRoom(ctx, func(name string) bool { return before[name].Storage == "disk" && c.Maps[name].Storage == "" }, c)
 	})
 	return notes, err
+}
+
+// unbudgeted is how much may move from the disk to a node that has no memory budget, unless that is forced.
+const unbudgeted = 1 << 30
+
+// checkRoom refuses to move maps from the disk to a memory that they would not fit in.
+func (a *Admin) checkRoom(ctx context.Context, moves func(name string) bool, c *catalog.Catalog) error {
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(c.Maps)), moves) {
+		return nil
+	}
+	all, err := a.Maps(ctx)
+	if err != nil {
+		return err
+	}
+	var bytes int64
+	for _, m := range all {
+		if moves(m.Name) {
+			bytes += m.DiskBytes + m.Entries*fsm.EntryOverhead(len(c.Maps[m.Name].Indexes))
+		}
+	}
+	members := a.cluster.Members()
+	bytes = bytes * int64(min(a.cluster.Layout().Replicas, len(members))) / int64(len(members))
+	for _, member := range members {
+		if use := a.memory.Of(member.ID); use.Budget == 0 && bytes > unbudgeted || use.Budget > 0 && use.Bytes+bytes > use.Budget {
+			return api.ErrFull.With("to move those maps from the disk takes about %s of memory on each node, which %s is not known to have: "+
+				"raise node.memory_budget, or use --force", humanize.IBytes(uint64(bytes)), member.Name)
+		}
+	}
+	return nil
 }
 
 // Unapplied returns the settings, of those given, that this node does not run with.
