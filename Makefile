@@ -54,9 +54,10 @@ MIXED := false
 SHARDS := 0
 TLS :=
 ENCRYPTED :=
+DISK :=
 faults:
 	CI=true go test ./test/faults -v -timeout 0 -run TestFaults -faults $(FAULTS) -seed $(SEED) -kinds '$(KINDS)' -mixed=$(MIXED) \
-		-shards $(SHARDS) -tls '$(TLS)' -encrypted '$(ENCRYPTED)'
+		-shards $(SHARDS) -tls '$(TLS)' -encrypted '$(ENCRYPTED)' -disk '$(DISK)'
 
 # 300 callers that stall on each port, under a cap on memory. go test has 30.
 stalls:

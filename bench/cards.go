@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/paygrid/paygrid/internal/dev/loadgen"
@@ -27,7 +29,9 @@ func (p *paygridCluster) dial(node int) (*webConn, error) {
 	return &webConn{conn, bufio.NewReader(conn)}, nil
 }
 
-func (c *webConn) send(method, path, body string) error {
+func (c *webConn) send(method, path, body string) error { return c.ask(method, path, body, io.Discard) }
+
+func (c *webConn) ask(method, path, body string, answer io.Writer) error {
 	if _, err := fmt.Fprintf(c, "%s %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", method, path, len(body), body); err != nil {
 		return err
 	}
@@ -40,8 +44,25 @@ func (c *webConn) send(method, path, body string) error {
 		answer, _ := io.ReadAll(response.Body) // the status says enough without it
 		return fmt.Errorf("%s: %s: %s", path, response.Status, answer)
 	}
-	_, err = io.Copy(io.Discard, response.Body)
+	_, err = io.Copy(answer, response.Body)
 	return err
+}
+
+// A purchase is a payment with one of 20,000 amounts, and a card of its own.
+type purchase struct {
+	loadgen.Payment
+	amount int
+	card   string
+}
+
+func newPurchase(number int64) purchase {
+	random := rand.NewPCG(uint64(number), 1)
+	card, sum := strconv.AppendUint(nil, 4e14+random.Uint64()%1e14, 10), 0
+	for i, digit := range card { // Luhn's check
+		value := int(digit-'0') * (2 - i%2)
+		sum += value/10 + value%10
+	}
+	return purchase{loadgen.NewPayment(number), 100 * int(1+random.Uint64()%20_000), string(append(card, byte('0'+(10-sum%10)%10)))}
 }
 
 // pay authorizes and confirms card payments.
@@ -54,9 +75,9 @@ func (p *paygridCluster) pay(ctx context.Context, options loadgen.Options) (_ lo
 		defer conns[client].Close()
 	}
 	return loadgen.Run(ctx, options, func(_ context.Context, client int, number int64) error {
-		payment := loadgen.NewPayment(number)
+		payment := newPurchase(number)
 		body := `{"id":"` + payment.Key + `","system":"` + payment.System + `","merchant":"` + payment.Merchant +
-			`","amount":1200,"currency":"JPY","card":{"number":"4111111111111111","expiry":"3912"}}`
+			`","amount":` + strconv.Itoa(payment.amount) + `,"currency":"JPY","card":{"number":"` + payment.card + `","expiry":"3912"}}`
 		if err := conns[client].send(http.MethodPost, "/v1/card/payments", body); err != nil {
 			return err
 		}

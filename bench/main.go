@@ -23,6 +23,7 @@ type settings struct {
 	clients  int
 	duration time.Duration
 	rounds   int
+	payments int64
 
 	scenarios, systems, figures regexp.Regexp
 }
@@ -45,6 +46,7 @@ var scenarios = []scenario{
 	{name: "split", measure: measureSplit, systems: []system{paygrid}},
 	{name: "scaling", measure: measureScaling, systems: []system{paygrid.once()}},
 	{name: "idle", measure: measureIdleShards, systems: []system{paygrid.once()}},
+	{name: "history", measure: measureHistory, systems: []system{paygrid.once()}},
 	{name: "growth", measure: measureGrowth, systems: []system{paygrid.once(), rewritingValkey.once()}},
 }
 
@@ -54,7 +56,8 @@ func main() {
 	flag.IntVar(&s.clients, "clients", 64, "concurrent clients")
 	flag.DurationVar(&s.duration, "duration", 3*time.Second, "the length of one measurement")
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each system is started and measured")
-	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|split|scaling|idle|growth"), "a regular expression that selects among rates, zones, million, flood, nodes, split, scaling, idle and growth, which needs 16 GiB")
+	flag.Int64Var(&s.payments, "payments", 5*million, "the size of the history")
+	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|split|scaling|idle|growth"), "a regular expression that selects among rates, zones, million, flood, nodes, split, scaling, idle, growth, which needs 16 GiB, and history, which takes half an hour")
 	flag.TextVar(&s.systems, "systems", regexp.MustCompile(""), "a regular expression that selects systems")
 	flag.TextVar(&s.figures, "figures", regexp.MustCompile(""), "a regular expression that selects among the figures of rates and zones")
 	flag.Parse()

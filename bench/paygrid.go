@@ -30,6 +30,7 @@ var plugins = fmt.Sprintf(`plugins:
 type paygridCluster struct {
 	*localcluster.Cluster
 	site     *site.Site
+	grid     *grid.Grid
 	store    loadgen.Store
 	pending  *grid.Map[string, string]
 	heard    atomic.Pointer[func(key string)]
@@ -67,6 +68,7 @@ func startPaygrid(nodes int, shards string) func(context.Context, settings, *sit
 			return nil, err
 		}
 		at.OnClose(c.Close)
+		p.grid = c.Grid()
 		p.store, p.pending = loadgen.GridStore(c.Grid()), grid.NewMap[string, string](c.Grid(), loadgen.PendingMap)
 		return &subject{
 			cluster: p, copies: 3, warmUp: time.Second, notice: 8 * time.Second,

@@ -43,6 +43,14 @@ var summary = []comparison{
 	compared("From 3 nodes to 6: how far the data is from even, in %", unevenData, paygrid),
 	compared("From 3 nodes to 6: how far the leaders are from even, in %", unevenLeaders, paygrid),
 	compared("An idle shard's CPU, in % of a core", idleCPU, paygrid),
+	{"Resident memory with a history, against a tenth of it", historyMemory + atWhole, paygrid, historyMemory + atTenth, []system{paygrid}},
+	{"The same without mapped files", historyAnonymous + atWhole, paygrid, historyAnonymous + atTenth, []system{paygrid}},
+	{"New card payments with a history, against an empty cluster", historyRate + atWhole, paygrid, historyRate + fromEmpty, []system{paygrid}},
+	{"Time to restart with a history, against a tenth of it", restart + atWhole, paygrid, restart + atTenth, []system{paygrid}},
+	compared("Time of a lookup by ID, against PostgreSQL", byID, paygrid, postgres),
+	compared("Time for a merchant's day, against PostgreSQL", merchantsDay, paygrid, postgres),
+	compared("Time of a search by amount and last four digits, against PostgreSQL", byAmountAndLast4, paygrid, postgres),
+	compared("Disk for a copy of a payment, in bytes", historyDisk+atWhole, paygrid),
 }
 
 // summarize writes a table of the comparisons. It leaves out one that lacks any of its systems, since

@@ -26,6 +26,14 @@ func (s *State) callBounds() bounds {
 	return b
 }
 
+// ResultBytes is about what the remembered results add to a snapshot.
+func (s *State) ResultBytes() (total int64) {
+	for _, r := range []*results{&s.calls, &s.retried, &s.keyed} {
+		total += int64(r.bytes + 32*r.count)
+	}
+	return total
+}
+
 // ageMargin covers the time that a retry spends on the network.
 const ageMargin = 250 * time.Millisecond
 

@@ -25,6 +25,7 @@ var (
 	shards     = flag.Int("shards", 0, "how many shards the cluster has; by default the seed chooses 1 or 6")
 	secured    = flag.String("tls", "", "true or false: whether every port speaks TLS; by default the seed chooses")
 	encrypted  = flag.String("encrypted", "", "true or false: whether the data is encrypted at rest; by default the seed chooses")
+	onDisk     = flag.String("disk", "", "true or false: whether the plain maps are on disk, as payments are; by default the seed chooses")
 	prebuilt   = flag.String("binary", "", "the paygrid to test, such as a release; by default it is built")
 )
 
@@ -40,7 +41,7 @@ func TestFaults(t *testing.T) {
 		options.Seed = 1 + rand.Uint64N(1e9)
 	}
 	setup := SetupOf(options.Seed)
-	options.Setup = Setup{cmp.Or(*shards, setup.Shards), either(t, *secured, setup.TLS), either(t, *encrypted, setup.Encrypted)}
+	options.Setup = Setup{cmp.Or(*shards, setup.Shards), either(t, *secured, setup.TLS), either(t, *encrypted, setup.Encrypted), either(t, *onDisk, setup.Disk && !*mixed)}
 	if report := run(t, options); report.Failed() {
 		t.Errorf("a promise was broken; to repeat the schedule: make faults FAULTS=%d SEED=%d KINDS=%s MIXED=%t %v",
 			options.Faults, options.Seed, *kindList, *mixed, options.Setup)
@@ -50,7 +51,7 @@ func TestFaults(t *testing.T) {
 func either(t *testing.T, given string, otherwise bool) bool {
 	value, err := strconv.ParseBool(cmp.Or(given, strconv.FormatBool(otherwise)))
 	if err != nil {
-		t.Fatalf("TLS and ENCRYPTED take true or false, or nothing for the seed's choice, not %q", given)
+		t.Fatalf("TLS, ENCRYPTED and DISK take true or false, or nothing for the seed's choice, not %q", given)
 	}
 	return value
 }

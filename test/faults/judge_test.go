@@ -44,12 +44,12 @@ func TestASeedFixesTheSchedule(t *testing.T) {
 	}
 }
 
-func TestEightSeedsInARowChooseEverySetup(t *testing.T) {
+func TestSixteenSeedsInARowChooseEverySetup(t *testing.T) {
 	chosen := map[Setup]bool{}
-	for seed := range uint64(8) {
+	for seed := range uint64(16) {
 		chosen[SetupOf(12345+seed)] = true
 	}
-	if len(chosen) != 8 {
+	if len(chosen) != 16 {
 		t.Errorf("they chose only %v", chosen)
 	}
 }

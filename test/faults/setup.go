@@ -16,16 +16,17 @@ type Setup struct {
 	Shards    int  // 6 if zero
 	TLS       bool // on every port, with gossip under a key
 	Encrypted bool // at rest
+	Disk      bool // for the maps that can be there
 }
 
-// SetupOf returns the setup that a seed chooses. Any eight seeds in a row have all there are.
+// SetupOf returns the setup that a seed chooses. Any sixteen seeds in a row have all there are.
 func SetupOf(seed uint64) Setup {
-	return Setup{Shards: []int{1, 6}[seed&1], TLS: seed&2 != 0, Encrypted: seed&4 != 0}
+	return Setup{Shards: []int{1, 6}[seed&1], TLS: seed&2 != 0, Encrypted: seed&4 != 0, Disk: seed&8 != 0}
 }
 
 // String gives the variables of "make faults".
 func (s Setup) String() string {
-	return fmt.Sprintf("SHARDS=%d TLS=%t ENCRYPTED=%t", s.shards(), s.TLS, s.Encrypted)
+	return fmt.Sprintf("SHARDS=%d TLS=%t ENCRYPTED=%t DISK=%t", s.shards(), s.TLS, s.Encrypted, s.Disk)
 }
 
 func (s Setup) shards() int { return cmp.Or(s.Shards, 6) }

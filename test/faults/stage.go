@@ -15,11 +15,12 @@ import (
 
 // The timing and the number of replicas are the defaults.
 const config = `maps:
-  registers: {}
+  registers: {%[3]s}
   probes: {}
-  counts: {}
-  ballast: {}
+  counts: {%[3]s}
+  ballast: {%[3]s}
   pending:
+    %[3]s
     listeners:
       - {name: reverse, on: [expired], webhook: "%[1]s", retry: {backoff: 50ms, max_backoff: 500ms}}
   inflight:
@@ -66,7 +67,7 @@ func (s *stage) setUp(ctx context.Context, workloads map[string]workload) (err e
 	if err != nil {
 		return err
 	}
-	text += fmt.Sprintf(config, s.receiver.server.URL, limit)
+	text += fmt.Sprintf(config, s.receiver.server.URL, limit, map[bool]string{true: "storage: disk"}[o.Setup.Disk])
 	for _, w := range workloads {
 		if host, ok := w.(paymentHost); ok {
 			section, stop, err := host.startHost(ctx, o)

@@ -20,8 +20,10 @@ import (
 const (
 	// unflushedBytes is how much of that a node's replicas gather before they ask for a snapshot.
 	unflushedBytes = 32 << 20
-	// quietTime is how long any of it stays after the last write.
-	quietTime = 3 * time.Second
+	// unflushedTime is how long they wait for that much.
+	unflushedTime = 5 * time.Second
+	// slightBytes of other state are no reason to put a snapshot off.
+	slightBytes = 4 << 20
 	// Past backlogBytes the disk is not keeping up, and each byte of the log waits for slowByte.
 	backlogBytes = 256 << 20
 	slowByte     = 250 * time.Nanosecond
@@ -41,9 +43,8 @@ type flushing struct {
 	pending atomic.Bool // a flush waits or runs
 
 	// These need the replica's lock.
-	claim     *disk.Claim // of the stored snapshot
-	unflushed int64
-	since     time.Time // when that last changed
+	claim *disk.Claim // of the stored snapshot
+	since time.Time   // when all was last on its way to the disk
 }
 
 // stored needs the replica's lock.
@@ -51,7 +52,7 @@ func (r *Replica) stored(s snapshot) {
 	if r.state != s.state {
 		return
 	}
-	r.flushing.claim = s.claim
+	r.flushing.claim, r.flushing.since = s.claim, time.Now()
 	select {
 	case <-r.flushing.next:
 	default:
@@ -67,21 +68,21 @@ func (r *Replica) WantsSnapshot() bool {
 	defer r.mu.Unlock()
 	f := &r.flushing
 	unflushed, overdue := r.state.Unflushed()
-	if unflushed != f.unflushed {
-		f.unflushed, f.since = unflushed, time.Now()
+	if unflushed == 0 {
+		f.since = time.Now()
 	}
-	rest := r.bytes.Load() - unflushed
+	rest := r.bytes.Load() + r.state.ResultBytes() - unflushed
 	f.behind.Store(!overdue && unflushed > backlogBytes+rest)
 	switch {
 	case f.pending.Load() || r.halted != nil:
 		return false
 	case overdue || f.claim != nil && !r.state.Uses(f.claim.Spaces):
 		return true
-	case unflushed == 0 || unflushed < rest/4:
+	case unflushed == 0 || unflushed < (rest-slightBytes)/4:
 		return false
 	}
 	replicas := int64(len(slices.Collect(r.set.all())))
-	return unflushed*replicas > unflushedBytes || time.Since(f.since) > quietTime || r.set.options.Memory(r.id) != command.Spare
+	return unflushed*replicas > unflushedBytes || time.Since(f.since) > unflushedTime || r.set.options.Memory(r.id) != command.Spare
 }
 
 // flushLoop ends at a failure of the disk, which has stopped the node.
