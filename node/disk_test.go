@@ -142,3 +142,18 @@ func TestANodeWhoseMapsOnDiskAreGoneDoesNotStart(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestABackupOfAMapOnDiskIsRestoredThroughAMemoryThatCouldNotHoldIt(t *testing.T) {
+	t.Parallel()
+	const entries = 150_000
+	old := gridtest.Start(t, gridtest.Options{Nodes: 1, Config: onDisk})
+	fill(t, old.Grid(), entries)
+	backup := request(t, old.Node(0), "POST /v1/cluster/backup", "", 200)
+	fresh := gridtest.Start(t, gridtest.Options{Nodes: 1, Config: "node: {memory_budget: 1MiB}"})
+	request(t, fresh.Node(0), "POST /v1/cluster/restore", string(backup), 200)
+	awaitDisk(t, fresh)
+	wantBelow(t, fresh.Grid(), 500)
+	if stats := stillStats(t, fresh.Node(0)); stats.Entries != entries {
+		t.Errorf("got %+v", stats)
+	}
+}

@@ -6,10 +6,13 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/paygrid/paygrid/cluster"
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -19,6 +22,8 @@ import (
 const (
 	loadBytes   = 512 << 10 // of one command
 	loadsAtOnce = 4
+	// flushPatience is how long maps on disk get to free the memory that a load has filled.
+	flushPatience = 30 * time.Second
 )
 
 // A loader deals a backup's records out to the shards that now hold their slots.
@@ -32,6 +37,8 @@ type loader struct {
 	source  []int           // the slots of the snapshot being read
 	heirs   map[int]bool    // the shards that now have those
 	counts  api.Restored
+
+	fillsDisk atomic.Bool
 }
 
 func (s *Service) load(ctx context.Context, info header, body *bufio.Reader) (api.Restored, error) {
@@ -109,6 +116,9 @@ func (l *loader) deal(record *fsm.Record) error {
 }
 
 func (l *loader) add(shard int, record *fsm.Record) {
+	if record.Kind == fsm.EntryRecord && l.catalog.Maps[record.Name].Storage == "disk" {
+		l.fillsDisk.Store(true)
+	}
 	if l.waiting[shard] = record.Append(l.waiting[shard]); len(l.waiting[shard]) >= loadBytes {
 		l.send(shard)
 	}
@@ -118,6 +128,8 @@ func (l *loader) send(shard int) {
 	data, shards := l.waiting[shard], len(l.waiting)
 	l.waiting[shard] = nil
 	l.sending.Go(func() error {
+		for began := time.Now(); l.options.Full(shard) && l.fillsDisk.Load() && time.Since(began) < flushPatience && wait.For(l.ctx, 50*time.Millisecond); {
+		}
 		if l.options.Full(shard) {
 			return api.ErrFull.With("a node is past its memory budget or short of disk: add nodes, raise node.memory_budget or enlarge the volume")
 		}
