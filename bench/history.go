@@ -95,7 +95,7 @@ func (h *history) measureAtRest(ctx context.Context, at string) error {
 	time.Sleep(20 * time.Second) // for the last payments to reach the disk
 	var used int64
 	err := filepath.WalkDir(h.site.Dir, func(path string, file fs.DirEntry, err error) error {
-		if err == nil && filepath.Base(filepath.Dir(path)) == "maps" {
+		if err == nil && strings.Contains(path, "/raft/maps/") {
 			if info, err := file.Info(); err == nil { // or a compaction has removed it
 				used += 512 * info.Sys().(*syscall.Stat_t).Blocks
 			}

@@ -56,7 +56,7 @@ func TestAMapOnDiskOutlastsCrashesSplitsAndItsNodes(t *testing.T) {
 	secret := grid.NewMap[string, string](c.Grid(), "still")
 	must.OK(t, secret.Put(t.Context(), "plain to see", "plain to see"))
 	awaitDisk(t, c)
-	for _, path := range must.Get(filepath.Glob(filepath.Join(c.Node(0).DataDir(), "raft/maps/*"))) {
+	for _, path := range must.Get(filepath.Glob(filepath.Join(c.Node(0).DataDir(), "raft/maps/*/*"))) {
 		if bytes.Contains(must.Get(os.ReadFile(path)), []byte("plain to see")) {
 			t.Errorf("%s is not encrypted", path)
 		}

@@ -62,8 +62,11 @@ func (r *fakeRows) Range(space table.Space, from, to string, backward bool) iter
 
 func (d *fakeDisk) Pin() table.Rows                          { return new(d.rows) }
 func (d *fakeDisk) Get(space table.Space, key string) []byte { return d.rows.Get(space, key) }
-func (d *fakeDisk) NewSpace() table.Space                    { d.spaces++; return d.spaces }
-func (d *fakeDisk) Damaged(err error)                        { table.Fail(err) }
+func (d *fakeDisk) NewSpace(apart bool) table.Space {
+	d.spaces += 2
+	return d.spaces + map[bool]table.Space{false: 1}[apart]
+}
+func (d *fakeDisk) Damaged(err error) { table.Fail(err) }
 
 func (d *fakeDisk) Range(space table.Space, from, to string, backward bool) iter.Seq2[string, []byte] {
 	return d.rows.Range(space, from, to, backward)
@@ -71,7 +74,8 @@ func (d *fakeDisk) Range(space table.Space, from, to string, backward bool) iter
 
 type fakeWriter struct {
 	*fakeRows
-	boundaries int // until the crash
+	boundaries int      // until the crash
+	before     fakeRows // the last of them
 }
 
 func (w *fakeWriter) Set(space table.Space, key string, value []byte) {
@@ -82,7 +86,15 @@ func (w *fakeWriter) Delete(space table.Space, key string) { delete(*w.fakeRows,
 var errCrash = errors.New("crash")
 
 func (w *fakeWriter) Boundary() {
-	if w.boundaries--; w.boundaries == 0 {
+	switch w.boundaries--; {
+	case w.boundaries == 1 && len(*w.fakeRows)%2 == 0:
+		w.before = maps.Clone(*w.fakeRows)
+	case w.boundaries == 0:
+		if w.before != nil { // only the rows that are apart were stored
+			maps.DeleteFunc(*w.fakeRows, func(row fakeKey, _ []byte) bool { return row.space&1 == 1 })
+			maps.DeleteFunc(w.before, func(row fakeKey, _ []byte) bool { return row.space&1 == 0 })
+			maps.Copy(*w.fakeRows, w.before)
+		}
 		table.Fail(errCrash)
 	}
 }
@@ -93,7 +105,7 @@ func (d *fakeDisk) write(boundary int, work func(table.Writer)) (err error) {
 	maps.Copy(next, d.rows)
 	defer func() { d.rows = next }()
 	defer table.Catch(&err)
-	work(&fakeWriter{&next, boundary})
+	work(&fakeWriter{&next, boundary, nil})
 	return nil
 }
 
@@ -308,5 +320,28 @@ func TestARowThatIsLostFailsTheLogAndDecidesNothing(t *testing.T) {
 			t.Error("a read was answered")
 		}
 		disk.rows[row] = value
+	}
+}
+
+// A flush that is cut short is not always done again: after a split, or a recovery, the next is of a later snapshot.
+func TestAFlushThatIsCutShortLeavesNoRowThatIsCounted(t *testing.T) {
+	r, disk := newRig(t), new(fakeDisk)
+	r.state.UseDisk(disk)
+	r.play("format 2\ndefine maps: {m: {storage: disk, indexes: ['tags[any]']}}\nput m other {\"tags\":[\"z\"]}\n")
+	freeze(t, r.state)
+	r.play("put m k {\"tags\":[\"a\"]}\n")
+	head, flush := store(t, r.state)
+	if disk.write(1, flush.Write) == nil {
+		t.Fatal("no crash")
+	}
+	r.state = head.load(t, 0, disk)
+	r.play("put m k {\"tags\":[\"b\"]}\n")
+	freeze(t, r.state)
+
+	m := r.state.Table("m")
+	where := "tags[any] = 'a'"
+	count := must.Get(m.Run(t.Context(), api.Query{Kind: api.QueryCount, Where: where}, nil)).Count
+	if found := allPages(m, api.Query{Kind: api.QueryEntries, Where: where}).Entries; count != 0 || len(found) != 0 {
+		t.Errorf("counted %d and found %d, where none matches", count, len(found))
 	}
 }

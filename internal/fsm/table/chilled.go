@@ -16,7 +16,7 @@ const (
 	mostSorted = 1 << 16
 )
 
-var errLost = errors.New("it lacks entries of a map")
+var errLost = errors.New("the entries of a map are not those that were stored")
 
 // chilled is the tier of the entries that are only on disk.
 type chilled struct{ *Table }
@@ -25,13 +25,13 @@ func (c chilled) Len() int           { return c.cold.total.entries }
 func (c chilled) indexList() []index { return c.cold.indexes }
 
 func (c chilled) Scan(visit func(*Entry) bool) {
-	count := 0
+	var sum uint64
 	for _, entry := range c.from("") {
-		if count++; !visit(entry) {
+		if sum += entry.hash(); !visit(entry) {
 			return
 		}
 	}
-	if count != c.Len() {
+	if sum != c.cold.total.hash {
 		c.cold.disk.Damaged(errLost)
 	}
 }
@@ -94,9 +94,6 @@ func (c chilled) places(x *index, from, to string, backward bool) iter.Seq[strin
 
 func (c chilled) withOrder(order uint64) []*Entry {
 	bucket := c.cold.decode(c.cold.rows.Get(c.cold.entries, orderKey(order)))
-	if len(bucket) == 0 {
-		bucket = c.cold.checked(c.cold.rows, order)
-	}
 	return slices.DeleteFunc(bucket, func(entry *Entry) bool { return c.hides(order, entry.Key()) })
 }
 

@@ -1,7 +1,9 @@
 package table
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -23,8 +25,9 @@ type cold struct {
 	rows  Rows             // the disk itself, or in a copy as it was then
 	slots *command.SlotSet // nil for all
 
-	entries, checks, deadlines Space
-	indexes                    []index
+	entries, deadlines     Space
+	checks, deadlineCopies Space // apart
+	indexes                []index
 
 	removed tree.Tree[uint64, *Entry] // stand-ins, of which only the key and the address count
 	total   coldTally
@@ -75,11 +78,12 @@ func (t *Table) count(entry *Entry, sign int) {
 func (t *Table) SetDisk(disk Disk, slots *command.SlotSet) {
 	if t.cold == nil && disk != nil {
 		t.cold = &cold{
-			disk: disk, rows: disk, slots: slots, entries: disk.NewSpace(), checks: disk.NewSpace(), deadlines: disk.NewSpace(),
+			disk: disk, rows: disk, slots: slots,
+			entries: disk.NewSpace(false), deadlines: disk.NewSpace(false), checks: disk.NewSpace(true), deadlineCopies: disk.NewSpace(true),
 			removed: tree.Tree[uint64, *Entry]{Key: (*Entry).Key}, floor: pastOrders, floorAt: math.MaxInt64, unsaved: t.Len() > 0,
 		}
 		for _, x := range t.indexes {
-			t.cold.indexes = append(t.cold.indexes, index{name: x.name, space: disk.NewSpace(), built: Progress{done: true}})
+			t.cold.indexes = append(t.cold.indexes, index{name: x.name, space: disk.NewSpace(false), built: Progress{done: true}})
 		}
 	}
 	c := t.cold
@@ -99,7 +103,7 @@ func (t *Table) SetDisk(disk Disk, slots *command.SlotSet) {
 		if at := slices.IndexFunc(before, func(b index) bool { return b.name == x.name }); at >= 0 {
 			kept.space, kept.built = before[at].space, before[at].built
 		} else {
-			kept.space, c.unsaved = c.disk.NewSpace(), true
+			kept.space, c.unsaved = c.disk.NewSpace(false), true
 		}
 		c.indexes = append(c.indexes, kept)
 	}
@@ -131,12 +135,15 @@ func (t *Table) Cold(key string) *Entry {
 	if c := t.cold; c == nil || c.bySlot == nil || c.bySlot.of[command.SlotAt(order)].entries == 0 || t.hides(order, key) {
 		return nil
 	}
-	for _, entry := range t.cold.checked(t.cold.rows, order) {
-		if entry.Key() == key {
-			return entry
-		}
+	c, rows := t.cold, t.cold.rows
+	if rows == Rows(c.disk) {
+		rows = c.disk.Pin()
 	}
-	return nil
+	entry := entryIn(c.decode(rows.Get(c.entries, orderKey(order))), key)
+	if !bytes.Equal(checkOf(entry), rows.Get(c.checks, key+orderKey(order))) {
+		c.disk.Damaged(errors.New("an entry does not agree with its checksum"))
+	}
+	return entry
 }
 
 // Thaw is Put for an entry that Cold, Due or Leaving gave.
@@ -168,17 +175,27 @@ func (t *Table) BeforeCold(entry *Entry) bool {
 	return entry.Deadline < t.cold.floorAt || deadlineRow(entry.Deadline, entry.Key()) < t.cold.floor
 }
 
-// Due returns the first cold entries that are due, up to so many. The caller must thaw them.
+// mostSkipped bounds the search for the next deadline among those of other shards.
+const mostSkipped = 1024
+
+// Due returns about so many of the first cold entries that are due. The caller must thaw them.
 func (t *Table) Due(now int64, most int) (due []*Entry) {
-	c, floor := t.cold, pastOrders
-	for row := range c.rows.Range(c.deadlines, c.floor, pastOrders, false) {
-		if deadlineIn(row) > now || len(due) == most {
-			floor = row
-			break
-		}
-		if c.owns(RowSlot(row)) {
-			if entry := t.Cold(keyIn(row)); entry != nil {
-				due = append(due, entry)
+	c, floor, found := t.cold, pastOrders, map[string]bool{}
+	for _, space := range []Space{c.deadlines, c.deadlineCopies} {
+		taken, skipped := 0, 0
+		for row := range c.rows.Range(space, c.floor, floor, false) {
+			own, later := c.owns(RowSlot(row)), deadlineIn(row) > now
+			if !own && (!later || skipped < mostSkipped) {
+				skipped++
+				continue
+			} else if later || taken == most {
+				floor = row
+				break
+			}
+			if key := keyIn(row); !found[key] {
+				if entry := t.Cold(key); entry != nil {
+					due, found[key], taken = append(due, entry), true, taken+1
+				}
 			}
 		}
 	}

@@ -32,7 +32,9 @@ type Disk interface {
 	Rows
 	// Pin returns rows that no later write changes.
 	Pin() Rows
-	NewSpace() Space
+	// NewSpace returns an unused space. One that is apart shares no file with the others, and a crash may
+	// leave its writes without theirs.
+	NewSpace(apart bool) Space
 	// Damaged stops the node, and panics with a DiskError.
 	Damaged(error)
 }

@@ -3,8 +3,6 @@ package table
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
-	"hash/crc32"
 	"slices"
 	"strings"
 
@@ -15,26 +13,21 @@ import (
 // On disk, a row of entries has an order for its key and holds the entries of that order: nearly always one.
 // So the rows of indexes need no keys. They have a value only where their order is shared.
 //
-// badger takes a block with a wrong checksum for one without the key. So each row of entries has its
-// checksum in a second row, far away, and what decides a command must agree with that.
+// Badger takes a block with a wrong checksum for the end of its file, also as it compacts that. So what
+// decides a command has a witness in files apart: each entry its checksum, and each row of deadlines a copy.
 
-func checkOf(value []byte) []byte {
-	if value == nil {
+func checkOf(entry *Entry) []byte {
+	if entry == nil {
 		return nil
 	}
-	return binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(value))
+	return binary.BigEndian.AppendUint32(nil, uint32(entry.hash()))
 }
 
-func (c *cold) checked(rows Rows, order uint64) []*Entry {
-	if rows == Rows(c.disk) {
-		rows = c.disk.Pin()
+func entryIn(bucket []*Entry, key string) *Entry {
+	if at := slices.IndexFunc(bucket, func(e *Entry) bool { return e.Key() == key }); at >= 0 {
+		return bucket[at]
 	}
-	key := orderKey(order)
-	value := rows.Get(c.entries, key)
-	if !bytes.Equal(checkOf(value), rows.Get(c.checks, key)) {
-		c.disk.Damaged(errors.New("an entry does not agree with its checksum"))
-	}
-	return c.decode(value)
+	return nil
 }
 
 func (c *cold) decode(value []byte) (bucket []*Entry) {
@@ -74,14 +67,16 @@ func (t *Table) Flush(w Writer) {
 
 // write replaces or removes one entry on disk.
 func (c *cold) write(w Writer, order uint64, key string, entry *Entry) {
-	before := c.checked(w, order)
-	after := slices.DeleteFunc(slices.Clone(before), func(e *Entry) bool { return e.Key() == key })
+	row := orderKey(order)
+	before := c.decode(w.Get(c.entries, row))
+	old, check := entryIn(before, key), checkOf(entry)
+	if (old == entry || old != nil && entry != nil && old.hash() == entry.hash()) && bytes.Equal(check, w.Get(c.checks, key+row)) {
+		return
+	}
+	after := slices.DeleteFunc(slices.Clone(before), func(e *Entry) bool { return e == old })
 	if entry != nil {
 		after = append(after, entry)
 		slices.SortFunc(after, func(a, b *Entry) int { return strings.Compare(a.Key(), b.Key()) })
-	}
-	if slices.EqualFunc(before, after, func(a, b *Entry) bool { return a.hash() == b.hash() }) {
-		return
 	}
 	// The rows of a list may be too many for one commit. They are never counted, so a stale one does no harm.
 	for _, repeats := range []bool{true, false} {
@@ -91,25 +86,29 @@ func (c *cold) write(w Writer, order uint64, key string, entry *Entry) {
 			}
 		}
 	}
+	for _, space := range []Space{c.deadlines, c.deadlineCopies} {
+		if old != nil && old.Deadline != 0 {
+			w.Delete(space, deadlineRow(old.Deadline, key))
+		}
+		if entry != nil && entry.Deadline != 0 {
+			w.Set(space, deadlineRow(entry.Deadline, key), nil)
+		}
+	}
 	var value wire.Writer
-	for _, old := range before {
-		if old.Deadline != 0 {
-			w.Delete(c.deadlines, deadlineRow(old.Deadline, old.Key()))
-		}
-	}
 	for _, next := range after {
-		if next.Encode(&value); next.Deadline != 0 {
-			w.Set(c.deadlines, deadlineRow(next.Deadline, next.Key()), nil)
-		}
+		next.Encode(&value)
 	}
-	if row := orderKey(order); len(after) > 0 {
-		w.Set(c.entries, row, value.Buffer)
-		w.Set(c.checks, row, checkOf(value.Buffer))
-	} else {
-		w.Delete(c.entries, row)
-		w.Delete(c.checks, row)
-	}
+	setOrDelete(w, c.entries, row, value.Buffer)
+	setOrDelete(w, c.checks, key+row, check)
 	w.Boundary()
+}
+
+func setOrDelete(w Writer, space Space, key string, value []byte) {
+	if value == nil {
+		w.Delete(space, key)
+	} else {
+		w.Set(space, key, value)
+	}
 }
 
 func (x *index) write(w Writer, order uint64, before, after []*Entry) {

@@ -119,10 +119,10 @@ func (s *search) count(ctx context.Context) (result api.QueryResult, err error) 
 	switch disk, onDisk := s.tier.(chilled); {
 	case s.named == nil && s.plan == nil && s.expr == nil:
 		result.Count = int64(s.tier.Len())
-	case s.named == nil && s.plan.counts() && onDisk:
+	case s.named == nil && s.plan.counts() && onDisk && !slices.ContainsFunc(s.plan.runs, func(r run) bool { return r.repeats }):
 		result.Count = disk.count(s.plan, func(entry *Entry) bool { return s.passes(document(entry)) }, func() bool { return ctx.Err() != nil })
 		err = stopped(ctx)
-	case s.named == nil && s.plan.counts() && s.table.strays == 0:
+	case s.named == nil && s.plan.counts() && !onDisk && s.table.strays == 0:
 		result.Count = int64(s.plan.size)
 	default:
 		err = s.each(ctx, func(*predicate.Document) error {

@@ -55,7 +55,7 @@ func (t *Table) Hash() (sum uint64) {
 // Spaces returns those that the table has rows in, or will have.
 func (t *Table) Spaces() (spaces []Space) {
 	if c := t.cold; c != nil {
-		spaces = []Space{c.entries, c.checks, c.deadlines}
+		spaces = []Space{c.entries, c.deadlines, c.checks, c.deadlineCopies}
 		for _, x := range c.indexes {
 			spaces = append(spaces, x.space)
 		}
@@ -94,15 +94,15 @@ func (t *Table) LoadCold(data []byte, disk Disk, slots *command.SlotSet, spaces 
 	indexes := wire.List(r, func(r *wire.Reader) index {
 		return index{name: r.Text(), built: Progress{done: r.Bool(), next: r.Uint()}}
 	})
-	if disk == nil || len(spaces) < 3+len(indexes) {
+	if disk == nil || len(spaces) < 4+len(indexes) {
 		return nil, wire.ErrMalformed
 	}
 	c := &cold{
-		disk: disk, rows: disk, slots: slots, entries: spaces[0], checks: spaces[1], deadlines: spaces[2], indexes: indexes,
+		disk: disk, rows: disk, slots: slots, entries: spaces[0], deadlines: spaces[1], checks: spaces[2], deadlineCopies: spaces[3], indexes: indexes,
 		removed: tree.Tree[uint64, *Entry]{Key: (*Entry).Key}, floor: pastOrders, floorAt: math.MaxInt64,
 	}
 	for i := range indexes {
-		indexes[i].space = spaces[3+i]
+		indexes[i].space = spaces[4+i]
 	}
 	for r.More() {
 		if c.bySlot == nil {
@@ -116,7 +116,7 @@ func (t *Table) LoadCold(data []byte, disk Disk, slots *command.SlotSet, spaces 
 		c.floor = ""
 		t.Due(math.MinInt64, 0)
 	}
-	return slices.Clip(spaces[3+len(indexes):]), r.Close()
+	return slices.Clip(spaces[4+len(indexes):]), r.Close()
 }
 
 // Removed yields the keys whose removal the disk has yet to hear of. Remove notes one again.

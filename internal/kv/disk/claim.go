@@ -36,7 +36,7 @@ func (s *Store) Claim(spaces []table.Space, slots *command.SlotSet) *Claim {
 	if len(spaces) == 0 {
 		return nil
 	}
-	c := &Claim{Spaces: spaces, Slots: allSlots, serial: s.latest.Load().serial}
+	c := &Claim{Spaces: spaces, Slots: allSlots, serial: s.latest.Load().whole}
 	if slots != nil {
 		c.Slots = *slots
 	}
@@ -117,7 +117,7 @@ func (s *Store) Hold(id group.ID, state io.Reader) (err error) {
 			return err
 		}
 	}
-	if claim != nil && claim.serial > s.latest.Load().serial {
+	if claim != nil && claim.serial > s.latest.Load().whole {
 		return wal.Damaged(s.host.Dir, errors.New("the maps on disk are gone, or older than the snapshots"))
 	}
 	s.claims.Lock()

@@ -128,7 +128,7 @@ func TestASnapshotTakesItsRowsAlongAsTheyWere(t *testing.T) {
 	for _, space := range spaces {
 		want(t, to, space, "1sent.... 3sent....")
 	}
-	if first := to.spaceAfter(notes); first != slices.Min(spaces) || to.spaceAfter(to.spaceAfter(first)) != notes {
+	if to.spaceAfter(1) != spaces[0] || to.spaceAfter(0) != spaces[1] || to.spaceAfter(spaces[0])+to.spaceAfter(spaces[1]) != 0 {
 		t.Error("the rows of the broken stream are still there")
 	}
 	if state := string(must.Get(io.ReadAll(rest))); state != "state" {
@@ -140,9 +140,9 @@ func TestARangeHasItsStartAndNotItsEndEitherWay(t *testing.T) {
 	s := open(t)
 	must.OK(t, s.write(t.Context(), func(w *writer) {
 		for _, key := range []string{"a", "b", "b\x00", "c", "ca", "d"} {
-			w.Set(6, key, nil)
+			w.Set(5, key, nil)
 			w.Set(7, key, nil)
-			w.Set(8, key, nil)
+			w.Set(9, key, nil)
 		}
 	}))
 	for ends, want := range map[[2]string]string{{"b", "ca"}: "b b\x00 c", {"", "\xff"}: "a b b\x00 c ca d", {"c", "c\xff"}: "c ca", {"c", "c"}: "", {"d", "a"}: ""} {
@@ -175,13 +175,13 @@ func TestAFolderThatCannotBeTrustedIsRefused(t *testing.T) {
 		t.Errorf("another node's folder: %v", err)
 	}
 
-	path := must.Get(filepath.Glob(filepath.Join(dir, "maps", "*.sst")))[0]
+	path := must.Get(filepath.Glob(filepath.Join(dir, "maps", "rows", "*.sst")))[0]
 	data := must.Get(os.ReadFile(path))
 	data[len(data)/2] ^= 1
 	must.OK(t, os.WriteFile(path, data, 0o600))
 	s, err = attach(t, dir, "n1")
 	must.OK(t, err)
-	if s.scrub(s.db); !errors.Is(s.host.Log.Err(), wal.ErrDamaged) {
+	if s.scrub(s.dbs[1]); !errors.Is(s.host.Log.Err(), wal.ErrDamaged) {
 		t.Errorf("a damaged block: %v", s.host.Log.Err())
 	}
 }

@@ -12,14 +12,10 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/paygrid/paygrid/internal/fsm/table"
-	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
-// notes is the store's own space. It has whose database this is, and how far each space was swept.
-const (
-	notes     table.Space = 0
-	ownerNote             = "owner"
-)
+// Spaces 0 and 1 hold the notes of each database: whose it is, and how far each space was swept.
+const ownerNote = "owner"
 
 const spaceBytes = 8
 
@@ -31,8 +27,9 @@ func rowKey[K string | []byte](space table.Space, key K) []byte {
 // its commits itself, since badger would make a read wait for the sync of a write.
 type view struct {
 	store  *Store
-	db     *badger.DB // nil before the first commit
+	dbs    [2]*badger.DB // nil before the first commit
 	serial uint64
+	whole  uint64 // the last that both databases have
 }
 
 // Pin returns rows that no later write changes.
@@ -52,32 +49,41 @@ func (s *Store) publish(v *view) {
 }
 
 func (v *view) Get(space table.Space, key string) []byte {
-	if v.db == nil {
-		return nil
-	}
-	defer runtime.KeepAlive(v)
-	defer v.store.leave()
-	v.store.enter()
-	txn := v.db.NewTransactionAt(v.serial, false)
-	defer txn.Discard()
-	item, err := txn.Get(rowKey(space, key))
-	if errors.Is(err, badger.ErrKeyNotFound) {
-		return nil
-	} else if err != nil {
-		v.store.Damaged(err)
-	}
-	return v.value(item, []byte{})
-}
-
-func (v *view) value(item *badger.Item, buffer []byte) []byte {
-	value, err := item.ValueCopy(buffer)
-	if err == nil && len(value) == 0 && item.ValueSize() > 0 { // badger only logs it
-		err = errors.New("a large value is unreadable")
+	value, err := v.get(space, key)
+	if err != nil { // the file of a large value may just have been rewritten
+		value, err = v.get(space, key)
 	}
 	if err != nil {
 		v.store.Damaged(err)
 	}
 	return value
+}
+
+func (v *view) get(space table.Space, key string) ([]byte, error) {
+	db := v.dbs[space&1]
+	if db == nil {
+		return nil, nil
+	}
+	defer runtime.KeepAlive(v)
+	defer v.store.leave()
+	v.store.enter()
+	txn := db.NewTransactionAt(v.serial, false)
+	defer txn.Discard()
+	item, err := txn.Get(rowKey(space, key))
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return valueOf(item, []byte{})
+}
+
+func valueOf(item *badger.Item, buffer []byte) ([]byte, error) {
+	value, err := item.ValueCopy(buffer)
+	if err == nil && len(value) == 0 && item.ValueSize() > 0 { // badger only logs it
+		err = errors.New("a large value is unreadable")
+	}
+	return value, err
 }
 
 func (v *view) Range(space table.Space, from, to string, backward bool) iter.Seq2[string, []byte] {
@@ -104,20 +110,23 @@ func (v *view) Range(space table.Space, from, to string, backward bool) iter.Seq
 // scan yields the rows with a prefix, from one on. Their keys and values are good until the next.
 func (v *view) scan(prefix, start []byte, backward bool) iter.Seq2[[]byte, []byte] {
 	return func(yield func(key, value []byte) bool) {
-		if v.db == nil {
+		db := v.dbs[start[spaceBytes-1]&1]
+		if db == nil {
 			return
 		}
 		defer runtime.KeepAlive(v)
 		defer v.store.leave()
 		v.store.enter()
-		txn := v.db.NewTransactionAt(v.serial, false)
+		txn := db.NewTransactionAt(v.serial, false)
 		defer txn.Discard()
 		rows := txn.NewIterator(badger.IteratorOptions{Prefix: prefix, Reverse: backward})
 		defer rows.Close()
 		var value []byte
 		for rows.Seek(start); rows.Valid(); rows.Next() {
-			item := rows.Item()
-			if value = v.value(item, value); !yield(item.Key(), value) {
+			var err error
+			if value, err = valueOf(rows.Item(), value); err != nil {
+				v.store.Damaged(err)
+			} else if !yield(rows.Item().Key(), value) {
 				return
 			}
 			v.store.checkOpen()
@@ -183,24 +192,36 @@ func (w *writer) commit() {
 	w.committing.Lock()
 	defer w.committing.Unlock()
 	// Badger writes through mappings, where a full disk would kill the process.
-	if w.failWrite(w.host.Log.CheckSpace()); w.db == nil {
-		w.failWrite(wal.MakeDir(w.host.Dir))
+	if w.failWrite(w.host.Log.CheckSpace()); w.dbs[0] == nil {
 		w.failWrite(w.open())
 	}
-	// This row also keeps the last serial in the database, whatever else is deleted.
-	w.Set(notes, ownerNote, []byte(w.host.NodeID))
-	next := &view{w.Store, w.db, w.latest.Load().serial + 1}
-	txn := w.db.NewTransactionAt(next.serial, true)
-	defer txn.Discard()
-	for key, value := range w.rows {
-		if value == nil {
-			w.failWrite(txn.Delete([]byte(key)))
-		} else {
-			w.failWrite(txn.Set([]byte(key), value))
-		}
+	serial := w.latest.Load().serial + 1
+	for notes := range table.Space(2) {
+		// This row also keeps the last serial in the database, whatever else is deleted.
+		w.Set(notes, ownerNote, []byte(w.host.NodeID))
 	}
-	w.failWrite(txn.CommitAt(next.serial, nil))
-	w.publish(next)
+	for i := range w.dbs {
+		w.failWrite(w.commitTo(i, serial))
+	}
+	w.publish(&view{w.Store, w.dbs, serial, serial})
 	clear(w.rows)
 	w.bytes = 0
+}
+
+func (w *writer) commitTo(db int, serial uint64) (err error) {
+	txn := w.dbs[db].NewTransactionAt(serial, true)
+	defer txn.Discard()
+	for key, value := range w.rows {
+		if int(key[spaceBytes-1]&1) != db {
+			continue
+		} else if value == nil {
+			err = txn.Delete([]byte(key))
+		} else {
+			err = txn.Set([]byte(key), value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return txn.CommitAt(serial, nil)
 }

@@ -1,6 +1,7 @@
-// Package disk owns the one badger database in which a node keeps its shards' maps on disk.
+// Package disk owns the badger database in which a node keeps its shards' maps on disk, and a second for the
+// rows that must lie apart from those.
 //
-// The database is an annex to the shards' snapshots, and has no state of its own. A stored snapshot begins
+// They are an annex to the shards' snapshots, and have no state of its own. A stored snapshot begins
 // with a Claim, which names the rows that complete it. So:
 //
 //   - rows change only under the claim of one stored snapshot, and only where that snapshot hides them;
@@ -15,6 +16,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,7 +46,7 @@ type Store struct {
 	latest atomic.Pointer[view]
 
 	committing sync.Mutex
-	db         *badger.DB
+	dbs        [2]*badger.DB
 	views      []weak.Pointer[view] // that may still be read, oldest first
 
 	writing sync.Mutex // held from a look at the claims until the writes that it allows are stored
@@ -64,41 +66,55 @@ func (s *Store) Attach(host group.AnnexHost) error {
 	s.host = host
 	if _, err := os.Stat(host.Dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
-	}
-	used, err := badgerdir.WasUsed(host.Dir, "")
-	if err == nil && used {
-		err = s.open()
-	}
-	if err != nil {
+	} else if err := s.open(); err != nil {
 		return wal.Damaged(host.Dir, err)
 	}
 	return nil
 }
 
+// The databases, in the order in which they commit. The lowest bit of a space says which has it.
+var folders = [2]string{"checks", "rows"}
+
 // open needs committing, once the store is in use.
 func (s *Store) open() (err error) {
-	settings := badger.DefaultOptions(s.host.Dir).
+	opened := &view{store: s, whole: math.MaxUint64}
+	for i, name := range folders {
+		if s.dbs[i], err = s.openBadger(filepath.Join(s.host.Dir, name)); err != nil {
+			return err
+		}
+		last := s.dbs[i].MaxVersion()
+		opened.serial, opened.whole = max(opened.serial, last), min(opened.whole, last)
+	}
+	opened.dbs = s.dbs
+	defer table.Catch(&err)
+	for notes := range table.Space(2) {
+		if owner := opened.Get(notes, ownerNote); owner != nil && string(owner) != s.host.NodeID {
+			return errors.New("the maps are another node's")
+		}
+	}
+	s.publish(opened)
+	return nil
+}
+
+func (s *Store) openBadger(dir string) (*badger.DB, error) {
+	if err := wal.MakeDir(dir); err != nil {
+		return nil, err
+	} else if _, err := badgerdir.WasUsed(dir, ""); err != nil {
+		return nil, err
+	}
+	settings := badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithDetectConflicts(false).
 		WithMemTableSize(16 << 20).WithNumMemtables(2).
 		WithBaseTableSize(4 << 20).WithBaseLevelSize(64 << 20).
 		WithNumCompactors(2).
 		WithCompression(options.ZSTD).WithBlockSize(8 << 10).
-		WithBlockCacheSize(16 << 20).
+		WithBlockCacheSize(8 << 20).
 		WithValueThreshold(16 << 10).WithValueLogFileSize(64 << 20).WithVerifyValueChecksum(true)
 	if len(s.host.EncryptionKey) > 0 {
 		settings = settings.WithIndexCacheSize(indexCache) // plain indexes are read where they lie
 	}
-	if s.db, err = badgerdir.Open(settings, s.host.EncryptionKey, "paygrid maps", s.host.Logger); err != nil {
-		return err
-	}
-	opened := &view{s, s.db, s.db.MaxVersion()}
-	defer table.Catch(&err)
-	if owner := opened.Get(notes, ownerNote); owner != nil && string(owner) != s.host.NodeID {
-		return errors.New("the maps are another node's")
-	}
-	s.publish(opened)
-	return nil
+	return badgerdir.Open(settings, s.host.EncryptionKey, "paygrid maps", s.host.Logger)
 }
 
 // indexCache holds the decrypted indexes of about 100 GB of tables. It fills only as far as they go.
@@ -130,14 +146,15 @@ func (s *Store) Close() error {
 	}
 }
 
-func (s *Store) close() error {
+func (s *Store) close() (err error) {
 	s.committing.Lock()
 	defer s.committing.Unlock()
-	db := s.db
-	if s.db = nil; db == nil {
-		return nil
+	for i, db := range s.dbs {
+		if s.dbs[i] = nil; db != nil {
+			err = errors.Join(err, db.Close())
+		}
 	}
-	return db.Close()
+	return err
 }
 
 // enter must be followed by leave, even if it panics.
@@ -161,7 +178,13 @@ func (s *Store) Used() int64 { return s.used.Load() }
 func (s *Store) Free() int64 { return s.free.Load() }
 
 // NewSpace returns one that no node has used.
-func (*Store) NewSpace() table.Space { return table.Space(1 + rand.Uint64N(math.MaxUint64-1)) }
+func (*Store) NewSpace(apart bool) table.Space {
+	space := table.Space(2+rand.Uint64N(math.MaxUint64-4)) | 1
+	if apart {
+		space--
+	}
+	return space
+}
 
 // Damaged stops the node, and panics with a table.DiskError.
 func (s *Store) Damaged(cause error) { s.fail(s.host.Log.Fail(wal.Damaged(s.host.Dir, cause))) }

@@ -76,11 +76,11 @@ func (s *Store) Import(id group.ID, from *bufio.Reader) (state io.Reader, done f
 		return from, s.claims.pass(id, new(Claim)), err
 	}
 	for i := range claim.Spaces {
-		claim.Spaces[i] = s.NewSpace()
+		claim.Spaces[i] = s.NewSpace(claim.Spaces[i]&1 == 0)
 	}
 	done = s.claims.pass(id, claim)
 	failure := s.write(s.ctx, func(w *writer) { err = w.importRows(claim, from) })
-	stored := Claim{claim.Spaces, claim.Slots, s.latest.Load().serial}
+	stored := Claim{claim.Spaces, claim.Slots, s.latest.Load().whole}
 	return io.MultiReader(bytes.NewReader(stored.Encode()), from), done, cmp.Or(failure, err)
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -37,7 +38,13 @@ func (s *Store) sweepLoop() {
 }
 
 func (w *writer) sweep() {
-	for space := w.spaceAfter(notes); space != notes; space = w.spaceAfter(space) {
+	for notes := range table.Space(2) {
+		w.sweepAfter(notes)
+	}
+}
+
+func (w *writer) sweepAfter(notes table.Space) {
+	for space := w.spaceAfter(notes); space != 0; space = w.spaceAfter(space) {
 		w.writing.Lock() // a write that began under a wider claim ends first
 		kept, note := w.claims.on(space), string(rowKey(space, ""))
 		w.writing.Unlock()
@@ -59,30 +66,31 @@ func (w *writer) sweep() {
 	}
 }
 
-// spaceAfter returns the next space that has rows, or notes.
+// spaceAfter returns the next space of the same database that has rows, or 0.
 func (s *Store) spaceAfter(space table.Space) table.Space {
-	for key := range s.latest.Load().scan(nil, rowKey(space+1, ""), false) {
+	for key := range s.latest.Load().scan(nil, rowKey(space+2, ""), false) {
 		return table.Space(binary.BigEndian.Uint64(key))
 	}
-	return notes
+	return 0
 }
 
 func (s *Store) tidyLoop() {
 	collected, scrubbed := time.Now(), time.Now().Add(firstScrub-scrubEvery)
 	for wait.For(s.ctx, upkeepEvery) {
 		s.measure()
-		db := s.latest.Load().db
-		if db == nil {
-			continue
-		}
-		db.SetDiscardTs(s.oldestView())
-		if time.Since(collected) > collectEvery {
-			collected = time.Now()
-			s.collect(db)
-		}
-		if time.Since(scrubbed) > scrubEvery {
-			scrubbed = time.Now()
-			s.workers.Go(func() { s.scrub(db) })
+		collect, scrub := time.Since(collected) > collectEvery, time.Since(scrubbed) > scrubEvery
+		for _, db := range s.latest.Load().dbs {
+			if db == nil {
+				break
+			}
+			if db.SetDiscardTs(s.oldestView()); collect {
+				collected = time.Now()
+				s.collect(db)
+			}
+			if scrub {
+				scrubbed = time.Now()
+				s.workers.Go(func() { s.scrub(db) })
+			}
 		}
 	}
 }
@@ -109,11 +117,13 @@ func (s *Store) collect(db *badger.DB) {
 }
 
 func (s *Store) measure() {
-	files, _ := os.ReadDir(s.host.Dir) // a folder that cannot be read fails the next write
 	var used int64
-	for _, file := range files {
-		if info, err := file.Info(); err == nil { // or it was just deleted
-			used += 512 * info.Sys().(*syscall.Stat_t).Blocks // some are sparse
+	for _, name := range folders {
+		files, _ := os.ReadDir(filepath.Join(s.host.Dir, name)) // a folder that cannot be read fails the next write
+		for _, file := range files {
+			if info, err := file.Info(); err == nil { // or it was just deleted
+				used += 512 * info.Sys().(*syscall.Stat_t).Blocks // some are sparse
+			}
 		}
 	}
 	free, _ := s.host.Log.Disk()

@@ -61,11 +61,9 @@ func (h *Host) attachAnnex() error {
 		return err
 	}
 	for _, id := range h.Stored() {
-		snapshots, err := openSnapshots(h, id)
-		if err == nil && h.hasSnapshot(id) {
-			err = snapshots.hold()
-		}
-		if err != nil {
+		if !h.hasSnapshot(id) {
+			continue
+		} else if err := newSnapshotStore(h, id).hold(); err != nil {
 			return err
 		}
 	}

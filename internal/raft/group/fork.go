@@ -94,6 +94,7 @@ func (h *Host) fork(parent *snapshotStore, index uint64, f Fork) error {
 		if overtaking, _ := parent.latest(); overtaking.index >= index {
 			return nil, nil // the parent is about to load that snapshot, as if it had missed the entry
 		}
+		parent.forkedAt = index
 		writing := unwritten{parent.id, make(chan struct{})}
 		h.mutex.Lock()
 		h.forked[f.ID], h.unwritten[f.ID], h.untried[f.ID] = f.Machine, writing, parent.id

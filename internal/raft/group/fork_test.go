@@ -3,6 +3,7 @@ package group
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -110,6 +111,21 @@ func TestAForkServesBeforeItsBaseIsWrittenAndOutlastsACrashMeanwhile(t *testing.
 		t.Errorf("the fork has %v", got)
 	}
 	must.OK(t, errors.Join(c.nodes[0].compact(), forks[0].compact()))
+}
+
+func TestASnapshotFromBeforeAForkIsNotStoredAfterIt(t *testing.T) {
+	t.Parallel()
+	c, open := &cluster{t: t, timing: TestTiming()}, make(chan struct{})
+	close(open)
+	n := c.add("a")
+	n.ledger = &ledger{}
+	n.group = must.Get(n.host.Open(testGroup, &forkingLedger{ledger: n.ledger, gate: open}, []string{"a"}))
+	c.write("before", n)
+	early := must.Get(n.group.snapshots.create(newMeta(position{n.group.Raft().CurrentTerm(), n.group.Raft().AppliedIndex()}, membership([]string{"a"}), 1)))
+	c.write("fork", n)
+	if err := early.Close(); err == nil || !strings.Contains(err.Error(), "forked") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestAReplicaWithoutTheBaseIsSentIt(t *testing.T) {

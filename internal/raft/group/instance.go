@@ -27,6 +27,7 @@ type instance struct {
 
 	ctx       context.Context // ends when the instance is to stop
 	cancel    context.CancelFunc
+	stopped   chan struct{} // closes once it has
 	worker    sync.WaitGroup
 	proposing sync.RWMutex // each proposal holds it for reading until it is answered
 
@@ -64,6 +65,7 @@ func (g *Group) startInstance() error {
 		timing:   g.host.options.Timing,
 		header:   raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: self, Addr: self},
 		inbox:    make(chan delivery, inboxLength),
+		stopped:  make(chan struct{}),
 		consumer: make(chan raft.RPC),
 	}
 	in.ctx, in.cancel = context.WithCancel(g.ctx)
@@ -117,6 +119,7 @@ func (in *instance) shutDown() {
 	in.endProposals()
 	_ = in.raft.Shutdown().Error() // only waits
 	in.worker.Wait()
+	close(in.stopped)
 }
 
 // checkLeader makes a follower look now at how long its leader has been silent. Raft looks only

@@ -111,6 +111,9 @@ func (s *sink) finish() (err error) {
 	if newest, _ := store.latest(); (position{s.meta.Term, s.meta.Index}).before(newest) {
 		return errors.New("a newer snapshot arrived meanwhile")
 	}
+	if s.meta.Index < store.forkedAt { // the fork may have changed what this has in the annex
+		return errors.New("the group has forked meanwhile")
+	}
 	if err := os.Rename(s.file.Name(), filepath.Join(store.dir, snapshotFile)); err != nil {
 		return store.writeFailed(err)
 	}

@@ -34,15 +34,20 @@ type snapshotStore struct {
 
 	stale     atomic.Int32 // the forks since the newest
 	finishing sync.Mutex   // held while a snapshot replaces the last
+	forkedAt  uint64       // the last entry that made a fork; needs finishing
 	mutex     sync.RWMutex
 	newest    raft.SnapshotMeta
 }
 
-func openSnapshots(h *Host, id ID) (*snapshotStore, error) {
-	s := &snapshotStore{
+func newSnapshotStore(h *Host, id ID) *snapshotStore {
+	return &snapshotStore{
 		host: h, id: id, log: h.store.Log(uint16(id)), ctx: h.ctx, dir: h.snapshotDir(id),
 		purpose: fmt.Sprintf("paygrid snapshot of group %d on %s", id, h.options.NodeID),
 	}
+}
+
+func openSnapshots(h *Host, id ID) (*snapshotStore, error) {
+	s := newSnapshotStore(h, id)
 	if err := wal.MakeDir(s.dir); err != nil {
 		return nil, err
 	}

@@ -67,7 +67,12 @@ func (h *Host) receiveSnapshot(from string, conn net.Conn) {
 		return
 	}
 	imported, done, err := h.options.Annex.Import(id, bufio.NewReaderSize(stream, 64<<10))
-	defer done()
+	defer func() {
+		if in.ctx.Err() != nil {
+			<-in.stopped // raft may yet store the snapshot
+		}
+		done()
+	}()
 	if err != nil {
 		return
 	}
