@@ -165,7 +165,7 @@ func (s *service) startKeys(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.keys, err = keyring.New(entries, s.settings.CardKey, s.settings.OtherCardKeys, s.hasKey)
+	s.keys, err = keyring.New(s.host.Grid(), entries, s.settings.CardKey, s.settings.OtherCardKeys, s.hasKey)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/base/wait"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/anchor"
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/vault"
 )
 
@@ -35,6 +36,7 @@ type Entry struct {
 
 // A Ring is one node's keys. It is safe for concurrent use.
 type Ring struct {
+	grid       *grid.Grid
 	entries    *grid.Map[string, Entry]
 	payments   func(ctx context.Context, keyID string) (bool, error)
 	configured *vault.Key // nil for the development key
@@ -50,8 +52,8 @@ type state struct {
 
 // New returns a ring that seals with current, or with the development key if that is empty.
 // payments reports whether any payment needs a key.
-func New(entries *grid.Map[string, Entry], current string, others []string, payments func(context.Context, string) (bool, error)) (*Ring, error) {
-	r, first := &Ring{entries: entries, payments: payments}, &state{held: map[string]*vault.Key{}}
+func New(g *grid.Grid, entries *grid.Map[string, Entry], current string, others []string, payments func(context.Context, string) (bool, error)) (*Ring, error) {
+	r, first := &Ring{grid: g, entries: entries, payments: payments}, &state{held: map[string]*vault.Key{}}
 	for _, secret := range append([]string{current}, others...) {
 		if secret == "" {
 			continue
@@ -156,7 +158,7 @@ func (r *Ring) compare(ctx context.Context) (*state, error) {
 		}
 	}
 	// The announcement comes first, or another node could strike the key out as soon as it is listed.
-	if err := r.entries.Put(ctx, current.ID, Entry{}, grid.TTL(lease)); err != nil {
+	if err := anchor.Put(ctx, r.grid.Txn(), r.entries, current.ID, Entry{}, grid.TTL(lease)); err != nil {
 		return nil, err
 	}
 	if registry.InUse, next.missing, err = r.sift(ctx, registry.InUse, next.held); err != nil {

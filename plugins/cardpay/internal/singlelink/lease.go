@@ -12,6 +12,7 @@ import (
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/anchor"
 )
 
 const (
@@ -81,7 +82,7 @@ func (a *Adapter) claim(ctx context.Context) (until time.Time, held bool) {
 	case err != nil:
 		return until, false
 	case !taken:
-		held, _ = a.holders.PutIfAbsent(ctx, a.name, a.self, grid.TTL(lease)) // the next check tries again
+		held = anchor.Put(ctx, a.host.Grid().Txn(), a.holders, a.name, a.self, grid.IfAbsent(), grid.TTL(lease)) == nil // the next check tries again
 	case holder == a.self:
 		held, _ = a.holders.CompareAndSwap(ctx, a.name, a.self, a.self, grid.TTL(lease))
 	}
