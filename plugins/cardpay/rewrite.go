@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -23,6 +24,11 @@ func (s *service) rewrite(ctx context.Context, entries []grid.Entry[string, reco
 		count  rewriting
 		writes errgroup.Group
 	)
+	if len(entries) > 0 {
+		if err := s.checkRoom(ctx, entries[0].Key); err != nil {
+			return &count, err
+		}
+	}
 	writes.SetLimit(rewritesAtOnce)
 	for _, entry := range entries {
 		writes.Go(func() error {
@@ -33,6 +39,21 @@ func (s *service) rewrite(ctx context.Context, entries []grid.Entry[string, reco
 		})
 	}
 	return &count, writes.Wait()
+}
+
+// checkRoom fails while a payment's shard takes nothing new. A change to a payment passes every bound,
+// so a rewrite of millions would use up the room that is kept for reversals. The last step always fails.
+func (s *service) checkRoom(ctx context.Context, id string) error {
+	txn := s.host.Grid().Txn()
+	s.payments.In(txn).Put("{"+id+"}/room", record{})
+	s.payments.In(txn).Check(id, grid.IfVersion(math.MaxUint64))
+	err := txn.Commit(ctx)
+	if errors.Is(err, grid.ErrCondition) {
+		return nil
+	} else if refusal, ok := errors.AsType[*grid.TxnError](err); ok {
+		return refusal.Err
+	}
+	return err
 }
 
 func (s *service) rewriteOne(ctx context.Context, r record, version uint64, alter func(*record) error, count *rewriting) error {

@@ -47,3 +47,26 @@ func TestAFullNodeFinishesItsPaymentsAfterItsLeasesHaveRunOut(t *testing.T) {
 	refused.until("marked", func(p payment) bool { return p.Attention == reversalDeclined })
 	equal(t, "the marked", s.found(t, "attention=true"), refused.ID)
 }
+
+func TestResealingWaitsForRoom(t *testing.T) {
+	t.Parallel()
+	var budget config.Size
+	keys := "card_key: " + oldKey
+	s := start(t, "KEYS", oneNode, withKeys(t, &keys), withBudget(&budget))
+	restart := func(with config.Size) {
+		budget = with
+		s.Restart(s.Nodes()...)
+		s.awaitReady(t)
+	}
+	o := s.order(t, visa).confirmed()
+	keys = "card_key: " + newKey + ", other_card_keys: " + oldKey
+	restart(0)
+	s.Advance(2 * time.Minute)
+	before := o.stored().Version
+
+	restart(1)
+	s.run(t, "reseal", false, "short of disk")
+	equal(t, "the version", o.stored().Version, before)
+	restart(0)
+	s.run(t, "reseal", true, "resealed 1")
+}
