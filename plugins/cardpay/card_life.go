@@ -33,11 +33,10 @@ func (s *service) refundsWithoutCard(r *record) bool {
 
 // A sweep is how far cards have been dropped, in the order of their payments' creation.
 type sweep struct {
-	// It starts over when either of these changes.
-	Life    time.Duration `json:"life"`
-	Rewound time.Time     `json:"rewound"`
+	// It starts over after a restore, whose shards are not all of one moment.
+	Rewound time.Time `json:"rewound"`
 
-	// All before From are done. Cursor, if set, is the place of a walk from Until down to From.
+	// All before From are done, and a longer card_retention moves it back. Cursor, if set, is the place of a walk from Until down to From.
 	From   string `json:"from"`
 	Until  string `json:"until"`
 	Cursor string `json:"cursor"`
@@ -52,8 +51,8 @@ func (s *service) dropOldCards(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if at.Life != life || !at.Rewound.Equal(rewound) {
-		at = sweep{Life: life, Rewound: rewound}
+	if !at.Rewound.Equal(rewound) {
+		at = sweep{Rewound: rewound}
 	}
 	if at.Cursor == "" {
 		at.Until = secondOf(s.now().Add(-life - sweepLag))

@@ -220,3 +220,28 @@ func TestACardIsDroppedOnceItIsOldAndNothingNeedsIt(t *testing.T) {
 	owed.refund("r1", 1).is(t, 202, confirmed)
 	hasCards(map[*order]bool{late: false, owed: false, young: false})
 }
+
+func TestANewCardRetentionGoesOnFromTheLastSweep(t *testing.T) {
+	t.Parallel()
+	life := "card_retention: 1d"
+	s := new(site)
+	s.start(t, "confirm_within: 10d, retention: 400d, KEYS, acquirers: [{name: main, protocol: simulated}]", oneNode, withKeys(t, &life))
+	swept, late := s.order(t, visa).confirmed(), s.order(t, visa)
+	withCard := swept.stored().Value
+	s.Advance(4 * day)
+	late.authorized()
+	s.Advance(2 * day)
+	must.OK(t, s.service().dropOldCards(t.Context()))
+	must.OK(t, s.service().encoded.Put(t.Context(), swept.ID, withCard.encode(), grid.KeepTTL())) // shows a second visit
+
+	life = "card_retention: 3d"
+	s.Restart(s.Nodes()...)
+	s.awaitReady(t)
+	late.confirm().is(t, 200, confirmed)
+	for _, young := range []bool{true, false} {
+		must.OK(t, s.service().dropOldCards(t.Context()))
+		equal(t, "the later one has its card", late.stored().Value.SealedCard != nil, young)
+		s.Advance(2 * day)
+	}
+	equal(t, "the history was read again", swept.stored().Value.SealedCard == nil, false)
+}
