@@ -2,7 +2,10 @@ package cardpay
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"iter"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -41,12 +44,12 @@ func (s *service) compareWithTable(r *http.Request) (comparison, error) {
 	if err != nil {
 		return result, problem.Unavailable("%v", err)
 	}
-	for entry, err := range s.payments.Entries(ctx, grid.Where("in_table = true")) {
+	for found, err := range s.toCompare(ctx, slices.Collect(maps.Keys(rows))) {
 		if err != nil {
 			return result, err
 		}
-		state, p := rows[entry.Key], &entry.Value.payment
-		delete(rows, entry.Key)
+		state, p := rows[found.ID], &found.payment
+		delete(rows, p.ID)
 		result.Compared++
 		if !agree(p, state) && len(result.Differences) < maxDifferences {
 			// The list is older than the record, and the row may have moved in between.
@@ -73,6 +76,41 @@ func (s *service) compareWithTable(r *http.Request) (comparison, error) {
 	}
 	slices.SortFunc(result.Differences, func(a, b disagreement) int { return cmp.Compare(a.ID, b.ID) })
 	return result, nil
+}
+
+// toCompare yields the payments of the table that are open or marked, or have one of these IDs.
+// Any other has finished and has no row, which always agrees, so the history is not read.
+func (s *service) toCompare(ctx context.Context, ids []string) iter.Seq2[record, error] {
+	return func(yield func(record, error) bool) {
+		open := grid.Where("status IN ?", []string{authorizing, authorized, reversing})
+		for _, l := range []listing{{filters: []grid.Predicate{open}, indexed: true}, {filters: []grid.Predicate{isMarked}, marked: true}} {
+			l.ordered = s.host.Format() >= 2
+			for more := true; more; more = l.cursor != "" {
+				entries, next, err := s.search(ctx, &l, l.cursor, maxPage)
+				if l.cursor = next; err != nil {
+					yield(record{}, err)
+					return
+				}
+				for _, entry := range entries {
+					ids = append(ids, entry.Key)
+				}
+			}
+		}
+		ids = slices.DeleteFunc(ids, func(id string) bool { return checkIDAndAmount(id, 1) != nil }) // the old system's own
+		slices.Sort(ids)
+		for some := range slices.Chunk(slices.Compact(ids), maxPage) {
+			records, err := s.payments.GetMany(ctx, some...)
+			if err != nil {
+				yield(record{}, err)
+				return
+			}
+			for _, r := range records {
+				if r.InTable && !yield(r, nil) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func agree(p *payment, state oldtable.State) bool {

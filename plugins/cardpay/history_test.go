@@ -245,3 +245,26 @@ func TestANewCardRetentionGoesOnFromTheLastSweep(t *testing.T) {
 	}
 	equal(t, "the history was read again", swept.stored().Value.SealedCard == nil, false)
 }
+
+func TestAComparisonWithTheOldTableReadsNoHistory(t *testing.T) {
+	t.Parallel()
+	for format := 1; format <= 2; format++ {
+		s := start(t, "", func(options *gridtest.Options) { options.Nodes, options.Format = 1, format })
+		done, listed, marked, open := s.order(t, visa).confirmed(), s.order(t, visa).confirmed(), s.order(t, visa).confirmed(), s.order(t, visa).authorized()
+		rowless := s.order(t, visa).authorized()
+		for o, attention := range map[*order]string{done: "", listed: "", marked: rowAbsent, open: ""} {
+			_, err := s.service().change(t.Context(), o.ID, func(r *record, _ grid.MapTxn[string, deadline]) error {
+				r.InTable, r.Attention = true, attention
+				return nil
+			})
+			must.OK(t, err)
+		}
+		var ids []string
+		for r, err := range s.service().toCompare(t.Context(), []string{listed.ID, listed.ID, rowless.ID, "unknown", ""}) {
+			must.OK(t, err)
+			ids = append(ids, r.ID)
+		}
+		slices.Sort(ids)
+		equal(t, "compared", fmt.Sprint(ids), fmt.Sprint([]string{listed.ID, marked.ID, open.ID}))
+	}
+}
