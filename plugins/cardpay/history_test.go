@@ -74,6 +74,7 @@ func TestAnyMixOfFiltersFindsTheNewestFirst(t *testing.T) {
 		"": "e d c b a", "system=shop": "e d c b a", "merchant=M0": "e c a", "amount=100": "c b a", "last4=0042": "e b a", "approval_code=000": "e a",
 		"approval_code=0": "", "status=declined": "e", "status=authorized": "", "amount=100&last4=0042&merchant=M1": "b",
 		"reference=600200000001,600200000003": "d b", "reference=600200000001&merchant=M0": "",
+		"reference=600200000001,%20600200000003": "d b", "from=2026-01-02T12:04:05.2+09:00": "e", "until=9999-12-31T23:59:59.999Z": "e d c b a",
 		"from=2026-01-02T03:04:05.1Z&until=2026-01-02T12:04:05.123%2B09:00": "c b",
 	} {
 		equal(t, query, s.found(t, query), want)

@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	maxPage       = 1000
-	maxReferences = 200
+	maxPage = 1000
+	// maxReferences find so few payments that the planner takes their index before any other. From
+	// 128 on it would rather follow one that is in order, such as that by status, through all history.
+	maxReferences = 100
 )
 
 var (
@@ -92,7 +94,7 @@ func (l *listing) set(name, value string) (err error) {
 		// A record of format 1 has only its masked card.
 		filter = grid.And(grid.Or(grid.Field(name).Eq(value), ofFormat1), grid.Field("card").Like("%"+value))
 	case "reference":
-		references := strings.Split(value, ",")
+		references := strings.Split(strings.ReplaceAll(value, " ", ""), ",")
 		if len(references) > maxReferences {
 			return invalid(name, "takes at most %d, with commas between them", maxReferences)
 		}
@@ -113,7 +115,7 @@ func (l *listing) set(name, value string) (err error) {
 		}
 		filter, l.marked = isMarked, true
 	case "from", "until":
-		at, err := time.Parse(time.RFC3339, value)
+		at, err := time.Parse(time.RFC3339, strings.Replace(value, " ", "+", 1)) // as a URL decodes the + of a zone
 		if err != nil {
 			return invalid(name, "must be a time such as 2026-12-25T00:00:00Z")
 		}
@@ -131,4 +133,9 @@ func (l *listing) set(name, value string) (err error) {
 
 // secondOf is a bound for times, which are stored as text in UTC. Without its zone, a second sorts
 // before all of its fractions.
-func secondOf(at time.Time) string { return at.UTC().Format("2006-01-02T15:04:05") }
+func secondOf(at time.Time) string {
+	if at = at.UTC(); at.Year() > 9999 { // which would sort before all
+		return "9999-99"
+	}
+	return at.Format("2006-01-02T15:04:05")
+}
