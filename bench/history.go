@@ -43,14 +43,14 @@ const historyDays = 400
 // measureHistory makes real payments, and then gives their records to PostgreSQL.
 func measureHistory(ctx context.Context, t *trial) error {
 	h := &history{trial: t}
-	if err := h.payUpTo(ctx, t.payments/10, fromEmpty); err != nil {
+	if err := h.payUpTo(ctx, t.payments/10, t.clients, fromEmpty); err != nil {
 		return err
 	}
 	if err := h.measureAtRest(ctx, atTenth); err != nil {
 		return err
 	}
 	h.from = time.Now()
-	if err := errors.Join(h.payUpTo(ctx, t.payments*9/10, ", in between"), h.payUpTo(ctx, t.payments, atWhole)); err != nil {
+	if err := errors.Join(h.payUpTo(ctx, t.payments*9/10, 4*t.clients, ", in between, by four times the clients"), h.payUpTo(ctx, t.payments, t.clients, atWhole)); err != nil {
 		return err
 	}
 	h.until = time.Now()
@@ -66,11 +66,11 @@ type history struct {
 	from, until time.Time // of the payments after the first tenth
 }
 
-func (h *history) payUpTo(ctx context.Context, payments int64, at string) error {
+func (h *history) payUpTo(ctx context.Context, payments int64, clients int, at string) error {
 	first, began := h.made, time.Now()
 	var slowest time.Duration
 	for h.made < payments {
-		result, err := h.run(ctx, card, loadgen.Options{Clients: h.clients, Duration: h.duration, First: h.made}, 0)
+		result, err := h.run(ctx, card, loadgen.Options{Clients: clients, Duration: h.duration, First: h.made}, 0)
 		if err != nil {
 			return err
 		}

@@ -64,6 +64,14 @@ func (s *State) Unflushed() (bytes int64, overdue bool) {
 	return bytes, overdue
 }
 
+// Tune fits the indexes of the maps on disk to their use, and reports whether Backfill has work. It changes no result.
+func (s *State) Tune() (woken bool) {
+	for _, m := range s.ordered {
+		woken = m.entries.Tune() || woken
+	}
+	return woken
+}
+
 // Spaces returns the places on disk that EncodeLocal refers to.
 func (s *Snapshot) Spaces() (spaces []table.Space) {
 	for _, m := range s.maps {

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -162,6 +163,9 @@ func (n *diskNode) restart() {
 
 func (n *diskNode) step(w workload) {
 	disk := n.state.disk.(*fakeDisk)
+	if w.IntN(10) == 0 {
+		n.state.Tune()
+	}
 	switch n.state.Backfill(w.IntN(20)); {
 	case w.IntN(40) == 0:
 		n.restart()
@@ -343,5 +347,27 @@ func TestAFlushThatIsCutShortLeavesNoRowThatIsCounted(t *testing.T) {
 	count := must.Get(m.Run(t.Context(), api.Query{Kind: api.QueryCount, Where: where}, nil)).Count
 	if found := allPages(m, api.Query{Kind: api.QueryEntries, Where: where}).Entries; count != 0 || len(found) != 0 {
 		t.Errorf("counted %d and found %d, where none matches", count, len(found))
+	}
+}
+
+func TestEntriesInMemoryAreIndexedOnlyWhileQueriesOutweighWrites(t *testing.T) {
+	r := newRig(t)
+	r.state.UseDisk(new(fakeDisk))
+	r.play("format 2\ndefine maps: {m: {storage: disk, indexes: [this]}}\n")
+	scans := func(writes, queries int) bool {
+		for i := range writes {
+			r.play(fmt.Sprintf("put m %d %d\n", i%100, i%100))
+		}
+		for range queries {
+			if count := allPages(r.state.Table("m"), api.Query{Where: "this < 7"}).Count; count != 7 {
+				t.Fatalf("counted %d", count)
+			}
+		}
+		r.state.Tune()
+		r.state.Backfill(math.MaxInt)
+		return strings.Contains(allPages(r.state.Table("m"), api.Query{Kind: api.QueryExplain, Where: "this < 7"}).Plan.Detail, "are scanned")
+	}
+	if !scans(200, 1) || scans(10, 5) || !scans(500, 0) {
+		t.Error("the indexes do not follow their use")
 	}
 }

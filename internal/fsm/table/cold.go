@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/paygrid/paygrid/internal/base/tree"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -36,6 +37,11 @@ type cold struct {
 	// No cold entry has its row of deadlines before floor, or falls due before floorAt.
 	floor   string
 	floorAt int64
+
+	// For Tune. Copies share scanned.
+	scanned *atomic.Int64
+	writes  int
+	credit  int64
 
 	leaving bool   // the entries are on their way back to memory
 	thawed  string // and those before this key are there
@@ -78,7 +84,7 @@ func (t *Table) count(entry *Entry, sign int) {
 func (t *Table) SetDisk(disk Disk, slots *command.SlotSet) {
 	if t.cold == nil && disk != nil {
 		t.cold = &cold{
-			disk: disk, rows: disk, slots: slots,
+			disk: disk, rows: disk, slots: slots, scanned: new(atomic.Int64),
 			entries: disk.NewSpace(false), deadlines: disk.NewSpace(false), checks: disk.NewSpace(true), deadlineCopies: disk.NewSpace(true),
 			removed: tree.Tree[uint64, *Entry]{Key: (*Entry).Key}, floor: pastOrders, floorAt: math.MaxInt64, unsaved: t.Len() > 0,
 		}
@@ -92,7 +98,7 @@ func (t *Table) SetDisk(disk Disk, slots *command.SlotSet) {
 	}
 	if c.leaving = disk == nil; !c.leaving {
 		c.thawed = ""
-	} else if c.total.entries == 0 {
+	} else if t.setIdle(false); c.total.entries == 0 {
 		t.cold = nil
 		return
 	}

@@ -19,6 +19,8 @@ const (
 	probeDepth = 32
 	// fewCandidates are quicker to sort than to seek along an index that is in order.
 	fewCandidates = 128
+	// rowsPerEntry of an index are quicker to read than one entry.
+	rowsPerEntry = 16
 )
 
 func parseDescent(text string) (predicate.Path, error) {
@@ -86,28 +88,65 @@ func (s *search) below(stretches []stretch, position string, most int) (position
 	return slices.Compact(positions), more
 }
 
-// sparsest returns the stretches of the index in which the fewest entries lie under a position.
-func (s *search) sparsest(field predicate.Path, position string) (best []stretch, found bool) {
-	var choices [][]stretch
-	indexes, byPath := s.tier.indexList(), constraintsOf(s.expr)
+// unordered is a tier without the indexes that have every match in order.
+type unordered struct {
+	tier
+	indexes []index
+}
+
+func (u unordered) indexList() []index { return u.indexes }
+
+// choices returns the stretches of each index that has every match in order, and plans with the others.
+func (s *search) choices(field predicate.Path) (choices [][]stretch) {
+	rest, indexes, byPath := unordered{tier: s.tier}, s.tier.indexList(), constraintsOf(s.expr)
 	for i := range indexes {
 		if stretches, ok := indexes[i].stretches(field, byPath); ok {
 			choices = append(choices, stretches)
+		} else {
+			rest.indexes = append(rest.indexes, indexes[i])
 		}
 	}
+	s.plan = planIn(rest, s.expr)
+	return choices
+}
+
+// sparsest returns the choice in which the fewest entries lie under a position.
+func (s *search) sparsest(choices [][]stretch, position string) (best int) {
 	if len(choices) == 1 {
-		return choices[0], true
+		return 0
 	}
 	lowest := pastPositions
-	for _, stretches := range choices {
+	for i, stretches := range choices {
 		positions, more := s.below(stretches, position, probeDepth)
 		if !more {
-			return stretches, true
+			return i
 		} else if reached := positions[probeDepth-1]; reached < lowest {
-			best, lowest = stretches, reached
+			best, lowest = i, reached
 		}
 	}
-	return best, best != nil
+	return best
+}
+
+// sift drops the positions that another index lacks, unless that has far more of them.
+func (s *search) sift(positions []string, other []stretch) []string {
+	if len(positions) < 2 {
+		return positions
+	}
+	has, left := map[string]bool{}, rowsPerEntry*len(positions)
+	for _, position := range positions {
+		has[position] = false
+	}
+	for _, st := range other {
+		for place := range s.tier.places(st.index, st.prefix+max(st.from, positions[len(positions)-1]), st.prefix+min(st.to, positions[0]+"\x00"), false) {
+			if _, wanted := has[place[len(st.prefix):]]; wanted {
+				has[place[len(st.prefix):]] = true
+			}
+			if left--; left == 0 {
+				return positions
+			}
+		}
+	}
+	return slices.DeleteFunc(positions, func(position string) bool { return !has[position] })
 }
 
 func (s *search) descend(ctx context.Context, q api.Query) (api.QueryResult, error) {
@@ -119,22 +158,33 @@ func (s *search) descend(ctx context.Context, q api.Query) (api.QueryResult, err
 	if position == "" {
 		position = pastPositions
 	}
-	if s.plan == nil || s.plan.size > fewCandidates {
-		if stretches, found := s.sparsest(field, position); found {
-			return s.descendAlong(ctx, q, field, stretches, position)
-		}
+	if choices := s.choices(field); choices != nil && (s.plan == nil || s.plan.size > fewCandidates) {
+		best := s.sparsest(choices, position)
+		choices[0], choices[best] = choices[best], choices[0]
+		return s.descendAlong(ctx, q, field, choices, position)
 	}
 	return s.descendSorted(ctx, q, field, position)
 }
 
-// descendAlong may end short, after a bounded search, as page does.
-func (s *search) descendAlong(ctx context.Context, q api.Query, field predicate.Path, stretches []stretch, position string) (api.QueryResult, error) {
+// descendAlong follows the first choice. It may end short, after a bounded search, as page does.
+func (s *search) descendAlong(ctx context.Context, q api.Query, field predicate.Path, choices [][]stretch, position string) (api.QueryResult, error) {
 	p := newPage(q)
 	for budget, more := max(minExamined, 4*p.limit), true; more; {
+		if budget < 0 || p.full() {
+			p.Below = position
+			break
+		}
 		var positions []string
-		positions, more = s.below(stretches, position, p.limit+1)
+		if positions, more = s.below(choices[0], position, (p.limit+1)*min(len(choices), 3)); positions == nil {
+			break
+		}
+		last := positions[len(positions)-1]
+		for _, other := range choices[1:] {
+			budget -= len(positions) / 4
+			positions = s.sift(positions, other)
+		}
 		for _, next := range positions {
-			if budget--; budget < 0 || p.full() {
+			if budget--; p.full() {
 				p.Below = position
 				return p.QueryResult, nil
 			} else if err := stopped(ctx); err != nil {
@@ -147,6 +197,7 @@ func (s *search) descendAlong(ctx context.Context, q api.Query, field predicate.
 				}
 			}
 		}
+		position = last
 	}
 	return p.QueryResult, nil
 }

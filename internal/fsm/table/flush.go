@@ -8,6 +8,7 @@ import (
 
 	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/fsm/command"
+	"github.com/paygrid/paygrid/internal/kv/predicate"
 )
 
 // On disk, a row of entries has an order for its key and holds the entries of that order: nearly always one.
@@ -79,10 +80,11 @@ func (c *cold) write(w Writer, order uint64, key string, entry *Entry) {
 		slices.SortFunc(after, func(a, b *Entry) int { return strings.Compare(a.Key(), b.Key()) })
 	}
 	// The rows of a list may be too many for one commit. They are never counted, so a stale one does no harm.
+	was, is := documents(before), documents(after)
 	for _, repeats := range []bool{true, false} {
 		for i := range c.indexes {
 			if x := &c.indexes[i]; x.repeats == repeats {
-				x.write(w, order, before, after)
+				x.write(w, order, was, is)
 			}
 		}
 	}
@@ -111,20 +113,27 @@ func setOrDelete(w Writer, space Space, key string, value []byte) {
 	}
 }
 
-func (x *index) write(w Writer, order uint64, before, after []*Entry) {
+func documents(bucket []*Entry) (all []*predicate.Document) {
+	for _, entry := range bucket {
+		all = append(all, document(entry))
+	}
+	return all
+}
+
+func (x *index) write(w Writer, order uint64, before, after []*predicate.Document) {
 	var shared []byte
 	if len(after) > 1 {
 		shared = []byte{1}
 	}
 	for _, old := range before {
-		for _, place := range x.appendPlaces(nil, document(old), order) {
+		for _, place := range x.appendPlaces(nil, old, order) {
 			if w.Delete(x.space, place); x.repeats {
 				w.Boundary()
 			}
 		}
 	}
 	for _, next := range after {
-		for _, place := range x.appendPlaces(nil, document(next), order) {
+		for _, place := range x.appendPlaces(nil, next, order) {
 			if w.Set(x.space, place, shared); x.repeats {
 				w.Boundary()
 			}
@@ -210,7 +219,7 @@ func (f *Fill) Step(w Writer, budget int) {
 			f.next = orderKey(order)
 			return
 		}
-		f.index.write(w, order, nil, bucket)
+		f.index.write(w, order, nil, documents(bucket))
 		w.Boundary()
 	}
 }

@@ -36,7 +36,7 @@ func (t *Table) SetIndexes(definitions []config.Index) {
 			indexes = append(indexes, t.indexes[at])
 			continue
 		}
-		x := index{name: name, postings: tree.Tree[string, *Entry]{Key: (*Entry).Key}, built: Progress{done: t.WarmLen() == 0}}
+		x := index{name: name, postings: tree.Tree[string, *Entry]{Key: (*Entry).Key}, built: Progress{done: t.WarmLen() == 0 && !t.idle}}
 		for _, field := range definition.Fields {
 			// Definitions are validated before they get here. Should one not be, an index on its first
 			// fields is still right, where two [any] fields would multiply an entry's places.
@@ -56,6 +56,9 @@ func (t *Table) SetIndexes(definitions []config.Index) {
 // Build adds about budget entries to the indexes that are not whole, and reports whether all now are.
 // The larger the budget, the less each entry costs.
 func (t *Table) Build(budget int) (done bool) {
+	if t.idle {
+		return true
+	}
 	for i := range t.indexes {
 		x := &t.indexes[i]
 		var postings []item[string]
@@ -81,7 +84,7 @@ func document(entry *Entry) *predicate.Document {
 }
 
 func (t *Table) reindex(order uint64, old, entry *Entry) {
-	if len(t.indexes) == 0 {
+	if len(t.indexes) == 0 || t.idle {
 		return
 	}
 	before, after := document(old), document(entry)

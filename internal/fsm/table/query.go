@@ -70,9 +70,19 @@ func (t *Table) Run(ctx context.Context, q api.Query, named func(key, value stri
 	if t == nil {
 		t = New()
 	}
-	searches := []*search{{t, warm{t}, planIn(warm{t}, expr), expr, named}}
-	if t.cold != nil && t.cold.total.entries > 0 {
-		searches = append(searches, &search{t, chilled{t}, planIn(chilled{t}, expr), expr, named})
+	searches := []*search{{table: t, tier: warm{t}, expr: expr, named: named}}
+	if c := t.cold; c != nil {
+		if c.total.entries > 0 || t.idle && q.Kind == api.QueryExplain {
+			searches = append(searches, &search{table: t, tier: chilled{t}, expr: expr, named: named})
+		}
+		if expr != nil || q.Descend != "" {
+			c.scanned.Add(int64(t.WarmLen()))
+		}
+	}
+	for _, s := range searches {
+		if q.Descend == "" { // which has more to choose from
+			s.plan = planIn(s.tier, expr)
+		}
 	}
 	if q.Kind == api.QueryAggregate {
 		return aggregate(ctx, q, searches)
@@ -84,7 +94,11 @@ func (t *Table) Run(ctx context.Context, q api.Query, named func(key, value stri
 		}
 	}
 	if q.Kind == api.QueryExplain {
-		parts[1].Plan.Examined += parts[0].Plan.Examined
+		if t.idle && parts[1].Plan.Index != "" {
+			parts[1].Plan.Detail += fmt.Sprintf("; the %d entries that are still in memory are scanned", t.WarmLen())
+		} else {
+			parts[1].Plan.Examined += parts[0].Plan.Examined
+		}
 		return parts[1], nil
 	}
 	return Merge(q, parts)

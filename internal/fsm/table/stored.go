@@ -4,6 +4,7 @@ import (
 	"iter"
 	"math"
 	"slices"
+	"sync/atomic"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -98,7 +99,7 @@ func (t *Table) LoadCold(data []byte, disk Disk, slots *command.SlotSet, spaces 
 		return nil, wire.ErrMalformed
 	}
 	c := &cold{
-		disk: disk, rows: disk, slots: slots, entries: spaces[0], deadlines: spaces[1], checks: spaces[2], deadlineCopies: spaces[3], indexes: indexes,
+		disk: disk, rows: disk, slots: slots, entries: spaces[0], deadlines: spaces[1], checks: spaces[2], deadlineCopies: spaces[3], indexes: indexes, scanned: new(atomic.Int64),
 		removed: tree.Tree[uint64, *Entry]{Key: (*Entry).Key}, floor: pastOrders, floorAt: math.MaxInt64,
 	}
 	for i := range indexes {
@@ -112,7 +113,7 @@ func (t *Table) LoadCold(data []byte, disk Disk, slots *command.SlotSet, spaces 
 		*sum = coldTally{entries: int(r.Uint()), expiring: int(r.Uint()), bytes: r.Int(), hash: r.Uint()}
 		c.total.add(*sum, +1)
 	}
-	if t.cold = c; c.total.expiring > 0 {
+	if t.cold, t.idle = c, true; c.total.expiring > 0 {
 		c.floor = ""
 		t.Due(math.MinInt64, 0)
 	}

@@ -23,6 +23,7 @@ type Table struct {
 	entries tree.Tree[uint64, Ref]
 	slab    slab
 	indexes []index
+	idle    bool // the indexes are empty, and not kept
 	bytes   int64
 	cold    *cold // nil unless the table is on disk
 
@@ -45,7 +46,7 @@ func New() *Table {
 // the number of entries. The next write copies one word for every page of the slab.
 func (t *Table) Copy() *Table {
 	t.copied.Store(true)
-	c := &Table{entries: t.entries, slab: t.slab, indexes: slices.Clone(t.indexes), bytes: t.bytes, slots: t.slots, strays: t.strays}
+	c := &Table{entries: t.entries, slab: t.slab, indexes: slices.Clone(t.indexes), idle: t.idle, bytes: t.bytes, slots: t.slots, strays: t.strays}
 	if c.entries.Key = c.Key; t.cold != nil {
 		c.cold = new(*t.cold)
 		if c.cold.indexes = slices.Clone(t.cold.indexes); c.cold.rows == Rows(c.cold.disk) {
@@ -107,8 +108,10 @@ func (t *Table) Put(entry *Entry) (_ Ref, old *Entry) {
 	if old != nil {
 		t.bytes -= int64(old.Size())
 	}
-	if t.reindex(order, old, entry); old == nil && t.cold != nil && t.cold.removed.Len() > 0 {
-		t.cold.removed.Delete(o, order, entry.Key())
+	if t.reindex(order, old, entry); t.cold != nil {
+		if t.cold.writes++; old == nil && t.cold.removed.Len() > 0 {
+			t.cold.removed.Delete(o, order, entry.Key())
+		}
 	}
 	return stored, old
 }

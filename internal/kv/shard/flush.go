@@ -66,6 +66,9 @@ func (r *Replica) stored(s snapshot) {
 func (r *Replica) WantsSnapshot() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.state.Tune() {
+		signal(r.defined)
+	}
 	f := &r.flushing
 	unflushed, overdue := r.state.Unflushed()
 	if unflushed == 0 {

@@ -38,7 +38,11 @@ func (in *instance) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 	if err := writeFrame(stream, encodeRequest(in.group.id, request)); err != nil {
 		return err
 	}
-	if err := state.(source).export(stream, state); err != nil {
+	export := noAnnex{}.Export()
+	if stored, ok := state.(source); ok {
+		export = stored.export
+	}
+	if err := export(stream, state); err != nil {
 		return err
 	}
 	message, err := readFrame(stallingConn{conn, loadTimeout})
