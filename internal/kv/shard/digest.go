@@ -60,10 +60,7 @@ func (r *Replica) checkpointIfDue(before int64) {
 	if r.period(before) == r.period(r.state.Now()) {
 		return
 	}
-	select {
-	case <-r.checkpoints:
-	default:
-	}
+	drain(r.checkpoints)
 	r.checkpoints <- r.checkpoint()
 	if r.state.Now()-before > int64(feedIdle) {
 		r.recent = recent{} // an idle shard lets go of them

@@ -53,10 +53,7 @@ func (r *Replica) stored(s snapshot) {
 		return
 	}
 	r.flushing.claim, r.flushing.since = s.claim, time.Now()
-	select {
-	case <-r.flushing.next:
-	default:
-	}
+	drain(r.flushing.next)
 	r.flushing.pending.Store(true)
 	r.flushing.next <- flush{s.Flush(), s.state, s.claim}
 }

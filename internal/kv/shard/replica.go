@@ -126,3 +126,11 @@ func signal(c chan<- struct{}) {
 	default:
 	}
 }
+
+// drain empties a channel with room for one.
+func drain[T any](c <-chan T) {
+	select {
+	case <-c:
+	default:
+	}
+}

@@ -69,10 +69,8 @@ func (r *Replica) Restore(from io.ReadCloser) error {
 	if t := r.term.Load(); t != nil {
 		t.end()
 	}
-	select {
-	case <-r.checkpoints:
-	default:
-	}
+	drain(r.checkpoints)
+	drain(r.flushing.next)
 	if r.state, r.applied = fsm.New(r.id), 0; r.bytes.Load() > worthCollecting {
 		runtime.GC()
 	}
