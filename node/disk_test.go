@@ -112,7 +112,13 @@ func TestAnEntryOnDiskExpiresOnceAndAMapThatWouldNotFitStaysThere(t *testing.T) 
 	for _, n := range c.Nodes() {
 		must.OK(t, grid.NewMap[int, int](n.Grid(), "still").OnExpired("count", func(context.Context, grid.Event[int, int]) error { expired.Add(1); return nil }))
 	}
-	fill(t, c.Grid(), 2000)
+	for part := range 4 {
+		values := map[int]int{}
+		for i := range 500 {
+			values[500*part+i] = i
+		}
+		gridtest.Eventually(t, "there is room", func() bool { return still.PutMany(t.Context(), values) == nil })
+	}
 	awaitDisk(t, c)
 	if answer := request(t, c.Node(0), "PUT /v1/config", "maps: {still: {}}", 507); !bytes.Contains(answer, []byte("--force")) {
 		t.Errorf("got %s", answer)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
@@ -79,6 +80,15 @@ func (w *replicas) check(ctx context.Context, s *stage) Finding {
 		if err := s.anyMember().Get(ctx, "/v1/cluster", &status); err != nil || status.Moving || len(status.Shards) < s.shards {
 			f.violated("the cluster did not come to rest: %+v, %v", status, err)
 		}
+		// A replica that has just loaded a snapshot knows its point only from the next write on.
+		everywhere := map[int]int{}
+		for key := range 2000 {
+			everywhere[-1-key] = 0
+		}
+		_ = s.try(ctx, tryFor, func(ctx context.Context, g *grid.Grid) error { // settle tries again
+			return grid.NewMap[int, int](g, "ballast").PutMany(ctx, everywhere)
+		})
+		wait.For(ctx, 500*time.Millisecond)
 		agreeing := map[int]int{}
 		for at, count := range w.sample(ctx, s) {
 			agreeing[at.shard] = max(agreeing[at.shard], count)

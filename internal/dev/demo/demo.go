@@ -10,6 +10,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/paygrid/paygrid/internal/base/wait"
@@ -149,7 +151,7 @@ func (s *stage) narrate(ctx context.Context, shop *shop, out io.Writer) error {
 			}
 			victim = leader
 			victim.Kill()
-			say("kill -9 %s, the leader of %d shards", victim.Name, shards)
+			say("kill -9 %s, the leader of %s", victim.Name, english.Plural(shards, "shard", ""))
 		}
 		if ended >= total*4/5 && !victim.Running() {
 			say("restarting %s from its disk", victim.Name)

@@ -2,6 +2,7 @@ package autosplit_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -42,7 +43,7 @@ func (r *rig) Write(line []byte) (int, error) {
 func start(t *testing.T, rules autosplit.Rules, spareCores float64) *rig {
 	t.Parallel()
 	r := &rig{Grid: shardtest.Start(t, 1, "maps: {spread: {}, whole: {single_slot: true}}"), t: t}
-	rules.Window, rules.Windows, rules.SpareCores = 30*time.Millisecond, 3, func() float64 { r.looks.Add(1); return spareCores }
+	rules.Window, rules.Windows, rules.SpareCores = cmp.Or(rules.Window, 30*time.Millisecond), 3, func() float64 { r.looks.Add(1); return spareCores }
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	for _, n := range r.Nodes {
@@ -86,15 +87,15 @@ func TestALargeShardSplitsUntilItsPartsAreSmallEnough(t *testing.T) {
 }
 
 func TestASaturatedLeaderSplits(t *testing.T) {
-	r := start(t, autosplit.Rules{Bytes: math.MaxInt64}, 2)
+	r := start(t, autosplit.Rules{Bytes: math.MaxInt64, Window: 500 * time.Millisecond}, 2) // which a slow write fits in
 	if reasons := r.writeUntil("spread", r.hasSplit); !strings.Contains(reasons, "saturated, with 2.0 cores to spare") {
 		t.Errorf("the reasons are %q", reasons)
 	}
 }
 
 func TestNoShardSplitsWithoutCoresToSpare(t *testing.T) {
-	r := start(t, autosplit.Rules{Bytes: math.MaxInt64}, 1)
-	if reasons := r.writeUntil("spread", func() bool { return r.looks.Load() > 60 }); reasons != "" {
+	r := start(t, autosplit.Rules{Bytes: math.MaxInt64, Window: 200 * time.Millisecond}, 1)
+	if reasons := r.writeUntil("spread", func() bool { return r.looks.Load() > 30 }); reasons != "" {
 		t.Errorf("it split %s", reasons)
 	}
 }

@@ -20,7 +20,7 @@ import (
 const (
 	// unflushedBytes is how much of that a node's replicas gather before they ask for a snapshot.
 	unflushedBytes = 32 << 20
-	// unflushedTime is how long they wait for that much.
+	// unflushedTime is how long they wait for that much, and as long again for every 16 of them.
 	unflushedTime = 5 * time.Second
 	// slightBytes of other state are no reason to put a snapshot off.
 	slightBytes = 4 << 20
@@ -82,7 +82,7 @@ func (r *Replica) WantsSnapshot() bool {
 		return false
 	}
 	replicas := int64(len(slices.Collect(r.set.all())))
-	return unflushed*replicas > unflushedBytes || time.Since(f.since) > unflushedTime || r.set.options.Memory(r.id) != command.Spare
+	return unflushed*replicas > unflushedBytes || time.Since(f.since) > unflushedTime*time.Duration(1+replicas/16) || r.set.options.Memory(r.id) != command.Spare
 }
 
 // flushLoop ends at a failure of the disk, which has stopped the node.
