@@ -30,7 +30,8 @@ import (
 func request(t *testing.T, n *gridtest.Node, pattern, body string, status int) []byte {
 	t.Helper()
 	method, path, _ := strings.Cut(pattern, " ")
-	response := must.Get(http.DefaultClient.Do(must.Get(http.NewRequestWithContext(t.Context(), method, n.URL()+path, strings.NewReader(body)))))
+	response, err := http.DefaultClient.Do(must.Get(http.NewRequestWithContext(t.Context(), method, n.URL()+path, strings.NewReader(body))))
+	must.OK(t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)
 	if err != nil || response.StatusCode != status {
