@@ -127,7 +127,11 @@ func (a *attempt) forget(ctx context.Context, why error) (record, error) {
 	a.discardRow(ctx)
 	txn := a.host.Grid().Txn()
 	a.payments.In(txn).Remove(a.record.ID, grid.IfVersion(a.version))
-	a.route.deadlines.In(txn).Remove(a.record.ID) // if it has expired, its listener finds no payment
+	if deadlines := a.route.deadlines.In(txn); a.record.InTable {
+		deadlines.Remove(a.record.ID) // the row decides
+	} else {
+		deadlines.Remove(a.record.ID, grid.IfPresent()) // once it has expired, a repeat may have been told of a reversal
+	}
 	if err := txn.Commit(ctx); err != nil {
 		return record{}, outcomeUnknown(err)
 	}

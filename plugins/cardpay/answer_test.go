@@ -3,6 +3,7 @@ package cardpay
 import (
 	"context"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -212,6 +213,40 @@ func TestARefundThatNeverLeftIsNoEarlierCopy(t *testing.T) {
 	o.refund("r", 1)
 	f := o.refundsEnd().Refunds[0]
 	equal(t, "status, and a code that was the card", f.Status+f.ResponseCode, declined)
+}
+
+// A stuckAdapter sends nothing until it is let go, and then finds that it cannot authorize.
+type stuckAdapter struct {
+	ownAdapter
+	free chan struct{}
+}
+
+func (a *stuckAdapter) Authorize(context.Context, acquirer.Authorization) (acquirer.Answer, error) {
+	<-a.free
+	return acquirer.Answer{}, acquirer.ErrNotSent
+}
+
+func (*stuckAdapter) Reverse(context.Context, acquirer.Reversal) (acquirer.Answer, error) {
+	return acquirer.Answer{Outcome: acquirer.Approved, Code: "00"}, nil
+}
+
+func TestAPaymentThatNeverLeftIsKeptOnceItsDeadlineHasExpired(t *testing.T) {
+	t.Parallel()
+	s, adapter := new(site), &stuckAdapter{free: make(chan struct{})}
+	s.start(t, "acquirers: [{name: main, protocol: stuck, timeout: 30s}]", func(options *gridtest.Options) {
+		options.Nodes, options.Plugins = 1, func() []plugin.Plugin {
+			return []plugin.Plugin{New(WithProtocol("stuck", func(acquirer.Environment) (acquirer.Adapter, error) { return adapter, nil }))}
+		}
+	})
+	o, answered := s.order(t, visa), make(chan reply, 1)
+	letGo := sync.OnceFunc(func() { close(adapter.free) })
+	defer letGo()
+	go func() { answered <- s.call("POST", o.url(""), o.request) }()
+	gridtest.Eventually(t, "the payment", func() bool { return strings.Contains(o.get().body, authorizing) })
+	s.Advance(time.Minute)
+	letGo() // which races the listener
+	<-answered
+	o.becomes(reversed)
 }
 
 func TestUnderFormat1ARefundKeepsItsFieldsAndItsTraceNumber(t *testing.T) {
