@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,8 +21,8 @@ import (
 const (
 	loadBytes   = 512 << 10 // of one command
 	loadsAtOnce = 4
-	// flushPatience is how long maps on disk get to free the memory that a load has filled.
-	flushPatience = 30 * time.Second
+	// flushTimeout is how long maps on disk get to free the memory that a load has filled.
+	flushTimeout = time.Minute
 )
 
 // A loader deals a backup's records out to the shards that now hold their slots.
@@ -38,7 +37,7 @@ type loader struct {
 	heirs   map[int]bool    // the shards that now have those
 	counts  api.Restored
 
-	fillsDisk atomic.Bool
+	fillsDisk bool
 }
 
 func (s *Service) load(ctx context.Context, info header, body *bufio.Reader) (api.Restored, error) {
@@ -117,7 +116,7 @@ func (l *loader) deal(record *fsm.Record) error {
 
 func (l *loader) add(shard int, record *fsm.Record) {
 	if record.Kind == fsm.EntryRecord && l.catalog.Maps[record.Name].Storage == "disk" {
-		l.fillsDisk.Store(true)
+		l.fillsDisk = true
 	}
 	if l.waiting[shard] = record.Append(l.waiting[shard]); len(l.waiting[shard]) >= loadBytes {
 		l.send(shard)
@@ -127,13 +126,22 @@ func (l *loader) add(shard int, record *fsm.Record) {
 func (l *loader) send(shard int) {
 	data, shards := l.waiting[shard], len(l.waiting)
 	l.waiting[shard] = nil
+	hasRoom := l.awaitRoom(shard)
 	l.sending.Go(func() error {
-		for began := time.Now(); l.options.Full(shard) && l.fillsDisk.Load() && time.Since(began) < flushPatience && wait.For(l.ctx, 50*time.Millisecond); {
-		}
-		if l.options.Full(shard) {
+		if !hasRoom {
 			return api.ErrFull.With("a node is past its memory budget or short of disk: add nodes, raise node.memory_budget or enlarge the volume")
 		}
 		_, err := l.options.Router.ProposeFamily(l.ctx, shard, shards, command.Command{Kind: command.Load, Data: data})
 		return err
 	})
+}
+
+// awaitRoom holds the reader up, and not a sender, so that no later load takes the room that this one waits for.
+func (l *loader) awaitRoom(shard int) bool {
+	for began := time.Now(); l.options.Full(shard); {
+		if !l.fillsDisk || time.Since(began) > flushTimeout || !wait.For(l.ctx, 50*time.Millisecond) {
+			return false
+		}
+	}
+	return true
 }
