@@ -10,6 +10,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -29,7 +30,7 @@ const (
 	historyMemory    = "Resident memory per node"
 	historyAnonymous = "Resident memory per node without mapped files"
 	historyDisk      = "Disk per copy of a payment"
-	fromEmpty        = ", up to a tenth of the history"
+	fromEmpty        = ", from an empty cluster"
 	atTenth          = ", at a tenth of the history"
 	atWhole          = ", at the whole history"
 	byID             = "Lookup by ID, median"
@@ -40,20 +41,27 @@ const (
 // historyDays is how many days the history stands for.
 const historyDays = 400
 
-// measureHistory makes real payments, and then gives their records to PostgreSQL.
+// realShare is the part of the history that is made of real payments, at its start and at its end.
+// The rest are copies, since all would take more than an hour.
+const realShare = 50
+
+// measureHistory builds a history, and then gives its records to PostgreSQL.
 func measureHistory(ctx context.Context, t *trial) error {
-	h := &history{trial: t}
-	if err := h.payUpTo(ctx, t.payments/10, t.clients, fromEmpty); err != nil {
+	h, paid := &history{trial: t}, t.payments/realShare
+	if err := h.pay(ctx, paid, fromEmpty); err != nil {
 		return err
 	}
-	if err := h.measureAtRest(ctx, atTenth); err != nil {
+	if err := errors.Join(h.forgeUpTo(ctx, t.payments/10-paid), h.pay(ctx, paid, atTenth), h.measureAtRest(ctx, atTenth)); err != nil {
 		return err
 	}
-	h.from = time.Now()
-	if err := errors.Join(h.payUpTo(ctx, t.payments*9/10, 4*t.clients, ", in between, by four times the clients"), h.payUpTo(ctx, t.payments, t.clients, atWhole)); err != nil {
+	h.from, h.before = time.Now(), h.made
+	if err := h.forgeUpTo(ctx, t.payments-paid); err != nil {
 		return err
 	}
-	h.until = time.Now()
+	h.until, h.between = time.Now(), h.made-h.before
+	if err := h.pay(ctx, paid, atWhole); err != nil {
+		return err
+	}
 	if err := h.measureAtRest(ctx, atWhole); err != nil {
 		return err
 	}
@@ -62,15 +70,16 @@ func measureHistory(ctx context.Context, t *trial) error {
 
 type history struct {
 	*trial
-	made        int64
-	from, until time.Time // of the payments after the first tenth
+	made            int64
+	from, until     time.Time // of the copies after the first tenth
+	before, between int64     // the payments up to from, and from there up to until
 }
 
-func (h *history) payUpTo(ctx context.Context, payments int64, clients int, at string) error {
+func (h *history) pay(ctx context.Context, count int64, at string) error {
 	first, began := h.made, time.Now()
 	var slowest time.Duration
-	for h.made < payments {
-		result, err := h.run(ctx, card, loadgen.Options{Clients: clients, Duration: h.duration, First: h.made}, 0)
+	for h.made < first+count {
+		result, err := h.run(ctx, card, loadgen.Options{Clients: h.clients, Duration: h.duration, First: h.made}, 0)
 		if err != nil {
 			return err
 		}
@@ -79,6 +88,36 @@ func (h *history) payUpTo(ctx context.Context, payments int64, clients int, at s
 	h.record(historyRate+at, "per second", higher, float64(h.made-first)/time.Since(began).Seconds())
 	h.record("Their p99 in the worst sample"+at, "ms", lower, milliseconds(slowest))
 	return nil
+}
+
+// forgeUpTo has the nodes copy the first payment's record, with the particulars of further purchases.
+func (h *history) forgeUpTo(ctx context.Context, payments int64) error {
+	conn, err := h.cluster.dial(0)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for h.made < payments && ctx.Err() == nil {
+		var copies []map[string]any
+		for ; h.made < payments && len(copies) < 1000; h.made++ {
+			p := newPurchase(h.made)
+			copies = append(copies, map[string]any{
+				"id": p.Key, "system": p.System, "merchant": p.Merchant, "amount": p.amount, "card": p.card[:6] + "******" + p.card[12:], "last4": p.card[12:],
+			})
+		}
+		if h.made%(h.payments/10) < 1000 {
+			fmt.Fprintf(os.Stderr, "%d payments so far\n", h.made)
+		}
+		body, err := json.Marshal(copies)
+		if err == nil {
+			err = conn.send(http.MethodPost, "/v1/forge/"+newPurchase(0).Key, string(body))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	time.Sleep(20 * time.Second) // for the disk to catch up
+	return ctx.Err()
 }
 
 func (h *history) measureAtRest(ctx context.Context, at string) error {
@@ -114,7 +153,7 @@ type search struct {
 
 func (h *history) searches(number int64) map[string]search {
 	random := rand.New(rand.NewPCG(uint64(number), 0))
-	p, day := newPurchase(random.Int64N(h.made)), h.until.Sub(h.from)*10/9/historyDays
+	p, day := newPurchase(random.Int64N(h.made)), time.Duration(float64(h.until.Sub(h.from))*float64(h.made)/float64(h.between)/historyDays)
 	from := h.from.Add(time.Duration(random.Int64N(int64(h.until.Sub(h.from) - day)))).UTC().Truncate(time.Millisecond)
 	until, last4 := from.Add(day).Truncate(time.Millisecond), p.card[12:]
 	return map[string]search{
@@ -186,11 +225,11 @@ func (h *history) timeSearches(ctx context.Context, sys system, found map[string
 	return ctx.Err()
 }
 
-// The indexes are those of cardpay.payments, but for that of refunds, of which there are none.
+// The indexes are those of cardpay.payments, but for those on lists, which these payments do not have.
 const (
-	historyTable   = `CREATE TABLE payments (id text, status text, merchant text, amount bigint, last4 text, approval_code text, reference text, key_id text, created_at timestamptz, record text)`
+	historyTable   = `CREATE TABLE payments (id text, status text, system text, merchant text, amount bigint, last4 text, approval_code text, reference text, key_id text, created_at timestamptz, record text)`
 	historyIndexes = `ALTER TABLE payments ADD PRIMARY KEY (id);
-CREATE INDEX ON payments (status, created_at); CREATE INDEX ON payments (merchant, created_at); CREATE INDEX ON payments (amount, created_at);
+CREATE INDEX ON payments (status, created_at); CREATE INDEX ON payments (system, created_at); CREATE INDEX ON payments (merchant, created_at); CREATE INDEX ON payments (amount, created_at);
 CREATE INDEX ON payments (last4, created_at); CREATE INDEX ON payments (approval_code, created_at); CREATE INDEX ON payments (reference);
 CREATE INDEX ON payments (key_id); ANALYZE payments; CHECKPOINT`
 )
@@ -201,21 +240,21 @@ func (h *history) copyTo(ctx context.Context, pool *pgxpool.Pool) error {
 	}
 	next, stop := iter.Pull2(grid.NewMap[string, []byte](h.cluster.grid, "cardpay.payments").Entries(ctx))
 	defer stop()
-	columns := strings.Fields("id status merchant amount last4 approval_code reference key_id created_at record")
+	columns := strings.Fields("id status system merchant amount last4 approval_code reference key_id created_at record")
 	copied, err := pool.CopyFrom(ctx, pgx.Identifier{"payments"}, columns, pgx.CopyFromFunc(func() ([]any, error) {
 		entry, err, more := next()
 		if err != nil || !more {
 			return nil, err
 		}
 		var r struct {
-			Status, Merchant, Last4, Reference string
-			Amount                             int64
-			ApprovalCode                       string    `json:"approval_code"`
-			KeyID                              string    `json:"key_id"`
-			CreatedAt                          time.Time `json:"created_at"`
+			Status, System, Merchant, Last4, Reference string
+			Amount                                     int64
+			ApprovalCode                               string    `json:"approval_code"`
+			KeyID                                      string    `json:"key_id"`
+			CreatedAt                                  time.Time `json:"created_at"`
 		}
 		err = json.Unmarshal(entry.Value, &r)
-		return []any{entry.Key, r.Status, r.Merchant, r.Amount, r.Last4, r.ApprovalCode, r.Reference, r.KeyID, r.CreatedAt, entry.Value}, err
+		return []any{entry.Key, r.Status, r.System, r.Merchant, r.Amount, r.Last4, r.ApprovalCode, r.Reference, r.KeyID, r.CreatedAt, entry.Value}, err
 	}))
 	if err != nil || copied != h.made {
 		return fmt.Errorf("copied %d of %d payments: %w", copied, h.made, err)

@@ -14,7 +14,7 @@ import (
 	"github.com/paygrid/paygrid/plugins/cardpay"
 )
 
-func main() { cmd.Main(cardpay.New(), &relay{keys: make(chan string, 4096)}) }
+func main() { cmd.Main(forger{cardpay.New()}, &relay{keys: make(chan string, 4096)}) }
 
 // A relay writes each expired key as a line to a TCP address. It ends with its process.
 type relay struct{ keys chan string }

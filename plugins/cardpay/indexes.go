@@ -5,6 +5,7 @@ import "github.com/paygrid/paygrid/config"
 // Each index costs time at every write and disk for every payment, so some do two jobs.
 var paymentsMap = config.Map{Storage: "disk", Indexes: []config.Index{
 	newestFirst("status"), // with all statuses named, it is also the index by time alone
+	newestFirst("system"),
 	newestFirst("merchant"),
 	newestFirst("amount"),
 	newestFirst("last4"), // the null ones are the records of format 1

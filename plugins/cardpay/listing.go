@@ -22,8 +22,8 @@ var (
 	// A payment whose status is missing here is in no list by time.
 	paymentStatuses = []string{authorizing, authorized, confirmed, declined, reversing, reversed}
 
-	indexedParams = []string{"status", "merchant", "amount", "last4", "approval_code", "reference", "refund_prefix"}
-	listParams    = append([]string{"system", "acquirer", "attention", "from", "until", "limit", "cursor"}, indexedParams...)
+	indexedParams = []string{"status", "system", "merchant", "amount", "last4", "approval_code", "reference", "refund_prefix"}
+	listParams    = append([]string{"acquirer", "attention", "from", "until", "limit", "cursor"}, indexedParams...)
 )
 
 const createdAt, refundReferences = grid.Field("created_at"), grid.Field("refunds[any].reference")

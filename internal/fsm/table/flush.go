@@ -59,10 +59,8 @@ func (t *Table) Flush(w Writer) {
 	for order, ref := range t.from(0) {
 		c.write(w, order, t.Key(ref), t.At(ref))
 	}
-	for it := range c.removed.Between(0, c.removed.Len()) {
-		if c.owns(command.SlotAt(it.Place)) {
-			c.write(w, it.Place, it.Entry.Key(), nil)
-		}
+	for key := range t.Removed() {
+		c.write(w, command.Order(key), key, nil)
 	}
 }
 
@@ -115,7 +113,9 @@ func setOrDelete(w Writer, space Space, key string, value []byte) {
 
 func documents(bucket []*Entry) (all []*predicate.Document) {
 	for _, entry := range bucket {
-		all = append(all, document(entry))
+		doc := document(entry)
+		doc.Survey()
+		all = append(all, doc)
 	}
 	return all
 }

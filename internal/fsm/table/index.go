@@ -11,7 +11,8 @@ import (
 
 // An index holds every entry, null fields too, at the place made of its fields' keys and its order.
 // The entries that agree in all fields therefore lie in the order of paging. With an [any] field, an
-// entry has one place for each distinct element.
+// entry has one place for each distinct element. If that field is the first, an entry without elements has
+// none, so an index on a list that few entries have costs next to nothing.
 //
 // Hash and sorted indexes are both this. A hash table would serve fewer queries, and could be neither
 // copied for a reader nor paged through.
@@ -131,10 +132,12 @@ func (x *index) appendPlaces(places []string, doc *predicate.Document, order uin
 	}
 	before := len(places)
 	list.Some(doc, func(v predicate.Value) bool {
-		places = append(places, string(append(v.AppendKey(head), tail...)))
+		if v.Kind != predicate.Null || len(head) > 0 {
+			places = append(places, string(append(v.AppendKey(head), tail...)))
+		}
 		return false
 	})
-	if len(places) == before { // an empty list: a query on the fields before it must still find the entry
+	if len(places) == before && len(head) > 0 { // an empty list: a query on the fields before it must still find the entry
 		places = append(places, string(append(predicate.Value{Kind: predicate.Compound}.AppendKey(head), tail...)))
 	}
 	return places

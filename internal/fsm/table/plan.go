@@ -36,7 +36,7 @@ func constraintsOf(expr *predicate.Expr) map[string][]predicate.Constraint {
 	byPath := map[string][]predicate.Constraint{}
 	if expr != nil {
 		for _, conjunct := range expr.Conjuncts() {
-			if c, ok := conjunct.Constraint(); ok {
+			if c, ok := conjunct.Constraint(); ok && (!c.Path.HasAny() || !c.AdmitsNull()) { // which no index need have
 				byPath[c.Path.String()] = append(byPath[c.Path.String()], c)
 			}
 		}

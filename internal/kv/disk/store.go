@@ -1,7 +1,7 @@
 // Package disk owns the badger database in which a node keeps its shards' maps on disk, and a second for the
 // rows that must lie apart from those.
 //
-// They are an annex to the shards' snapshots, and have no state of its own. A stored snapshot begins
+// They are an annex to the shards' snapshots, and have no state of their own. A stored snapshot begins
 // with a Claim, which names the rows that complete it. So:
 //
 //   - rows change only under the claim of one stored snapshot, and only where that snapshot hides them;

@@ -14,6 +14,21 @@ import (
 type Document struct {
 	Key, Value     string
 	checked, valid bool
+	members        []member // after Survey
+}
+
+// A member is one field at the top of a value.
+type member struct{ name, raw string }
+
+// Survey notes where the value's fields lie, which pays if many paths are to be followed.
+func (d *Document) Survey() {
+	if top := gjson.Parse(d.unmarked()); d.isJSON() && top.IsObject() {
+		d.members = make([]member, 0, 24)
+		top.ForEach(func(name, value gjson.Result) bool {
+			d.members = append(d.members, member{name.Str, value.Raw})
+			return true
+		})
+	}
 }
 
 func (d *Document) isJSON() bool {
@@ -36,6 +51,7 @@ type Path struct {
 
 // step is a field's name, or else a position in a list, in gjson's notation.
 type step struct {
+	name       string
 	selector   string
 	list, each bool
 }
@@ -70,7 +86,7 @@ func splitPath(text string) (Path, error) {
 		case depth == 0 && name == "__key":
 			path.inKey = true
 		case depth > 0 || name != "this":
-			path.steps = append(path.steps, step{selector: gjson.Escape(name)})
+			path.steps = append(path.steps, step{name: name, selector: gjson.Escape(name)})
 		}
 		if subscripted {
 			next, err := listStep(subscript)
@@ -125,6 +141,13 @@ func (p Path) Some(doc *Document, test func(Value) bool) bool {
 		text = doc.Key
 	}
 	switch {
+	case !p.inKey && doc.members != nil && len(p.steps) > 0 && !p.steps[0].list:
+		for _, m := range doc.members {
+			if m.name == p.steps[0].name {
+				return descend(gjson.Parse(m.raw), p.steps[1:], false, test)
+			}
+		}
+		return test(Value{})
 	case !p.inKey && doc.isJSON():
 		return descend(gjson.Parse(doc.unmarked()), p.steps, false, test)
 	case p.inKey && len(p.steps) > 0 && gjson.Valid(text):

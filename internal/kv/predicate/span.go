@@ -61,6 +61,11 @@ type Constraint struct {
 	Exact bool   // and an entry that has such a value passes
 }
 
+// AdmitsNull reports whether an entry that lacks the field may pass.
+func (c Constraint) AdmitsNull() bool {
+	return len(c.Spans) > 0 && c.Spans[0].From <= string(Value{}.AppendKey(nil))
+}
+
 // Conjuncts returns the parts that must all hold: the operands of an AND, or else e alone.
 func (e *Expr) Conjuncts() []*Expr {
 	if e.op == opAnd {
