@@ -86,6 +86,9 @@ type Route struct {
 	Admin bool
 	// Public routes need no token of the grid's: the plugin checks its callers itself.
 	Public bool
+	// Tenants says that the handler shows and changes only what its Caller Owns. Any other route
+	// refuses a token that is bound to systems or merchants.
+	Tenants bool
 	// Streamed bodies are not limited as a whole, so the plugin limits each part.
 	Streamed bool
 	// Input, unless nil, states all that the route takes, and the node refuses anything else.

@@ -18,6 +18,11 @@ type Payment struct {
 	Currency string // ISO 4217 letters
 	Card     Card
 	Memo     string // from Adapter.Prepare
+
+	Hold              bool `json:",omitempty"` // nothing is owed until it is captured
+	SavesCard         bool `json:",omitempty"` // the card will be kept for later payments
+	CardOnFile        bool `json:",omitempty"` // the card was saved by an earlier payment
+	MerchantInitiated bool `json:",omitempty"` // the customer is not present
 }
 
 // A Card is a card in clear. It must not be stored or logged.
