@@ -8,8 +8,11 @@ import (
 
 // foldCase lets the words of an acquirer's settings be typed in any letter case.
 func (s *settings) foldCase(a *acquirerSettings) {
-	for _, word := range []*string{&a.ISO.Encoding, &a.ISO.Bitmap, &a.ISO.BCDPadding, &a.ISO.LengthHeader} {
+	for _, word := range []*string{&a.ISO.Encoding, &a.ISO.Bitmap, &a.ISO.BCDPadding, &a.ISO.LengthHeader, &a.ISO.Release} {
 		*word = strings.ToLower(*word)
+	}
+	for i, ability := range a.ISO.Lacks {
+		a.ISO.Lacks[i] = strings.ToLower(ability)
 	}
 	if s.protocols[a.Protocol] != nil {
 		return

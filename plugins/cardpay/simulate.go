@@ -28,7 +28,8 @@ func simulateCommand() *cobra.Command {
 		Short: "Run an ISO 8583 and HTTP acquirer with a ledger of its own",
 		Long: "Run an ISO 8583 and HTTP acquirer with a ledger of its own, at /ledger and /ledger.csv.\n\n" +
 			"Card " + simulator.DeclinedCard + " is always declined. Card " + simulator.SilentCard + " is approved,\n" +
-			"and its answer is lost. The ledger ends with the process.",
+			"and its answer is lost. Card " + simulator.PartialCard + " is approved for half of the amount.\n" +
+			"The ledger ends with the process.",
 		Args: cobra.NoArgs,
 		PreRunE: func(*cobra.Command, []string) (err error) {
 			options, err = behaviour.options(ledgerSize)

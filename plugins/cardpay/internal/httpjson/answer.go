@@ -14,6 +14,9 @@ import (
 
 const maxAnswer = 64 << 10
 
+// PartialCode approves only a part of the amount, as in ISO 8583.
+const PartialCode = "10"
+
 // An Answer decides a call by its Result, never by the HTTP status, which a proxy may have made up.
 type Answer struct {
 	Result       string `json:"result"` // approved, declined or not_found
@@ -25,7 +28,7 @@ var outcomes = map[string]acquirer.Outcome{"approved": acquirer.Approved, "decli
 
 // checkedBut returns the fields that an answer must have as its request has them, if at all.
 func checkedBut(unchecked []string) ([]string, error) {
-	checked := []string{"reference", "payment_id", "merchant", "card", "amount", "currency"}
+	checked := []string{"reference", "payment_id", "merchant", "card", "amount", "currency", "code"}
 	for _, name := range unchecked {
 		if !slices.Contains(checked, name) {
 			return nil, fmt.Errorf("unchecked has %q; use one of %v", name, checked)
@@ -48,10 +51,15 @@ func (d document) text(name string) (text string) {
 }
 
 // understand says what a response means for its request.
-func (c *Client) understand(request Request, response *http.Response) (acquirer.Answer, error) {
+func (c *Client) understand(path string, request Request, response *http.Response) (acquirer.Answer, error) {
 	var answer document
 	status := response.StatusCode
-	if status >= 500 || json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&answer) != nil {
+	unreadable := status >= 500 || json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(&answer) != nil
+	if lacksPath(path, status) && answer.text("result") == "" {
+		c.unexpected("unsupported", "the acquirer does not serve this kind of payment, so it is declined", "reference", request.Reference, "path", path, "status", status)
+		return acquirer.Answer{Outcome: acquirer.Declined, Code: notSupported}, nil
+	}
+	if unreadable {
 		c.unexpected("unreadable", "an answer from the acquirer has no result", "reference", request.Reference, "status", status)
 		return acquirer.Answer{}, fmt.Errorf("the acquirer answered HTTP %d with no result", status)
 	}
@@ -75,7 +83,30 @@ func (c *Client) mismatch(request Request, answer document, status int, approves
 			return "another " + name
 		}
 	}
+	if approves {
+		return c.inPart(request, answer)
+	}
 	return ""
+}
+
+// inPart finds a partial approval that echoes the whole amount, or none.
+func (c *Client) inPart(request Request, answer document) string {
+	field, want := "approved_amount", request.Amount
+	if request.CapturedAmount > 0 {
+		field, want = "captured_amount", request.CapturedAmount
+	}
+	switch {
+	case slices.Contains(c.checked, "code") && answer.text("code") == PartialCode:
+		return "a code for only a part of the amount"
+	case slices.Contains(c.checked, "amount") && answer.text(field) != "" && !sameAmount(answer.text(field), want):
+		return "another " + field
+	}
+	return ""
+}
+
+func sameAmount(echoed string, want int64) bool {
+	amount, err := strconv.ParseFloat(echoed, 64) // exact: an amount has at most 12 digits
+	return err == nil && amount == float64(want)
 }
 
 // echoes compares one field. Amount and currency count only in an approval, since nothing else moves money.
@@ -88,8 +119,9 @@ func echoes(request Request, name string, answer document, approves bool) bool {
 	case "merchant":
 		return echoed == request.Merchant
 	case "amount":
-		amount, err := strconv.ParseFloat(echoed, 64) // exact: an amount has at most 12 digits
-		return !approves || err == nil && amount == float64(request.Amount)
+		return !approves || sameAmount(echoed, request.Amount)
+	case "code": // which no request has; see inPart
+		return true
 	case "currency":
 		return !approves || strings.EqualFold(echoed, request.Currency)
 	default:

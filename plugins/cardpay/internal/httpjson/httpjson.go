@@ -18,10 +18,10 @@ import (
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
 )
 
-// A Request is the body of all three calls.
+// A Request is the body of every call.
 type Request struct {
 	Reference         string            `json:"reference"`
-	OriginalReference string            `json:"original_reference,omitempty"` // of a refund's payment
+	OriginalReference string            `json:"original_reference,omitempty"` // of the payment of a refund or a capture
 	PaymentID         string            `json:"payment_id"`
 	Merchant          string            `json:"merchant"`
 	Amount            int64             `json:"amount"`
@@ -29,6 +29,12 @@ type Request struct {
 	Card              *Card             `json:"card,omitempty"`
 	ThreeDS           *acquirer.ThreeDS `json:"three_ds,omitempty"`
 	ApprovalCode      string            `json:"approval_code,omitempty"`
+
+	SavesCard         bool  `json:"saves_card,omitempty"`
+	CardOnFile        bool  `json:"card_on_file,omitempty"`
+	MerchantInitiated bool  `json:"merchant_initiated,omitempty"`
+	Final             *bool `json:"final,omitempty"`           // of a capture
+	CapturedAmount    int64 `json:"captured_amount,omitempty"` // what a release leaves
 }
 
 // A Card is sent with an authorization only.
@@ -80,12 +86,13 @@ func (c *Client) Ready(context.Context) error { return nil }
 // Prepare takes every payment: JSON has no field sizes.
 func (c *Client) Prepare(acquirer.Authorization) (string, error) { return "", nil }
 
-// Authorize posts to /authorizations.
+// Authorize posts to /authorizations, or to the path of its special kind.
 func (c *Client) Authorize(ctx context.Context, a acquirer.Authorization) (acquirer.Answer, error) {
 	request := describe(a.Payment, "")
 	request.Card = &Card{Number: a.Card.Number, Expiry: a.Card.Expiry, CVV: a.VerificationCode}
 	request.ThreeDS = a.ThreeDS
-	return c.post(ctx, "authorizations", request, a.Overdue)
+	request.SavesCard, request.CardOnFile, request.MerchantInitiated = a.SavesCard, a.CardOnFile, a.MerchantInitiated
+	return c.post(ctx, pathOf(a.Payment), request, a.Overdue)
 }
 
 // Reverse posts to /reversals.
@@ -105,6 +112,14 @@ func describe(p acquirer.Payment, approvalCode string) Request {
 		Reference: p.Reference, PaymentID: p.ID, Merchant: p.Merchant,
 		Amount: p.Amount, Currency: p.Currency, ApprovalCode: approvalCode,
 	}
+}
+
+// idempotencyKey tells a payment's second release, down to a lower amount, from a repeat of its first.
+func idempotencyKey(path string, body Request) string {
+	if body.CapturedAmount > 0 {
+		return fmt.Sprint(path, "-", body.Reference, "-", body.CapturedAmount)
+	}
+	return path + "-" + body.Reference
 }
 
 // A guardedBody stops the upload of a request whose time has passed, as it can while dialling.
@@ -140,7 +155,7 @@ func (c *Client) post(ctx context.Context, path string, body Request, overdue fu
 	}
 	request.ContentLength = int64(len(encoded))
 	request.Header.Set("Content-Type", "application/json")
-	request.Header.Set("Idempotency-Key", path+"-"+body.Reference)
+	request.Header.Set("Idempotency-Key", idempotencyKey(path, body))
 	for name, value := range c.headers {
 		request.Header.Set(name, value)
 	}
@@ -153,5 +168,5 @@ func (c *Client) post(ctx context.Context, path string, body Request, overdue fu
 	}
 	defer response.Body.Close()
 
-	return c.understand(body, response)
+	return c.understand(path, body, response)
 }

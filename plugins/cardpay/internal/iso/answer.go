@@ -23,6 +23,7 @@ func checksBut(unchecked []string) ([]check, error) {
 		{"merchant", Merchant, false, layout.same},
 		{"processing_code", ProcessingCode, true, sameTransactionType},
 		{"amount", Amount, true, layout.same},
+		{"amount", Replacement, true, sameReplacement},
 		{"currency", Currency, true, layout.same},
 	}
 	for _, name := range unchecked {
@@ -85,6 +86,7 @@ func (c *Client) mismatch(request, answer Message, outcome acquirer.Outcome) str
 		switch {
 		case sent == "" || echoed == "" || check.ofMoney && !approves:
 		case check.number == Amount && movesNothing && strings.Trim(echoed, "0") == "":
+		case check.number == Amount && isPartOf(request, echoed):
 		case echoed == unread:
 			return fmt.Sprintf("an unreadable %s in element %d", check.name, check.number)
 		case !check.same(c.codec.elements[check.number].layout, sent, echoed):

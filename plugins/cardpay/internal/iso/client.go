@@ -48,21 +48,40 @@ func NewClient(environment acquirer.Environment, settings Settings, dial func(co
 	if c.checks, err = checksBut(unchecked); err != nil {
 		return nil, err
 	}
-	// A setting that fits no message must stop the start, not every payment.
-	sample := acquirer.Payment{Merchant: "1", Amount: 1, Currency: "JPY", Memo: c.memo()}
-	for _, message := range []Message{
-		c.authorization(acquirer.Authorization{Payment: sample}), c.reversal(acquirer.Reversal{Payment: sample}),
-		c.refund(acquirer.Refund{Payment: sample}), c.network(echoCode, 1),
-	} {
-		if _, err := c.codec.Encode(message); err != nil {
-			return nil, fmt.Errorf("terminal, acquirer_id, constants and fields do not make a valid %s: %w", message.Type, err)
-		}
+	if err = c.trySamples(); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
 
-// Prepare refuses a payment with a value that its element cannot hold.
+// trySamples has a setting that fits no message stop the start, and not every payment.
+func (c *Client) trySamples() error {
+	sample := acquirer.Payment{Merchant: "1", Amount: 1, Currency: "JPY", Memo: c.memo()}
+	samples := []Message{
+		c.authorization(acquirer.Authorization{Payment: sample}), c.reversal(acquirer.Reversal{Payment: sample}),
+		c.refund(acquirer.Refund{Payment: sample}), c.capture(acquirer.Capture{Payment: sample}), c.network(echoCode, 1),
+	}
+	if c.settings.Release != releaseByHost {
+		samples = append(samples, c.release(acquirer.Release{Reversal: acquirer.Reversal{Payment: sample}}))
+	}
+	for _, mark := range c.settings.Marks.all() {
+		marked := c.authorization(acquirer.Authorization{Payment: sample})
+		mark.apply(marked.Fields, c.settings.PrivateField)
+		samples = append(samples, marked)
+	}
+	for _, message := range samples {
+		if _, err := c.codec.Encode(message); err != nil {
+			return fmt.Errorf("terminal, acquirer_id, constants, marks and fields do not make a valid %s: %w", message.Type, err)
+		}
+	}
+	return nil
+}
+
+// Prepare refuses a payment with a value that its element cannot hold, and a hold if the host has none.
 func (c *Client) Prepare(a acquirer.Authorization) (string, error) {
+	if a.Hold && c.lacks("hold") {
+		return "", &acquirer.FieldError{Field: "capture", Problem: "cannot be manual: this card's acquirer takes no holds"}
+	}
 	a.Memo = c.memo()
 	for number, value := range c.authorization(a).Fields {
 		if _, problem := c.codec.elements[number].fit(value); problem != "" {
@@ -78,6 +97,9 @@ func (c *Client) Prepare(a acquirer.Authorization) (string, error) {
 
 // Authorize sends an 0100.
 func (c *Client) Authorize(ctx context.Context, a acquirer.Authorization) (acquirer.Answer, error) {
+	if isCheck(a.Payment) { // it holds nothing, so a late approval needs no reversal
+		return c.send(ctx, c.codes.verify, call{request: c.authorization(a), match: c.settings.Messages.Authorization.Match, overdue: a.Overdue})
+	}
 	payment := a.Payment // all that the callback may keep: no verification code
 	meaning := func(answer Message) acquirer.Outcome { return c.codes.authorization.outcome(answer) }
 	return c.send(ctx, c.codes.authorization, call{

@@ -42,6 +42,8 @@ func newCodes(others acquirer.Outcome, lists map[string]acquirer.Outcome) codes 
 	return c
 }
 
+func (c codes) clone() codes { return codes{listed: maps.Clone(c.listed), others: c.others} }
+
 // outcome takes a code that it does not know for a decline only if nothing speaks against that.
 func (c codes) outcome(answer Message) acquirer.Outcome {
 	code := answer.Fields[ResponseCode]
@@ -62,8 +64,8 @@ func isCode(text string) bool {
 
 // meanings are the codes of every type of message.
 type meanings struct {
-	authorization, reversal, refund codes
-	network                         map[string]duty // by element 70
+	authorization, verify, reversal, release, refund, capture codes
+	network                                                   map[string]duty // by element 70
 }
 
 func (s *Settings) meanings() (meanings, error) {
@@ -85,16 +87,23 @@ func (s *Settings) meanings() (meanings, error) {
 	ofAdvice := map[string]acquirer.Outcome{
 		"done": approved, "duplicate": duplicate, "operator": declined, "repeat": undecided, "not_found": acquirer.NotFound,
 	}
-	return m, cmp.Or(
-		override(m.authorization.listed, "authorization_codes", s.AuthorizationCodes, map[string]acquirer.Outcome{
-			"approved": approved, "declined": declined, "reverse": undecided,
-		}),
+	ofRequest := map[string]acquirer.Outcome{"approved": approved, "declined": declined, "reverse": undecided}
+	m.capture = m.refund.clone() // before reversal_codes: "nothing to undo" must not pass for captured
+	err := cmp.Or(
+		override(m.authorization.listed, "authorization_codes", s.AuthorizationCodes, ofRequest),
 		override(m.reversal.listed, "reversal_codes", s.ReversalCodes, ofAdvice),
 		override(m.refund.listed, "reversal_codes", s.ReversalCodes, ofAdvice),
 		override(m.refund.listed, "refund_codes", s.RefundCodes, ofAdvice),
 		override(m.network, "network_codes", s.NetworkCodes, map[string]duty{
 			"sign_on": signOn, "sign_off": signOff, "acknowledge": acknowledge, "refuse": refuse,
 		}),
+	)
+	m.verify, m.release = m.authorization.clone(), m.reversal.clone()
+	m.verify.listed["85"] = approved // no reason to decline
+	return m, cmp.Or(err,
+		override(m.verify.listed, "verify_codes", s.VerifyCodes, ofRequest),
+		override(m.capture.listed, "capture_codes", s.CaptureCodes, ofAdvice),
+		override(m.release.listed, "release_codes", s.ReleaseCodes, ofAdvice),
 	)
 }
 

@@ -17,6 +17,8 @@ const (
 	LocalTime        = 12
 	LocalDate        = 13
 	Expiry           = 14
+	entryMode        = 22
+	Condition        = 25
 	AcquirerID       = 32
 	Reference        = 37
 	ApprovalCode     = 38
@@ -26,6 +28,7 @@ const (
 	Currency         = 49
 	NetworkCode      = 70
 	OriginalData     = 90
+	Replacement      = 95
 )
 
 // standardFields lists elements 1 to 128 of the 1987 edition, eight to a line. All are here because

@@ -4,47 +4,15 @@ package iso
 
 import (
 	"context"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+	"github.com/paygrid/paygrid/plugins/cardpay/internal/testhost"
 )
 
 func TestIntegrationAHostBuiltOnJ8583TakesEveryMessageInEveryEncoding(t *testing.T) {
-	if _, err := exec.LookPath("mvn"); err != nil {
-		const missing = "needs the packages maven and default-jdk-headless"
-		if os.Getenv("CI") == "true" {
-			t.Fatal(missing)
-		}
-		t.Skip(missing)
-	}
-	jars := t.TempDir()
-	fetch := exec.CommandContext(t.Context(), "mvn", "--batch-mode", "--quiet", "--file", "testdata/j8583/pom.xml",
-		"dependency:copy-dependencies", "-DoutputDirectory="+jars)
-	if output, err := fetch.CombinedOutput(); err != nil {
-		t.Fatalf("fetching j8583: %v\n%s", err, output)
-	}
-	encodings := []string{"ascii", "bcd", "ebcdic"}
-	java := exec.CommandContext(t.Context(), "java", append([]string{"-cp", filepath.Join(jars, "*"), "testdata/j8583/Host.java"}, encodings...)...)
-	java.Stderr = t.Output()
-	ports, err := java.StdoutPipe()
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := java.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = java.Wait() })
-
-	for _, encoding := range encodings {
-		var port int
-		if _, err := fmt.Fscanln(ports, &port); err != nil {
-			t.Fatal(err)
-		}
+	for encoding, host := range testhost.StartJ8583(t, "testdata/j8583", "ascii", "bcd", "ebcdic") {
 		t.Run(encoding, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 			defer cancel()
@@ -56,7 +24,7 @@ func TestIntegrationAHostBuiltOnJ8583TakesEveryMessageInEveryEncoding(t *testing
 				}
 			}
 			done := acquirer.Answer{Outcome: acquirer.Approved, Code: "00"}
-			client := connect(t, fmt.Sprint("127.0.0.1:", port), environment(nil), Settings{Format: Format{Encoding: encoding}})
+			client := connect(t, host.Address, environment(nil), Settings{Format: Format{Encoding: encoding}})
 			a, other := payment(client, 42), payment(client, 43)
 			a.VerificationCode = "737"
 
@@ -65,6 +33,22 @@ func TestIntegrationAHostBuiltOnJ8583TakesEveryMessageInEveryEncoding(t *testing
 			expect(done)(client.Reverse(ctx, acquirer.Reversal{Payment: a.Payment, ApprovalCode: "J8583A"}))
 			expect(done)(client.Reverse(ctx, acquirer.Reversal{Payment: a.Payment, Repeat: true}))
 			expect(acquirer.Answer{Outcome: acquirer.NotFound, Code: "25"})(client.Reverse(ctx, acquirer.Reversal{Payment: other.Payment}))
+
+			hold, check := payment(client, 50), payment(client, 51)
+			hold.VerificationCode, hold.Hold = "737", true
+			check.VerificationCode, check.Amount = "737", 0
+			capture := acquirer.Capture{Message: payment(client, 52).Message, Amount: 700, Payment: hold.Payment, ApprovalCode: "J8583A"}
+			release := acquirer.Release{Reversal: acquirer.Reversal{Payment: hold.Payment}, Captured: 700}
+			expect(acquirer.Answer{Outcome: acquirer.Approved, Code: "85", ApprovalCode: "J8583A"})(client.Authorize(ctx, check))
+			expect(acquirer.Answer{Outcome: acquirer.Approved, Code: "00", ApprovalCode: "J8583A"})(client.Authorize(ctx, hold))
+			expect(done)(client.Capture(ctx, capture))
+			capture.Repeat = true
+			expect(acquirer.Answer{Outcome: acquirer.Duplicate, Code: "94"})(client.Capture(ctx, capture))
+			expect(done)(client.Release(ctx, release))
+			release.Repeat = true
+			expect(done)(client.Release(ctx, release))
+			capture.Message, capture.Amount = payment(client, 53).Message, 1
+			expect(acquirer.Answer{Outcome: acquirer.Declined, Code: "05"})(client.Capture(ctx, capture))
 		})
 	}
 }

@@ -50,6 +50,7 @@ func (c *Client) describe(p acquirer.Payment, m acquirer.Message, own Elements) 
 
 func (c *Client) authorization(a acquirer.Authorization) Message {
 	fields := c.describe(a.Payment, a.Message, c.settings.Messages.Authorization)
+	c.settings.Marks.of(a.Payment).apply(fields, c.settings.PrivateField)
 	// The 1987 edition has no element for these, so they go into a private one as subelements.
 	private := subelement("92", a.VerificationCode)
 	if s := a.ThreeDS; s != nil {
@@ -73,26 +74,30 @@ func subelement(tag, value string) string {
 // reversal keeps the original's trace number and reference, so that every repeat, from whichever
 // node, is the same request to the host. Only a host that refuses that gets another trace number.
 func (c *Client) reversal(r acquirer.Reversal) Message {
+	return Message{Type: repeated(c.settings.Reversal, r.Repeat), Fields: c.undo(r, c.settings.Messages.Reversal)}
+}
+
+// undo returns the elements that a reversal and a release share.
+func (c *Client) undo(r acquirer.Reversal, own Elements) map[int]string {
 	message := r.Payment.Message
 	message.Trace = cmp.Or(r.Trace, message.Trace)
-	fields := c.describe(r.Payment, message, c.settings.Messages.Reversal)
+	fields := c.describe(r.Payment, message, own)
 	fields[TransmissionTime] = transmissionTime(time.Now())
-	fields[ApprovalCode] = c.codec.fitting(ApprovalCode, r.ApprovalCode) // a garbled one must not keep the reversal back
-	fields[OriginalData] = originalData(r.Payment)
-	return Message{Type: repeated(c.settings.Reversal, r.Repeat), Fields: fields}
+	c.nameOriginal(fields, r.Payment, r.ApprovalCode)
+	return fields
 }
 
 func (c *Client) refund(r acquirer.Refund) Message {
 	fields := c.describe(r.Payment, r.Message, c.settings.Messages.Refund)
 	fields[Amount] = strconv.FormatInt(r.Amount, 10)
-	fields[ApprovalCode] = c.codec.fitting(ApprovalCode, r.ApprovalCode)
-	fields[OriginalData] = originalData(r.Payment)
+	c.nameOriginal(fields, r.Payment, r.ApprovalCode)
 	return Message{Type: repeated("0220", r.Repeat), Fields: fields}
 }
 
-func originalData(p acquirer.Payment) string {
+func (c *Client) nameOriginal(fields map[int]string, p acquirer.Payment, approvalCode string) {
 	acquirerID, _ := readMemo(p.Memo)
-	return fmt.Sprintf("0100%06d%s%s%011d", p.Trace, transmissionTime(p.Time), zeroFill(acquirerID, 11), 0)
+	fields[ApprovalCode] = c.codec.fitting(ApprovalCode, approvalCode) // a garbled one must not keep the message back
+	fields[OriginalData] = fmt.Sprintf("0100%06d%s%s%011d", p.Trace, transmissionTime(p.Time), zeroFill(acquirerID, 11), 0)
 }
 
 func repeated(messageType string, repeat bool) string {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -77,12 +78,21 @@ func (a *Acquirer) answerISO(ctx context.Context, request iso.Message) (answer i
 		v = verdict{code: "00"}
 	case "010":
 		key := fields[iso.Terminal] + fields[iso.Trace] + fields[iso.TransmissionTime]
-		entry := Entry{Reference: fields[iso.Reference], Merchant: fields[iso.Merchant], Amount: amount}
+		entry := Entry{Reference: fields[iso.Reference], Merchant: fields[iso.Merchant], Amount: amount, Hold: fields[iso.Condition] == iso.HoldCondition}
 		v = a.decide(ctx, func() verdict { return a.authorize(key, fields[iso.CardNumber], entry) })
 	case "040", "042":
-		v = a.decide(ctx, func() verdict { return a.reverse(original, amount) })
-	case "022":
-		v = a.decide(ctx, func() verdict { return a.refund(original, fields[iso.Reference], amount) })
+		v = a.decide(ctx, func() verdict {
+			if stays := iso.Stays(request); stays != 0 {
+				return a.release(original, amount, stays)
+			}
+			return a.reverse(original, amount)
+		})
+	case "020", "022":
+		move := a.capture
+		if strings.HasPrefix(fields[iso.ProcessingCode], "2") { // a credit
+			move = a.refund
+		}
+		v = a.decide(ctx, func() verdict { return move(original, fields[iso.Reference], amount) })
 	}
 	answer = iso.Message{
 		Type:   request.Type[:2] + string(request.Type[2]|1) + "0",
@@ -90,6 +100,9 @@ func (a *Acquirer) answerISO(ctx context.Context, request iso.Message) (answer i
 	}
 	for _, number := range []int{iso.TransmissionTime, iso.Trace, iso.Reference, iso.Terminal, iso.NetworkCode} {
 		answer.Fields[number] = fields[number]
+	}
+	if v.approvedAmount > 0 {
+		answer.Fields[iso.Amount] = strconv.FormatInt(v.approvedAmount, 10)
 	}
 	return answer, v.lost
 }

@@ -3,10 +3,10 @@
 package simulator
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 
@@ -14,9 +14,11 @@ import (
 )
 
 // DeclinedCard is always declined, and the answer to SilentCard, an approval, is always lost.
+// PartialCard is approved for half of the amount.
 const (
 	DeclinedCard = "4000000000000002"
 	SilentCard   = "4000000000000119"
+	PartialCard  = "4000001000000109"
 )
 
 // Options say how the acquirer behaves.
@@ -29,28 +31,8 @@ type Options struct {
 
 	// AcknowledgeUnknown answers 00, not 25, to a reversal or refund whose original is not in the
 	// ledger. It suits a simulator inside a node, which has not seen what other nodes authorized.
+	// Nor has it seen their captures, so it books a hold as a sale and acknowledges what follows.
 	AcknowledgeUnknown bool
-}
-
-// An Entry is one authorization in the ledger.
-type Entry struct {
-	Reference    string    `json:"reference"`
-	Merchant     string    `json:"merchant"`
-	Amount       int64     `json:"amount"`
-	Status       string    `json:"status"` // approved, declined or reversed
-	ApprovalCode string    `json:"approval_code,omitempty"`
-	Refunded     int64     `json:"refunded,omitempty"`
-	Requests     int       `json:"requests"` // more than one means that it was sent twice
-	Time         time.Time `json:"time"`
-	ReversedAt   time.Time `json:"reversed_at,omitzero"`
-	Refunds      []Refund  `json:"refunds,omitempty"` // only ever appended to
-}
-
-// A Refund is money that went back for an Entry.
-type Refund struct {
-	Reference string    `json:"reference"`
-	Amount    int64     `json:"amount"`
-	Time      time.Time `json:"time"`
 }
 
 // An Acquirer is the ledger and its rules, whatever protocol reaches it.
@@ -83,6 +65,7 @@ func (a *Acquirer) Ledger() []Entry {
 // A verdict is an answer before it is put into a protocol.
 type verdict struct {
 	code, approvalCode string
+	approvedAmount     int64 // of a partial approval
 	lost               bool
 }
 
@@ -104,6 +87,7 @@ func (a *Acquirer) authorize(key, card string, entry Entry) verdict {
 		return verdict{code: "94"}
 	}
 	entry.Requests, entry.Time = 1, time.Now().UTC()
+	entry.Hold = entry.Hold && !a.options.AcknowledgeUnknown
 	a.entries[key] = &entry
 	a.order = append(a.order, key)
 	if len(a.order) > a.options.Keep {
@@ -116,7 +100,18 @@ func (a *Acquirer) authorize(key, card string, entry Entry) verdict {
 	}
 	a.approvals++
 	entry.Status, entry.ApprovalCode = "approved", fmt.Sprintf("%06d", a.approvals%1_000_000)
-	return verdict{code: "00", approvalCode: entry.ApprovalCode, lost: card == SilentCard}
+	v := verdict{code: "00", approvalCode: entry.ApprovalCode, lost: card == SilentCard}
+	switch {
+	case entry.Amount == 0:
+		entry.Status, v.code = "verified", "85"
+	case card == PartialCard && entry.Amount > 1:
+		entry.ApprovedAmount = entry.Amount / 2
+		v.code, v.approvedAmount = "10", entry.ApprovedAmount
+	}
+	if entry.Hold {
+		entry.Held = cmp.Or(entry.ApprovedAmount, entry.Amount)
+	}
+	return v
 }
 
 func (a *Acquirer) reverse(key string, amount int64) verdict {
@@ -124,10 +119,11 @@ func (a *Acquirer) reverse(key string, amount int64) verdict {
 	switch {
 	case entry == nil:
 		return a.unknown()
-	case entry.Amount != amount:
-		return verdict{code: "05"}
+	case entry.Amount != amount || entry.Captured > 0:
+		return entry.refuse()
 	case entry.Status == "approved":
 		entry.Status, entry.ReversedAt = "reversed", time.Now().UTC()
+		entry.free(entry.Held)
 	}
 	return verdict{code: "00"}
 }
@@ -137,12 +133,12 @@ func (a *Acquirer) refund(key, reference string, amount int64) verdict {
 	switch {
 	case entry == nil:
 		return a.unknown()
-	case slices.ContainsFunc(entry.Refunds, func(r Refund) bool { return r.Reference == reference }):
+	case has(entry.Refunds, reference):
 		return verdict{code: "94"}
-	case entry.Status != "approved" || entry.Refunded+amount > entry.Amount:
-		return verdict{code: "05"}
+	case entry.Status != "approved" || entry.Refunded+amount > entry.charged():
+		return entry.refuse()
 	}
-	entry.Refunds = append(entry.Refunds, Refund{Reference: reference, Amount: amount, Time: time.Now().UTC()})
+	entry.Refunds = append(entry.Refunds, Movement{Reference: reference, Amount: amount, Time: time.Now().UTC()})
 	entry.Refunded += amount
 	return verdict{code: "00"}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -36,60 +37,84 @@ func overHTTP(t *testing.T, bank *simulator.Acquirer) (acquirer.Adapter, error) 
 	return httpjson.NewClient(acquirer.Environment{Address: server.URL, Unexpected: func(string, string, ...any) {}}, nil, nil)
 }
 
-func TestTheLedgerFollowsBothProtocols(t *testing.T) {
+// A till is an adapter with a simulator of its own behind it.
+type till struct {
+	acquirer.Adapter
+	acquirer.Capturer
+	t       *testing.T
+	bank    *simulator.Acquirer
+	repeats acquirer.Outcome // how the protocol answers a refund or capture that it has had
+}
+
+func overBothProtocols(t *testing.T, test func(*testing.T, till)) {
 	for name, connect := range map[string]func(*testing.T, *simulator.Acquirer) (acquirer.Adapter, error){"iso": overISO, "http": overHTTP} {
 		t.Run(name, func(t *testing.T) {
-			ctx, bank := t.Context(), simulator.New(simulator.Options{Keep: 10})
+			bank := simulator.New(simulator.Options{Keep: 10})
 			adapter, err := connect(t, bank)
 			if err != nil {
 				t.Fatal(err)
 			}
 			var running sync.WaitGroup
-			running.Go(func() { adapter.Run(ctx) })
+			running.Go(func() { adapter.Run(t.Context()) })
 			t.Cleanup(running.Wait)
-			payment := func(trace int, card string) acquirer.Authorization {
-				a := acquirer.Authorization{SendBy: time.Now().Add(time.Minute), Payment: acquirer.Payment{
-					Message:  acquirer.Message{Trace: trace, Reference: string(rune('0' + trace)), Time: time.Now()},
-					Merchant: "M1", Amount: 500, Currency: "USD", Card: acquirer.Card{Number: card, Expiry: "2812"},
-				}}
-				a.Memo, _ = adapter.Prepare(a)
-				return a
-			}
-			expect := func(want acquirer.Outcome) func(acquirer.Answer, error) {
-				return func(got acquirer.Answer, err error) {
-					if t.Helper(); err != nil || got.Outcome != want {
-						t.Fatalf("got %v, %v; want outcome %v", got, err, want)
-					}
-				}
-			}
-			good, bad, silent := payment(1, "4111111111111111"), payment(2, simulator.DeclinedCard), payment(3, simulator.SilentCard)
-			expect(acquirer.NotFound)(adapter.Reverse(ctx, acquirer.Reversal{Payment: good.Payment}))
-			expect(acquirer.Approved)(adapter.Authorize(ctx, good))
-			expect(acquirer.Undecided)(adapter.Authorize(ctx, good))
-			expect(acquirer.Declined)(adapter.Authorize(ctx, bad))
-			refund := acquirer.Refund{Message: payment(4, "").Message, Amount: 300, Payment: good.Payment}
-			expect(acquirer.Approved)(adapter.Refund(ctx, refund))
-			refund.Repeat = true
-			expect(map[string]acquirer.Outcome{"iso": acquirer.Duplicate, "http": acquirer.Approved}[name])(adapter.Refund(ctx, refund))
-			refund.Message = payment(5, "").Message
-			expect(acquirer.Declined)(adapter.Refund(ctx, refund))
-
-			waiting, giveUp := context.WithCancel(ctx)
-			running.Go(func() {
-				if _, err := adapter.Authorize(waiting, silent); err == nil || errors.Is(err, acquirer.ErrNotSent) {
-					t.Errorf("a lost answer must leave the outcome unknown; got %v", err)
-				}
-			})
-			testhost.Eventually(t, "the approval is in the ledger", func() bool { return len(bank.Ledger()) == 3 })
-			giveUp()
-			expect(acquirer.Approved)(adapter.Reverse(ctx, acquirer.Reversal{Payment: silent.Payment}))
-
-			l := bank.Ledger()
-			if l[0].Status != "approved" || l[0].Refunded != 300 || l[0].Requests != 2 || l[1].Status != "declined" || l[2].Status != "reversed" {
-				t.Errorf("the ledger is %+v", l)
-			}
+			test(t, till{adapter, adapter.(acquirer.Capturer), t, bank, map[string]acquirer.Outcome{"iso": acquirer.Duplicate, "http": acquirer.Approved}[name]})
 		})
 	}
+}
+
+func message(trace int) acquirer.Message {
+	return acquirer.Message{Trace: trace, Reference: strconv.Itoa(trace), Time: time.Now()}
+}
+
+func (l till) payment(trace int, card string) acquirer.Authorization {
+	a := acquirer.Authorization{SendBy: time.Now().Add(time.Minute), Payment: acquirer.Payment{
+		Message: message(trace), Merchant: "M1", Amount: 500, Currency: "USD", Card: acquirer.Card{Number: card, Expiry: "2812"},
+	}}
+	a.Memo, _ = l.Prepare(a)
+	return a
+}
+
+func (l till) expect(want acquirer.Outcome) func(acquirer.Answer, error) {
+	return func(got acquirer.Answer, err error) {
+		if l.t.Helper(); err != nil || got.Outcome != want {
+			l.t.Fatalf("got %v, %v; want outcome %v", got, err, want)
+		}
+	}
+}
+
+func TestTheLedgerFollowsBothProtocols(t *testing.T) {
+	overBothProtocols(t, func(t *testing.T, adapter till) {
+		ctx, bank, payment, expect := t.Context(), adapter.bank, adapter.payment, adapter.expect
+		good, bad, silent := payment(1, "4111111111111111"), payment(2, simulator.DeclinedCard), payment(3, simulator.SilentCard)
+		expect(acquirer.NotFound)(adapter.Reverse(ctx, acquirer.Reversal{Payment: good.Payment}))
+		expect(acquirer.Approved)(adapter.Authorize(ctx, good))
+		expect(acquirer.Undecided)(adapter.Authorize(ctx, good))
+		expect(acquirer.Declined)(adapter.Authorize(ctx, bad))
+		refund := acquirer.Refund{Message: message(4), Amount: 300, Payment: good.Payment}
+		expect(acquirer.Approved)(adapter.Refund(ctx, refund))
+		refund.Repeat = true
+		expect(adapter.repeats)(adapter.Refund(ctx, refund))
+		refund.Message = message(5)
+		expect(acquirer.Declined)(adapter.Refund(ctx, refund))
+
+		var running sync.WaitGroup
+		defer running.Wait()
+		waiting, giveUp := context.WithCancel(ctx)
+		defer giveUp()
+		running.Go(func() {
+			if _, err := adapter.Authorize(waiting, silent); err == nil || errors.Is(err, acquirer.ErrNotSent) {
+				t.Errorf("a lost answer must leave the outcome unknown; got %v", err)
+			}
+		})
+		testhost.Eventually(t, "the approval is in the ledger", func() bool { return len(bank.Ledger()) == 3 })
+		giveUp()
+		expect(acquirer.Approved)(adapter.Reverse(ctx, acquirer.Reversal{Payment: silent.Payment}))
+
+		l := bank.Ledger()
+		if l[0].Status != "approved" || l[0].Refunded != 300 || l[0].Requests != 2 || l[1].Status != "declined" || l[2].Status != "reversed" {
+			t.Errorf("the ledger is %+v", l)
+		}
+	})
 }
 
 func TestOverHTTPOnlyAResultDecidesAndOnlyAFailedDialIsNotSent(t *testing.T) {
@@ -101,7 +126,7 @@ func TestOverHTTPOnlyAResultDecidesAndOnlyAFailedDialIsNotSent(t *testing.T) {
 	}))
 	defer server.Close()
 	environment, headers := acquirer.Environment{Address: server.URL, Unexpected: func(string, string, ...any) {}}, map[string]string{"Authorization": "Bearer key"}
-	a := acquirer.Authorization{SendBy: time.Now().Add(time.Minute)}
+	a := acquirer.Authorization{SendBy: time.Now().Add(time.Minute), Payment: acquirer.Payment{Amount: 1}}
 
 	trusting, _ := httpjson.NewClient(environment, headers, server.Client().Transport.(*http.Transport).TLSClientConfig)
 	if _, err := trusting.Authorize(t.Context(), a); err == nil || errors.Is(err, acquirer.ErrNotSent) {

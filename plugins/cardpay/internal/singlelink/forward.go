@@ -17,16 +17,22 @@ import (
 const linkWait = 250 * time.Millisecond
 
 // A request goes from node to node and is never stored, so it may hold the verification code. With
-// none of its three parts it only asks whether the link is up.
+// none of its parts it only asks whether the link is up.
 type request struct {
 	Authorization *acquirer.Authorization `json:",omitempty"`
 	Reversal      *acquirer.Reversal      `json:",omitempty"`
 	Refund        *acquirer.Refund        `json:",omitempty"`
+	Capture       *acquirer.Capture       `json:",omitempty"`
+	Release       *acquirer.Release       `json:",omitempty"`
 	Wait          time.Duration
 }
 
 func (q request) repeats() bool {
 	return q.Reversal != nil && q.Reversal.Repeat || q.Refund != nil && q.Refund.Repeat
+}
+
+func (q request) isOfHold() bool {
+	return q.Capture != nil || q.Release != nil || q.Authorization != nil && q.Authorization.Hold
 }
 
 type reply struct {
@@ -59,6 +65,24 @@ func (a *Adapter) Reverse(ctx context.Context, reversal acquirer.Reversal) (acqu
 // Refund goes through the holder.
 func (a *Adapter) Refund(ctx context.Context, refund acquirer.Refund) (acquirer.Answer, error) {
 	return a.forward(ctx, request{Refund: &refund})
+}
+
+// Capture goes through the holder.
+func (a *Adapter) Capture(ctx context.Context, capture acquirer.Capture) (acquirer.Answer, error) {
+	return a.forward(ctx, request{Capture: &capture})
+}
+
+// Release goes through the holder.
+func (a *Adapter) Release(ctx context.Context, release acquirer.Release) (acquirer.Answer, error) {
+	return a.forward(ctx, request{Release: &release})
+}
+
+// Abilities are those of the inner adapter.
+func (a *Adapter) Abilities() acquirer.Abilities {
+	if capable, ok := a.inner.(acquirer.Capable); ok {
+		return capable.Abilities()
+	}
+	return acquirer.Abilities{}
 }
 
 // forward tries again only what was certainly not sent.
@@ -131,7 +155,14 @@ func (a *Adapter) perform(ctx context.Context, q request) (acquirer.Answer, erro
 	if err := a.inner.Ready(waiting); err != nil {
 		return acquirer.Answer{}, fmt.Errorf("%w: the link is not up", acquirer.ErrNotSent)
 	}
+	capturer, captures := a.inner.(acquirer.Capturer)
 	switch {
+	case q.isOfHold() && !captures: // the sender runs another build
+		return acquirer.Answer{}, fmt.Errorf("%w: the adapter on the node that holds the link takes no holds", acquirer.ErrNotSent)
+	case q.Capture != nil:
+		return capturer.Capture(ctx, *q.Capture)
+	case q.Release != nil:
+		return capturer.Release(ctx, *q.Release)
 	case q.Authorization != nil:
 		return a.inner.Authorize(ctx, *q.Authorization)
 	case q.Reversal != nil:

@@ -14,7 +14,7 @@ type Message struct {
 // sizes holds the standard size of each element; a negative one is the digits of its length.
 var sizes = map[int]int{
 	2: -2, 3: 6, 4: 12, 7: 10, 11: 6, 12: 6, 13: 4, 14: 4, 22: 3, 25: 2, 32: -2, 37: 12, 38: 6, 39: 2,
-	41: 8, 42: 15, 44: -2, 48: -3, 49: 3, 62: -3, 63: -3, 70: 3, 90: 42, 102: -2,
+	41: 8, 42: 15, 44: -2, 48: -3, 49: 3, 62: -3, 63: -3, 70: 3, 90: 42, 95: 42, 102: -2,
 }
 
 // Encode returns the message without its length header.
