@@ -124,6 +124,7 @@ linters:
           list-mode: lax
           files: ["**/plugins/**", "!$test"]
           allow:
+            - github.com/paygrid/paygrid/internal/base/duration
             - github.com/paygrid/paygrid/internal/base/format
             - github.com/paygrid/paygrid/internal/base/wait
             - github.com/paygrid/paygrid/internal/testutil/must

@@ -34,6 +34,9 @@ type TxnError struct {
 func (e *TxnError) Error() string { return fmt.Sprintf("step %d: %v", e.Step, e.Err) }
 func (e *TxnError) Unwrap() error { return e.Err }
 
+// SameSlot reports whether two keys can be in one transaction, in maps that are spread over the slots.
+func SameSlot(a, b string) bool { return command.Slot(a) == command.Slot(b) }
+
 // Txn starts an empty transaction. Add steps through Map.In.
 func (g *Grid) Txn() *Txn { return &Txn{backend: g.backend} }
 

@@ -98,7 +98,8 @@ type Route struct {
 
 // Input is what a Route takes beside its path.
 type Input struct {
-	// Params are the query parameters, each of which may be given once.
+	// Params are the query parameters, each of which may be given once. One that ends in * stands
+	// for all that start as it does.
 	Params []string
 	// Headers are the request headers that the handler acts on. A condition such as If-Match is
 	// refused unless it is among them.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/paygrid/paygrid/grid"
@@ -14,7 +15,7 @@ import (
 // maxCode bounds the codes of an answer, which are stored with the payment.
 const maxCode = 256
 
-// ask sends a reversal or a refund, and waits for at most the acquirer's timeout.
+// ask sends a reversal or a transfer, and waits for at most the acquirer's timeout.
 func (s *service) ask(ctx context.Context, route *route, p acquirer.Payment, send func(context.Context) (acquirer.Answer, error)) (acquirer.Answer, error) {
 	defer grid.Stage(ctx, "acquirer")()
 	ctx, cancel := context.WithTimeout(ctx, route.Timeout)
@@ -58,8 +59,16 @@ func (a *attempt) approve(ctx context.Context, answer acquirer.Answer) (record, 
 	if err == nil {
 		r, err = a.commitAnswer(ctx, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
 			r.ResponseCode, r.ApprovalCode = answer.Code, answer.ApprovalCode
+			if r.SaveCard {
+				r.CardToken = newToken(r.ID)
+			}
+			if r.Verify {
+				r.enter(verified, a.now(), "")
+				deadlines.Remove(r.ID, grid.IfPresent())
+				return nil
+			}
 			r.enter(authorized, a.now(), "")
-			conditions := []grid.Option{grid.TTL(a.settings.ConfirmWithin), grid.IfPresent()}
+			conditions := []grid.Option{grid.TTL(a.confirmWithin()), grid.IfPresent()}
 			if r.InTable {
 				conditions = conditions[:1] // the row was in time, and the deadline only says when to look at it
 			}
@@ -74,6 +83,10 @@ func (a *attempt) approve(ctx context.Context, answer acquirer.Answer) (record, 
 		return r, outcomeUnknown(err)
 	}
 	return r, nil
+}
+
+func (a *attempt) confirmWithin() time.Duration {
+	return durationOr(a.request.ConfirmWithin, a.settings.ConfirmWithin)
 }
 
 func (a *attempt) decline(ctx context.Context, answer acquirer.Answer) (record, error) {

@@ -10,6 +10,11 @@ import (
 // Why a payment needs an operator's attention. It shows one mark at a time.
 const (
 	approvalMismatch  = "approval_mismatch"
+	captureDeclined   = "capture_declined"
+	captureMismatch   = "capture_mismatch"
+	capturePaidLate   = "capture_paid_late"
+	captureStuck      = "capture_stuck"
+	captureUnverified = "capture_unverified"
 	reversalDeclined  = "reversal_declined"
 	reversalMismatch  = "reversal_mismatch"
 	reversalStuck     = "reversal_stuck"
@@ -22,6 +27,7 @@ const (
 
 	// After a restore.
 	approvalLost      = "approval_lost"
+	captureHeld       = "capture_held"
 	confirmUnverified = "confirm_unverified"
 	paymentLost       = "payment_lost"
 	refundHeld        = "refund_held"
@@ -44,7 +50,7 @@ func (s *service) unexpected(acquirer, kind, message string, attributes ...any) 
 	s.logger.With("acquirer", acquirer, "kind", kind).Warn(message, attributes...)
 }
 
-// pastHorizon reports whether a reversal or refund that fell due at some time has had its time. By
+// pastHorizon reports whether a reversal or transfer that fell due at some time has had its time. By
 // then its authorization can no longer be on its way.
 func (s *service) pastHorizon(r *record, due time.Time) bool {
 	horizon := due.Add(s.settings.ReversalHorizon)
@@ -61,11 +67,11 @@ func (s *service) markIfStuck(ctx context.Context, seen *record, event grid.Even
 		return failure
 	}
 	_, err := s.change(ctx, seen.ID, func(r *record, _ grid.MapTxn[string, deadline]) error {
-		switch {
+		switch k, _ := event.Value.transfer(); {
 		case r.Attention != "":
 			return errUnchanged
-		case r.awaitsRefund(event.Value):
-			r.Attention = refundStuck
+		case r.awaited(event.Value) != nil:
+			r.Attention = k.stuck
 		case r.awaits(event.Value):
 			r.lapse(event.ExpiresAt)
 			r.Attention = reversalStuck

@@ -25,11 +25,8 @@ type attempt struct {
 	version       uint64
 }
 
-// authorize takes a payment as far as the acquirer's answer.
+// authorize takes a valid request as far as the acquirer's answer.
 func (s *service) authorize(ctx context.Context, q *request) (record, error) {
-	if err := q.validate(); err != nil {
-		return record{}, err
-	}
 	labelTrace(ctx, q.ID)
 	a := &attempt{service: s, request: q, route: s.routeFor(q.Card.Number), authorization: q.authorization()}
 	txn, err := a.begin(ctx)
@@ -70,40 +67,13 @@ func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 	}
 }
 
-// repeatOr answers a repeat with the payment as it stands, whatever would refuse a new one.
-func (s *service) repeatOr(ctx context.Context, q *request, refusal error) (record, error) {
-	r, err := s.lookUp(ctx, q.ID)
-	if errors.Is(err, errNoPayment) {
-		return r, refusal
-	}
-	if err != nil {
-		return r, err
-	}
-	if r.lost() {
-		return r, errLost
-	}
-	if r.ofOldSystem() {
-		return r, errOldSystem // its content is not known here
-	}
-	key, err := s.keys.Key(r.KeyID)
-	if err != nil {
-		return r, problem.Unavailable("%v", err)
-	}
-	switch same, err := key.Matches(r.ID, r.Fingerprint, r.EarlierKeys, q.content()...); {
-	case err != nil:
-		return r, err
-	case !same:
-		return r, errDiffers
-	case r.Status == authorizing:
-		return r, errInFlight
-	}
-	return r, nil
-}
-
 // begin does all that can refuse a payment without leaving a trace of it, and ends with admission.
 func (a *attempt) begin(ctx context.Context) (_ *grid.Txn, err error) {
 	if a.route == nil {
 		return nil, invalid("card.number", "no acquirer takes this card")
+	}
+	if err := a.route.serves(&a.request.terms); err != nil {
+		return nil, err
 	}
 	a.authorization.Memo, err = a.route.adapter.Prepare(a.authorization)
 	if field, ok := errors.AsType[*acquirer.FieldError](err); ok {
@@ -154,17 +124,24 @@ func (a *attempt) create(ctx context.Context, txn *grid.Txn) error {
 		payment: payment{
 			ID: q.ID, System: q.System, Merchant: q.Merchant, Amount: q.Amount, Currency: q.Currency, Card: card.Masked(),
 			Acquirer: a.route.Name, Trace: message.Trace, Reference: message.Reference, CreatedAt: message.Time,
+			extras: extras{terms: q.terms, CardToken: q.CardToken},
 		},
+	}
+	if r.manual() {
+		r.Captures, r.CapturedAmount = []transfer{}, new(int64)
 	}
 	if q.ThreeDS != nil {
 		r.ECI = q.ThreeDS.ECI
 	}
 	r.enter(authorizing, message.Time, "")
+	r.History[0].By = a.callerName(ctx)
 	if r.SealedCard, err = key.Seal(r.ID, card); err != nil {
 		return err
 	}
 	if r.InTable, err = a.sharesTable(ctx); err != nil {
 		return err
+	} else if r.InTable && (r.manual() || r.Verify) {
+		return problem.Conflict("old_system_payment", "the old system's table has no place for a hold or a card check; they need the phase %s", phaseGridOnly)
 	}
 	putStep := txn.Len()
 	a.encoded.In(txn).Put(r.ID, r.encode(), grid.IfAbsent(), grid.TTL(0))

@@ -2,7 +2,6 @@ package cardpay
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
@@ -21,7 +20,7 @@ var errCardDropped = problem.Conflict("card_dropped", "the card number was dropp
 func (s *service) cardIsDue(r *record) bool {
 	life := s.settings.CardRetention
 	return life > 0 && r.Format >= 2 && r.SealedCard != nil && r.Status == confirmed && r.finished() && r.Attention == "" &&
-		!slices.ContainsFunc(r.Refunds, refund.presumed) && s.now().Sub(r.CreatedAt) >= life
+		!r.anyPresumed() && s.now().Sub(r.CreatedAt) >= life
 }
 
 // refundsWithoutCard reports whether the card is gone, and the payment's acquirer can do without it.

@@ -9,7 +9,7 @@
 //     and the record to be unchanged. Expiry removes the deadline through the same log, so exactly
 //     one of the two wins. No clock is compared, and a listener that runs late changes nothing.
 //  3. A deadline is put back only together with the status "reversing", which leads nowhere but
-//     to "reversed".
+//     to "reversed", or to release what a hold has not captured. hold.go has the rules of those.
 //
 // While an old system's table decides instead, migration.go takes the place of the second rule.
 //
@@ -107,11 +107,12 @@ type service struct {
 	encoded   *grid.Map[string, json.RawMessage] // the same map, for what record.encode has written
 	unsettled *grid.Map[string, record]          // copies, so that the watch for marks needs no index on the history
 	summaries *grid.Map[string, json.RawMessage] // the same map, for what record.summary has written
+	cards     *grid.Map[string, sealedCard]
 	recent    *recent
 	inFlight  *grid.Map[string, flight]
 	jointTxn  func(id string) *grid.Txn    // on a payment and its permit; nil unless one shard holds both
 	wary      atomic.Int64                 // while positive, the payments that are yet to take their permits first
-	released  *grid.Map[string, time.Time] // the rewind after which a payment, or all, take refunds again
+	released  *grid.Map[string, time.Time] // the rewind after which a payment, or all, take transfers again
 	sweeps    *grid.Map[string, sweep]     // nil without card_retention
 	routes    map[string]*route            // by acquirer
 	keys      *keyring.Ring
@@ -137,6 +138,9 @@ func (s *service) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.summaries = grid.NewMap[string, json.RawMessage](s.host.Grid(), s.unsettled.Name())
+	if s.cards, err = declare[sealedCard](ctx, s.host, "cards", cardsMap); err != nil {
+		return err
+	}
 	if s.inFlight, err = declare[flight](ctx, s.host, "inflight", s.settings.Limits.definition()); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"sync/atomic"
 	"time"
@@ -27,13 +28,14 @@ type clearingSection struct {
 	roomStreak   atomic.Int64 // the new payments since one last found it full
 }
 
-// A clearingEntry is a payment or a refund that has finished. It is flat, to fit a table's row.
+// A clearingEntry is a payment or a transfer that has finished. It is flat but for its metadata, to fit a table's row.
 type clearingEntry struct {
-	// Entry is the same on every entry for this payment or refund, and on no other. A payment's ID
+	// Entry is the same on every entry for this payment or transfer, and on no other. A payment's ID
 	// is not enough: it can be used again once its retention has passed.
 	Entry            string    `json:"entry"`
-	Kind             string    `json:"kind"` // payment or refund
+	Kind             string    `json:"kind"` // payment, capture or refund
 	ID               string    `json:"id"`   // of the payment
+	CaptureID        string    `json:"capture_id,omitempty"`
 	RefundID         string    `json:"refund_id,omitempty"`
 	Status           string    `json:"status"`
 	System           string    `json:"system"`
@@ -51,6 +53,8 @@ type clearingEntry struct {
 	InTable          bool      `json:"in_table"` // the old system has it too
 	CreatedAt        time.Time `json:"created_at"`
 	FinishedAt       time.Time `json:"finished_at"`
+
+	Metadata map[string]string `json:"metadata,omitempty"`
 }
 
 func (c *clearingSection) validate() error {
@@ -115,16 +119,29 @@ func (s *service) feed(txn *grid.Txn, before, after *record) {
 		entry.Entry = entry.ID + "/" + entry.Reference
 		s.clearing.In(txn).Enqueue(grid.Task[clearingEntry]{Key: entry.ID, Value: entry})
 	}
-	if after.Status != before.Status && after.finished() {
+	// The money of a manual payment is in its captures, and must not be counted twice.
+	if after.Status != before.Status && after.finished() && (!after.manual() || after.Status != confirmed) {
 		enqueue(after.clearingEntry())
 	}
-	for i, r := range after.Refunds {
-		// A refund that a restore lost is added as it ended.
-		if r.Status != refunding && (i >= len(before.Refunds) || r.Status != before.Refunds[i].Status) {
-			entry := after.clearingEntry()
-			entry.Kind, entry.RefundID, entry.Status, entry.Amount = "refund", r.ID, r.Status, r.Amount
-			entry.Reference, entry.ResponseCode, entry.CreatedAt, entry.FinishedAt = r.Reference, r.ResponseCode, r.CreatedAt, s.now()
-			enqueue(entry)
+	for k, f := range ended(before, after) {
+		entry := after.clearingEntry()
+		entry.Kind, entry.Status, entry.Amount = k.name, f.Status, f.Amount
+		entry.CaptureID, entry.RefundID = nameIf(f.ID, k == captures), nameIf(f.ID, k == refunds)
+		entry.Reference, entry.ResponseCode, entry.CreatedAt, entry.FinishedAt = f.Reference, f.ResponseCode, f.CreatedAt, s.now()
+		enqueue(entry)
+	}
+}
+
+// ended yields the transfers that an edit has ended. One that a restore lost is added as it ended.
+func ended(before, after *record) iter.Seq2[*kind, transfer] {
+	return func(yield func(*kind, transfer) bool) {
+		for _, k := range kinds {
+			earlier := *k.of(&before.payment)
+			for i, f := range *k.of(&after.payment) {
+				if !f.open() && (i >= len(earlier) || f.Status != earlier[i].Status) && !yield(k, f) {
+					return
+				}
+			}
 		}
 	}
 }
@@ -134,6 +151,6 @@ func (r *record) clearingEntry() clearingEntry {
 		Kind: "payment", ID: r.ID, Status: r.Status, System: r.System, Merchant: r.Merchant, Amount: r.Amount, Currency: r.Currency,
 		Card: r.Card, Acquirer: r.Acquirer, Reference: r.Reference, PaymentReference: r.Reference, ResponseCode: r.ResponseCode,
 		ApprovalCode: r.ApprovalCode, ECI: r.ECI, Attention: r.Attention, InTable: r.InTable,
-		CreatedAt: r.CreatedAt, FinishedAt: r.History[len(r.History)-1].At,
+		CreatedAt: r.CreatedAt, FinishedAt: r.History[len(r.History)-1].At, Metadata: r.Metadata,
 	}
 }

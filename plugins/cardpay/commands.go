@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bojanz/currency"
@@ -47,22 +48,40 @@ func (p *payment) describe() [][]string {
 		{"id", p.ID}, {"status", p.Status}, {"attention", p.Attention}, {"system", p.System}, {"merchant", p.Merchant},
 		{"amount", money(p.Amount, p.Currency)}, {"card", p.Card}, {"acquirer", p.Acquirer}, {"reference", p.Reference},
 		{"response code", p.ResponseCode}, {"approval code", p.ApprovalCode}, {"3-D Secure ECI", p.ECI},
+		{"initiator", p.Initiator}, {"card token", p.CardToken}, {"captured", nameIf(money(p.charged(), p.Currency), p.manual())},
+		{"capture before", nameIf(p.CaptureBefore.Format(toTheMillisecond), p.Status == held)}, {"reversal", p.describeReversal()},
 	}, func(row []string) bool { return row[1] == "" })
-	table = append(table, nil, []string{"STAGE", "SINCE", "TOOK", "REASON"})
+	for _, pair := range p.pairs() {
+		table = append(table, []string{"metadata", pair})
+	}
+	for _, s := range p.Settlements {
+		table = append(table, []string{"settled", cmp.Or(s.Transfer, s.Attention) + " at " + s.At.Format(toTheMillisecond) + nameIf(" by "+s.By, s.By != "")})
+	}
+	table = append(table, nil, []string{"STAGE", "SINCE", "TOOK", "REASON", "BY"})
 	for _, stage := range p.History {
 		took := "-"
 		if stage.Milliseconds != nil {
 			took = (time.Duration(*stage.Milliseconds) * time.Millisecond).String()
 		}
-		table = append(table, []string{stage.Status, stage.At.Format(toTheMillisecond), took, cmp.Or(stage.Reason, "-")})
+		table = append(table, []string{stage.Status, stage.At.Format(toTheMillisecond), took, cmp.Or(stage.Reason, "-"), cmp.Or(stage.By, "-")})
 	}
-	if len(p.Refunds) > 0 {
-		table = append(table, nil, []string{"REFUND", "SINCE", "STATUS", "AMOUNT", "REFERENCE"})
-	}
-	for _, r := range p.Refunds {
-		table = append(table, []string{r.ID, r.CreatedAt.Format(toTheMillisecond), r.Status, money(r.Amount, p.Currency), r.Reference})
+	for _, k := range kinds {
+		if len(*k.of(p)) > 0 {
+			table = append(table, nil, []string{strings.ToUpper(k.name), "SINCE", "STATUS", "AMOUNT", "REFERENCE", "BY"})
+		}
+		for _, f := range *k.of(p) {
+			table = append(table, []string{f.ID, f.CreatedAt.Format(toTheMillisecond), f.Status, money(f.Amount, p.Currency), f.Reference, cmp.Or(f.By, "-")})
+		}
 	}
 	return table
+}
+
+func (p *payment) describeReversal() string {
+	v := p.Reversal
+	if v.Status == "" {
+		return ""
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s %s; attempts: %d; last answer: %s %s", v.Status, money(v.Amount, p.Currency), v.Attempts, cmp.Or(v.LastAnswer, "-"), v.ResponseCode))
 }
 
 const toTheMillisecond = "2006-01-02T15:04:05.000Z07:00"

@@ -7,15 +7,17 @@ import (
 	"github.com/paygrid/paygrid/grid"
 )
 
+const cancelled = "cancelled"
+
 // errAskTable ends a change to a payment that the old system's table decides.
 var errAskTable = errors.New("the table decides")
 
-// confirm removes the deadline. Whether it is in time is for the grid alone to say, so that a
+// confirm removes the deadline, or renews it for a hold. Whether it is in time is for the grid alone to say, so that a
 // confirm can be replayed into a restored cluster whose expiry is held.
 func (s *service) confirm(ctx context.Context, id string) (record, error) {
 	edit := func(r *record, deadlines grid.MapTxn[string, deadline]) error {
 		switch {
-		case r.Status == confirmed:
+		case r.Status == confirmed, r.Status == held:
 			return errUnchanged
 		case r.InTable && r.undecided():
 			return errAskTable
@@ -26,23 +28,19 @@ func (s *service) confirm(ctx context.Context, id string) (record, error) {
 		if s.predatesRewind(r.CreatedAt) {
 			r.Attention = confirmUnverified
 		}
-		r.enter(confirmed, s.now(), "")
-		deadlines.Remove(r.ID, grid.IfPresent())
+		s.accept(r, deadlines, "")
 		return nil
 	}
-	if guess := s.recent.take(id); guess != nil {
+	if guess := s.recent.take(id); guess != nil && guess.isOwn(ctx) {
 		if r, err := s.commit(ctx, guess.record, guess.version, edit); !errors.Is(err, grid.ErrCondition) {
 			return r, err
 		}
 	}
-	r, err := s.change(ctx, id, edit)
+	r, err := s.changeInTime(ctx, id, confirmed, edit)
 	switch {
-	case errors.Is(err, grid.ErrCondition):
-		r.lapse(s.now())
-		return r, wrongStatus(&r, confirmed)
 	case errors.Is(err, errAskTable):
 		return s.confirmInTable(ctx, r)
-	case errors.Is(err, errNoPayment) && s.migration != nil:
+	case errors.Is(err, errNoPayment) && s.migration != nil && new(payment).isOwn(ctx): // a row has no tenant
 		return s.confirmForOldSystem(ctx, id)
 	}
 	return r, err
@@ -54,13 +52,19 @@ func (s *service) cancel(ctx context.Context, id string) (record, error) {
 		switch {
 		case r.Status == reversing || r.Status == reversed:
 			return errUnchanged
-		case !r.undecided():
-			return wrongStatus(r, "cancelled")
+		case r.Status == confirmed && r.History[len(r.History)-1].Reason == cancelled:
+			return errUnchanged
+		case !r.onTheClock():
+			return wrongStatus(r, cancelled)
+		case r.kept() > 0: // only the rest is released
+			r.enter(confirmed, s.now(), cancelled)
+			deadlines.Remove(r.ID)
+			return nil
 		case r.InTable && !claimed:
 			return errAskTable
 		}
 		r.Claimed = claimed
-		r.startReversal(deadlines, s.now(), "cancelled")
+		r.startReversal(deadlines, s.now(), cancelled)
 		return nil
 	}
 	r, err := s.change(ctx, id, edit)

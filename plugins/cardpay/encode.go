@@ -3,6 +3,7 @@ package cardpay
 import (
 	"encoding/base64"
 	"encoding/json"
+	"reflect"
 	"strconv"
 	"time"
 )
@@ -20,6 +21,9 @@ func (r *record) encode() json.RawMessage {
 		o = r.members(o, time.RFC3339Nano)
 	} else { // for the indexes: a time with its zeros trimmed sorts wrongly
 		o = r.members(o, toTheMillisecond).text("last4", r.Card[max(len(r.Card)-4, 0):])
+	}
+	if len(r.Metadata) > 0 && r.Format >= 2 {
+		o = o.value("metadata_pairs", r.pairs())
 	}
 	o = o.textIfAny("key_id", r.KeyID)
 	o = o.bytesIfAny("sealed_card", r.SealedCard).bytesIfAny("fingerprint", r.Fingerprint)
@@ -51,6 +55,11 @@ func (p *payment) members(o object, createdAs string) object {
 	o = o.stages("history", p.History)
 	if len(p.Refunds) > 0 {
 		o = o.value("refunds", p.Refunds)
+	}
+	if !reflect.ValueOf(&p.extras).Elem().IsZero() {
+		if encoded, _ := json.Marshal(&p.extras); len(encoded) > len("{}") { // plain data always encodes
+			o = append(append(o, ','), encoded[1:len(encoded)-1]...)
+		}
 	}
 	return o
 }
@@ -118,7 +127,7 @@ func (o object) stages(name string, stages []stage) object {
 		if i > 0 {
 			o = append(o, ',')
 		}
-		o = append(o, '{').text("status", s.Status).time("at", s.At, time.RFC3339Nano).textIfAny("reason", s.Reason)
+		o = append(o, '{').text("status", s.Status).time("at", s.At, time.RFC3339Nano).textIfAny("reason", s.Reason).textIfAny("by", s.By)
 		if s.Milliseconds != nil {
 			o = o.number("duration_ms", *s.Milliseconds)
 		}

@@ -59,6 +59,8 @@ func fill(t *testing.T, v reflect.Value, random *rand.Rand) {
 		for i := range length {
 			fill(t, v.Index(i), random)
 		}
+	case v.Kind() == reflect.Map:
+		v.Set(reflect.ValueOf(map[string]string{"a<": "b"}))
 	default:
 		t.Fatalf("teach fill to set a %s", v.Type())
 	}

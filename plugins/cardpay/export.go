@@ -20,7 +20,7 @@ import (
 
 var exportColumns = []string{
 	"id", "created_at", "status", "system", "merchant", "amount", "refunded", "currency", "card",
-	"acquirer", "reference", "response_code", "approval_code", "attention",
+	"acquirer", "reference", "response_code", "approval_code", "attention", "captured", "metadata",
 }
 
 // formula finds where a spreadsheet would start one. Some split a line at semicolons or tabs, and
@@ -82,15 +82,18 @@ func csvRows(out *bufio.Writer) func(payment) error {
 	rows := csv.NewWriter(out)
 	_ = rows.Write(exportColumns)
 	return func(p payment) error {
-		var paidBack int64
-		for _, f := range p.Refunds {
-			if f.Status == refunded {
-				paidBack += f.Amount
-			}
+		paidBack, taken := sumOf(p.Refunds, func(f transfer) bool { return f.Status == refunded }), p.charged()
+		if p.Status != confirmed && p.Status != held {
+			taken = 0
+		}
+		var metadata []byte
+		if len(p.Metadata) > 0 {
+			metadata, _ = json.Marshal(p.Metadata) // plain data always encodes
 		}
 		row := []string{
 			p.ID, p.CreatedAt.Format(toTheMillisecond), p.Status, p.System, p.Merchant, strconv.FormatInt(p.Amount, 10),
 			strconv.FormatInt(paidBack, 10), p.Currency, p.Card, p.Acquirer, p.Reference, p.ResponseCode, p.ApprovalCode, p.Attention,
+			strconv.FormatInt(taken, 10), string(metadata),
 		}
 		for i, cell := range row {
 			row[i] = formula.ReplaceAllString(cell, "$1'$2")

@@ -1,6 +1,7 @@
 package cardpay
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -20,7 +21,7 @@ func addFilters(command *cobra.Command) func() (url.Values, error) {
 		"amount":        "only those of this `amount`, in minor units",
 		"last4":         "only those whose card ends in these four `digits`",
 		"approval-code": "only those with this approval `code`",
-		"reference":     "only the one that has this retrieval `reference`, or a refund with it",
+		"reference":     "only the one that has this retrieval `reference`, or a capture or refund with it",
 		"from":          "only those created at or after this `time`, such as 2026-12-25T00:00:00Z",
 		"until":         "only those created before this `time`",
 	}
@@ -29,8 +30,16 @@ func addFilters(command *cobra.Command) func() (url.Values, error) {
 		flags.String(name, "", usage)
 	}
 	attention := flags.Bool("attention", false, "only those that need an operator")
+	metadata := flags.StringArray("metadata", nil, "only those with this `key=value` in their metadata; can be repeated")
 	return func() (url.Values, error) {
 		query := url.Values{}
+		for _, pair := range *metadata {
+			key, value, ok := strings.Cut(pair, "=")
+			if !ok {
+				return nil, errors.New("--metadata takes a key and its value, as in order=A-17")
+			}
+			query.Add(metadataParam+key, value)
+		}
 		for name := range usages {
 			if flag := flags.Lookup(name); flag.Value.String() != "" {
 				query.Set(strings.ReplaceAll(name, "-", "_"), flag.Value.String())

@@ -88,7 +88,7 @@ func (s *service) lookAtRow(ctx context.Context, r record) record {
 	if err != nil {
 		return r
 	}
-	if current, err := s.mirror(ctx, r, state); err == nil {
+	if current, err := s.mirror(unsigned{ctx}, r, state); err == nil {
 		return current
 	}
 	return r

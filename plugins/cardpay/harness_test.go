@@ -179,7 +179,7 @@ func (o *order) cancel() reply    { return o.do("POST", "/"+o.ID+"/cancel", nil)
 func (o *order) get() reply       { return o.do("GET", "/"+o.ID, nil) }
 
 func (o *order) refund(id string, amount int64) reply {
-	return o.do("POST", "/"+o.ID+"/refunds", refundRequest{id, amount})
+	return o.do("POST", "/"+o.ID+"/refunds", transferRequest{ID: id, Amount: amount})
 }
 
 func (o *order) authorized() *order {

@@ -27,6 +27,12 @@ func (s *service) serveHTTP() error {
 		{Pattern: "POST " + paymentsPath + "/{id}/settle", Summary: "Close a card payment that needed attention", Admin: true, Input: nothing, Handler: onPayment(http.StatusOK, s.settle)},
 		{Pattern: "POST " + paymentsPath + "/{id}/cancel", Summary: "Reverse a card payment now", Input: nothing, Handler: onPayment(http.StatusAccepted, s.cancel)},
 		{Pattern: "POST " + paymentsPath + "/{id}/refunds", Summary: "Refund a confirmed card payment", Input: body, Handler: s.serveRefund},
+		{Pattern: "POST " + paymentsPath + "/{id}/captures", Summary: "Capture a held card payment", Input: body, Handler: s.serveCapture},
+		{Pattern: "GET " + tokensPath + "/{token}", Summary: "Look up a saved card", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.showCard)},
+		{Pattern: "DELETE " + tokensPath + "/{token}", Summary: "Forget a saved card", Input: nothing, Handler: endpoint.Answer(s.forgetCard)},
+	}
+	for i := range routes {
+		routes[i].Tenants = !routes[i].Admin
 	}
 	if s.migration != nil {
 		routes = append(routes,
@@ -49,7 +55,7 @@ func (s *service) serveAuthorize(w http.ResponseWriter, r *http.Request) {
 	}
 	var payment record
 	if err == nil {
-		payment, err = s.authorizeUnlessExposing(r.Context(), &q, key)
+		payment, err = s.take(r.Context(), &q, key)
 	}
 	if err != nil {
 		plugin.WriteError(w, err)
@@ -57,7 +63,7 @@ func (s *service) serveAuthorize(w http.ResponseWriter, r *http.Request) {
 	}
 	status := http.StatusOK // a repeat of a payment that has moved on
 	switch payment.Status {
-	case authorized:
+	case authorized, verified:
 		status = http.StatusCreated
 	case declined:
 		status = http.StatusPaymentRequired
@@ -74,20 +80,42 @@ func writePayment(w http.ResponseWriter, status int, r *record) {
 }
 
 func (s *service) serveRefund(w http.ResponseWriter, r *http.Request) {
-	var (
-		q   refundRequest
-		key string
-	)
-	err := plugin.ReadJSON(r, &q)
-	if err == nil && q.ID == "" {
-		q.ID, key, err = idFromKey(r, r.PathValue("id"))
-	}
-	if err != nil {
+	var q transferRequest
+	if err := plugin.ReadJSON(r, &q); err != nil {
 		plugin.WriteError(w, err)
 		return
 	}
-	onPayment(http.StatusAccepted, func(ctx context.Context, id string) (record, error) {
-		return s.refundUnlessExposing(ctx, id, q, key)
+	s.serveTransfer(w, r, refunds, q)
+}
+
+type captureRequest struct {
+	ID     string `json:"id"`
+	Amount int64  `json:"amount"`
+	Final  *bool  `json:"final"`
+}
+
+func (q captureRequest) transfer() transferRequest {
+	return transferRequest{q.ID, q.Amount, q.Final == nil || *q.Final}
+}
+
+func (s *service) serveCapture(w http.ResponseWriter, r *http.Request) {
+	var q captureRequest
+	if err := plugin.ReadJSON(r, &q); err != nil {
+		plugin.WriteError(w, err)
+		return
+	}
+	s.serveTransfer(w, r, captures, q.transfer())
+}
+
+func (s *service) serveTransfer(w http.ResponseWriter, r *http.Request, k *kind, q transferRequest) {
+	onPayment(http.StatusAccepted, func(ctx context.Context, id string) (_ record, err error) {
+		var key string
+		if q.ID == "" {
+			if q.ID, key, err = idFromKey(r, id); err != nil {
+				return record{}, err
+			}
+		}
+		return s.transferUnlessExposing(ctx, k, id, q, key)
 	})(w, r)
 }
 

@@ -55,8 +55,11 @@ func (s *service) reverseAgain(ctx context.Context, p acquirer.Payment, attentio
 		if r.Reference != p.Reference {
 			return errNoPayment
 		}
-		if r.Status == authorized || r.Status == confirmed {
+		if r.Status == authorized || r.Status == held || r.Status == confirmed {
 			return errUnchanged // not late after all, whatever an adapter says
+		}
+		if r.Verify && r.Status != authorizing {
+			return errUnchanged
 		}
 		key, err := s.keys.Key(r.KeyID)
 		if err != nil {

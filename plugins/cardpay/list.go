@@ -21,6 +21,7 @@ func (s *service) list(r *http.Request) (page, error) {
 	if err != nil {
 		return page{}, err
 	}
+	l.filters = append(l.filters, ownFilters(r.Context())...)
 	// A list that began under format 1 goes on in that order. Only its cursors are numbers.
 	if l.ordered = s.host.Format() >= 2 && !isDigits(l.cursor, 1, 20); !l.ordered && l.ofRefunds {
 		return page{}, errOldFormat("refund_prefix")

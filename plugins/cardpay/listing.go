@@ -20,13 +20,13 @@ const (
 
 var (
 	// A payment whose status is missing here is in no list by time.
-	paymentStatuses = []string{authorizing, authorized, confirmed, declined, reversing, reversed}
+	paymentStatuses = []string{authorizing, authorized, verified, held, confirmed, declined, reversing, reversed}
 
-	indexedParams = []string{"status", "system", "merchant", "amount", "last4", "approval_code", "reference", "refund_prefix"}
+	indexedParams = []string{"status", "system", "merchant", "amount", "last4", "approval_code", "reference", "refund_prefix", metadataParam + "*"}
 	listParams    = append([]string{"acquirer", "attention", "from", "until", "limit", "cursor"}, indexedParams...)
 )
 
-const createdAt, refundReferences = grid.Field("created_at"), grid.Field("refunds[any].reference")
+const createdAt, metadataParam = grid.Field("created_at"), "metadata."
 
 // A listing is the query of GET /v1/card/payments.
 type listing struct {
@@ -47,7 +47,7 @@ func parseListing(query url.Values) (listing, error) {
 		if err := l.set(name, query.Get(name)); err != nil {
 			return l, err
 		}
-		l.indexed = l.indexed || slices.Contains(indexedParams, name)
+		l.indexed = l.indexed || slices.Contains(indexedParams, name) || strings.HasPrefix(name, metadataParam)
 	}
 	if !l.until.IsZero() && l.until.Before(l.from) {
 		return l, invalid("until", "lies before from")
@@ -64,6 +64,10 @@ func (l *listing) indexedFilters() []grid.Predicate {
 }
 
 func (l *listing) set(name, value string) (err error) {
+	if key, ok := strings.CutPrefix(name, metadataParam); ok {
+		l.filters = append(l.filters, grid.Field("metadata_pairs[any]").Eq(key+"="+value))
+		return checkMetadata(map[string]string{key: value})
+	}
 	var filter grid.Predicate
 	switch name {
 	case "cursor":
@@ -83,8 +87,8 @@ func (l *listing) set(name, value string) (err error) {
 		filter = grid.Field(name).Eq(value)
 	case "amount":
 		amount, err := strconv.ParseInt(value, 10, 64)
-		if err != nil || amount < 1 || amount > maxAmount {
-			return invalid(name, "must be a whole number from 1 to %d, in minor units: 1250 for 12.50", int64(maxAmount))
+		if err != nil || amount < 0 || amount > maxAmount {
+			return invalid(name, "must be a whole number from 0 to %d, in minor units: 1250 for 12.50", int64(maxAmount))
 		}
 		filter = grid.Field(name).Eq(amount)
 	case "last4":
@@ -98,12 +102,12 @@ func (l *listing) set(name, value string) (err error) {
 		if len(references) > maxReferences {
 			return invalid(name, "takes at most %d, with commas between them", maxReferences)
 		}
-		filter = grid.Where("reference IN ? OR refunds[any].reference IN ?", references, references)
+		filter = grid.Where("reference IN ? OR captures[any].reference IN ? OR refunds[any].reference IN ?", references, references, references)
 	case "refund_prefix":
 		if !isDigits(value, 4, 12) {
-			return invalid(name, "must be the first 4 to 12 digits of a refund's reference")
+			return invalid(name, "must be the first 4 to 12 digits of a refund's or capture's reference")
 		}
-		filter, l.ofRefunds = refundReferences.Like(value+"%"), true
+		filter, l.ofRefunds = grid.Where("refunds[any].reference LIKE ? OR captures[any].reference LIKE ?", value+"%", value+"%"), true
 	case "status":
 		if value = strings.ToLower(value); !slices.Contains(paymentStatuses, value) {
 			return invalid(name, "must be one of %s", strings.Join(paymentStatuses, ", "))

@@ -57,7 +57,7 @@ func (a *attempt) approveRow(ctx context.Context, answer acquirer.Answer) error 
 		return nil
 	}
 	row := a.row(&a.record)
-	row.ApprovalCode, row.ExpiresIn = answer.ApprovalCode, a.settings.ConfirmWithin
+	row.ApprovalCode, row.ExpiresIn = answer.ApprovalCode, a.confirmWithin()
 	approved, err := a.migration.table.Approve(ctx, row)
 	if err == nil && !approved {
 		return grid.ErrCondition
@@ -145,7 +145,7 @@ func (s *service) claimForCancel(ctx context.Context, r record) (_ record, claim
 	case err != nil:
 		return r, false, outcomeUnknown(err)
 	case r.Status != reversing && r.Status != reversed:
-		return r, false, wrongStatus(&r, "cancelled")
+		return r, false, wrongStatus(&r, cancelled)
 	}
 	return r, false, nil
 }

@@ -11,7 +11,7 @@ import (
 
 // clearFields are the texts of a caller's that are stored as they come. An Idempotency-Key counts
 // as the id: its digest has no secret, so a card number could be found from it by trying.
-var clearFields = []string{"id", "system", "merchant"}
+var clearFields = []string{"id", "system", "merchant", "metadata"}
 
 // refuseCard refuses a card number in a field that is stored in clear. own, the payment's card, is
 // refused even where the operator has allowed what only reads as one.
@@ -22,26 +22,22 @@ func (s *settings) refuseCard(field, name, text, own string) error {
 	return plugin.RefuseCardNumber(name, text, own)
 }
 
-// authorizeUnlessExposing refuses only a new payment: one that was stored before the rule still
-// answers its repeats. key is the Idempotency-Key that the ID was made from, if any.
-func (s *service) authorizeUnlessExposing(ctx context.Context, q *request, key string) (record, error) {
+// refuseExposing looks at all of a request's texts that are stored in clear.
+func (s *settings) refuseExposing(q *request, key string) error {
 	name, id := idAsGiven(q.ID, key)
 	refusal := cmp.Or(
-		s.settings.refuseCard("id", name, id, q.Card.Number),
-		s.settings.refuseCard("system", "system", q.System, q.Card.Number),
-		s.settings.refuseCard("merchant", "merchant", q.Merchant, q.Card.Number),
+		s.refuseCard("id", name, id, q.Card.Number),
+		s.refuseCard("system", "system", q.System, q.Card.Number),
+		s.refuseCard("merchant", "merchant", q.Merchant, q.Card.Number),
 	)
-	if refusal == nil {
-		return s.authorizeDetached(ctx, q)
+	for _, pair := range q.pairs() {
+		refusal = cmp.Or(refusal, s.refuseCard("metadata", "metadata", pair, q.Card.Number))
 	}
-	if err := q.validate(); err != nil {
-		return record{}, err
-	}
-	return s.repeatOr(ctx, q, refusal)
+	return refusal
 }
 
-// refundUnlessExposing does the same for a refund.
-func (s *service) refundUnlessExposing(ctx context.Context, id string, q refundRequest, key string) (record, error) {
+// transferUnlessExposing refuses only a new transfer: one that was stored before the rule still answers its repeats.
+func (s *service) transferUnlessExposing(ctx context.Context, k *kind, id string, q transferRequest, key string) (record, error) {
 	if name, text := idAsGiven(q.ID, key); len(digitsIn(text)) >= shortestCard {
 		r, _, err := s.load(ctx, id)
 		if err != nil {
@@ -51,11 +47,11 @@ func (s *service) refundUnlessExposing(ctx context.Context, id string, q refundR
 		if err != nil {
 			own.Card.Number = behindMask(r.Card, digitsIn(text))
 		}
-		if refusal := s.settings.refuseCard("id", name, text, own.Card.Number); refusal != nil && r.indexOfRefund(q.ID) < 0 {
+		if refusal := s.settings.refuseCard("id", name, text, own.Card.Number); refusal != nil && k.find(&r.payment, q.ID) == nil {
 			return r, refusal
 		}
 	}
-	return s.refund(ctx, id, q)
+	return s.transfer(ctx, k, id, q)
 }
 
 // behindMask returns the part of some digits that may be a card which has been dropped, or "".

@@ -79,8 +79,8 @@ func TestACardNumberInAnyOfACallersTextsIsRefusedOrKeptOut(t *testing.T) {
 		keyed := s.order(t, visa)
 		keyed.ID = ""
 		call("POST", paymentsPath, keyed.request, "Idempotency-Key", card).is(t, 400, "Idempotency-Key")
-		call("POST", own+"/refunds", refundRequest{Amount: 1}, "Idempotency-Key", card).is(t, 400, "Idempotency-Key")
-		call("POST", own+"/refunds", refundRequest{card, 1}).is(t, 400, "id: ")
+		call("POST", own+"/refunds", transferRequest{Amount: 1}, "Idempotency-Key", card).is(t, 400, "Idempotency-Key")
+		call("POST", own+"/refunds", transferRequest{ID: card, Amount: 1}).is(t, 400, "id: ")
 
 		passing := s.order(t, visa) // what is only passed on to the acquirer, or not read at all
 		passing.ThreeDS = &acquirer.ThreeDS{ECI: "05", Cryptogram: card, TransactionID: card}

@@ -16,8 +16,10 @@ func (s *service) serveOperators() error {
 	for _, route := range []plugin.Route{
 		{Pattern: "POST " + paymentsPath + "/{id}/settle-refund", Summary: "End a refund that needed attention", Input: body, Handler: withBody(s.settleRefund)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-refund", Summary: "Record a paid refund that a restore has lost", Input: body, Handler: withBody(s.replayRefund)},
+		{Pattern: "POST " + paymentsPath + "/{id}/settle-capture", Summary: "End a capture that needed attention", Input: body, Handler: withBody(s.settleCapture)},
+		{Pattern: "POST " + paymentsPath + "/{id}/replay-capture", Summary: "Record a capture that a restore has lost", Input: body, Handler: withBody(s.replayCapture)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-id", Summary: "Keep the ID of a payment that a restore may have lost", Input: nothing, Handler: onPayment(http.StatusOK, s.replayID)},
-		{Pattern: "POST " + restorePath + "/settle", Summary: "Let all payments from before a restore take refunds again", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.settleRestore)},
+		{Pattern: "POST " + restorePath + "/settle", Summary: "Let all payments from before a restore take refunds and captures again", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.settleRestore)},
 		{Pattern: "POST " + resealPath, Summary: "Seal a page of payments again under the current card key", Input: &plugin.Input{Params: []string{"cursor"}}, Handler: endpoint.Fixed(http.StatusOK, s.reseal)},
 	} {
 		route.Admin = true

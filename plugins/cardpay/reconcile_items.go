@@ -27,7 +27,7 @@ type gathering struct {
 	payments, acquirers map[string]bool
 }
 
-// items reads the day's payments, those with a refund of the day, and any other that a line names.
+// items reads the day's payments, those with a capture or refund of the day, and any other that a line names.
 func (r *reconciliation) items(command *cobra.Command, cli plugin.CLI, lines []statement.Line) ([]statement.Item, error) {
 	g := gathering{reconciliation: r, command: command, cli: cli, payments: map[string]bool{}, acquirers: map[string]bool{}}
 	err := g.readRefunded()
@@ -91,15 +91,21 @@ func (g *gathering) add(p payment) error {
 		return nil
 	}
 	g.payments[p.ID], g.acquirers[p.Acquirer] = true, true
-	g.items = append(g.items, statement.Item{
+	whole := statement.Item{
 		ID: p.ID, Reference: p.Reference, Status: p.Status, Amount: p.Amount, Currency: p.Currency,
-		Moved: p.Status == confirmed, Open: p.undecided() || p.Status == reversing, InDay: g.inDay(p.CreatedAt),
-	})
-	for _, refund := range p.Refunds {
-		g.items = append(g.items, statement.Item{
-			ID: p.ID, Reference: refund.Reference, Status: refund.Status, Amount: refund.Amount, Currency: p.Currency,
-			Refund: true, Moved: refund.Status == refunded, Open: refund.Status == refunding, InDay: g.inDay(refund.CreatedAt),
-		})
+		Moved: p.Status == confirmed && !p.manual(), Open: p.onTheClock() || p.Status == reversing, InDay: g.inDay(p.CreatedAt),
+	}
+	if p.Status == confirmed && p.manual() { // its own reference can show only the release
+		whole.Amount -= p.charged()
+	}
+	g.items = append(g.items, whole)
+	for _, k := range kinds {
+		for _, f := range *k.of(&p) {
+			g.items = append(g.items, statement.Item{
+				ID: p.ID, Reference: f.Reference, Status: f.Status, Amount: f.Amount, Currency: p.Currency,
+				Capture: k == captures, Refund: k == refunds, Moved: f.Status == k.done, Open: f.open(), InDay: g.inDay(f.CreatedAt),
+			})
+		}
 	}
 	return nil
 }

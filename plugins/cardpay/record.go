@@ -7,15 +7,19 @@ import (
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
 )
 
-// The statuses of a payment, and the two more of a refund.
+// The statuses of a payment, and those of its captures and refunds.
 const (
 	authorizing = "authorizing"
 	authorized  = "authorized"
 	declined    = "declined"
+	verified    = "verified"
+	held        = "held"
 	confirmed   = "confirmed"
 	reversing   = "reversing"
 	reversed    = "reversed"
 
+	capturing = "capturing"
+	captured  = "captured"
 	refunding = "refunding"
 	refunded  = "refunded"
 )
@@ -23,23 +27,35 @@ const (
 // A payment is what callers and the clearing feed see. A new field of it, of a stage or of a record
 // also needs a line in encode.go.
 type payment struct {
-	ID           string    `json:"id"`
-	Status       string    `json:"status"`
-	System       string    `json:"system"`
-	Merchant     string    `json:"merchant"`
-	Amount       int64     `json:"amount"`
-	Currency     string    `json:"currency"`
-	Card         string    `json:"card"` // masked
-	Acquirer     string    `json:"acquirer"`
-	Trace        int       `json:"trace"`
-	Reference    string    `json:"reference"` // also tells this payment from an earlier one with its ID
-	ResponseCode string    `json:"response_code,omitempty"`
-	ApprovalCode string    `json:"approval_code,omitempty"`
-	ECI          string    `json:"eci,omitempty"`
-	Attention    string    `json:"attention,omitempty"`
-	CreatedAt    time.Time `json:"created_at"`
-	History      []stage   `json:"history"`
-	Refunds      []refund  `json:"refunds,omitempty"`
+	ID           string     `json:"id"`
+	Status       string     `json:"status"`
+	System       string     `json:"system"`
+	Merchant     string     `json:"merchant"`
+	Amount       int64      `json:"amount"`
+	Currency     string     `json:"currency"`
+	Card         string     `json:"card"` // masked
+	Acquirer     string     `json:"acquirer"`
+	Trace        int        `json:"trace"`
+	Reference    string     `json:"reference"` // also tells this payment from an earlier one with its ID
+	ResponseCode string     `json:"response_code,omitempty"`
+	ApprovalCode string     `json:"approval_code,omitempty"`
+	ECI          string     `json:"eci,omitempty"`
+	Attention    string     `json:"attention,omitempty"`
+	CreatedAt    time.Time  `json:"created_at"`
+	History      []stage    `json:"history"`
+	Refunds      []transfer `json:"refunds,omitempty"`
+	extras
+}
+
+// extras are what a plain payment lacks. They need cluster format 2, and no line in encode.go.
+type extras struct {
+	terms
+	CardToken      string       `json:"card_token,omitempty"`
+	CaptureBefore  time.Time    `json:"capture_before,omitzero"`
+	CapturedAmount *int64       `json:"captured_amount,omitempty"`
+	Captures       []transfer   `json:"captures,omitzero"`
+	Reversal       reversal     `json:"reversal,omitzero"`
+	Settlements    []settlement `json:"settlements,omitempty"`
 }
 
 // A stage is one status that a payment has had.
@@ -47,10 +63,11 @@ type stage struct {
 	Status       string    `json:"status"`
 	At           time.Time `json:"at"`
 	Reason       string    `json:"reason,omitempty"`
+	By           string    `json:"by,omitempty"`          // the token of the request that led to it
 	Milliseconds *int64    `json:"duration_ms,omitempty"` // until the next stage; not stored
 }
 
-// recordFormat is the newest, which needs cluster format 2. It adds last4 and earlier_keys, gives
+// recordFormat is the newest, which needs cluster format 2. It adds extras, last4 and earlier_keys, gives
 // created_at a fixed length, and may have dropped a card that could still be refunded.
 const recordFormat = 2
 
@@ -73,12 +90,32 @@ type record struct {
 	Claimed bool `json:"claimed,omitempty"`  // and has given the reversal to us
 }
 
-// A deadline is the entry whose expiry reverses a payment, or sends one of its refunds.
+// A deadline is the entry whose expiry reverses a payment, or sends one of its transfers.
 type deadline struct {
 	Payment   string `json:"payment"`
 	Reference string `json:"reference"`
 	Round     int    `json:"round,omitempty"`
+	Capture   string `json:"capture,omitempty"`
 	Refund    string `json:"refund,omitempty"`
+}
+
+// transfer returns the one that the deadline sends, or a nil kind.
+func (d deadline) transfer() (k *kind, id string) {
+	switch {
+	case d.Capture != "":
+		return captures, d.Capture
+	case d.Refund != "":
+		return refunds, d.Refund
+	}
+	return nil, ""
+}
+
+// key is that of a transfer's deadline, on its payment's slot.
+func (d deadline) key() string {
+	if d.Capture != "" {
+		return "{" + d.Payment + "}/capture/" + d.Capture
+	}
+	return "{" + d.Payment + "}/" + d.Refund
 }
 
 func (r *record) deadline() deadline {
@@ -88,6 +125,9 @@ func (r *record) deadline() deadline {
 // enter moves the record to a status. Stages are written by different nodes, so at may lie before
 // the last one.
 func (r *record) enter(status string, at time.Time, reason string) {
+	if r.Verify && status == reversing {
+		status = declined // it holds nothing
+	}
 	if r.Status == status {
 		return
 	}
@@ -96,7 +136,7 @@ func (r *record) enter(status string, at time.Time, reason string) {
 	}
 	r.Status = status
 	r.History = append(slices.Clip(r.History), stage{Status: status, At: at.UTC().Truncate(time.Millisecond), Reason: reason})
-	if status == declined || status == reversed {
+	if status == declined || status == reversed || status == verified {
 		r.SealedCard = nil
 	}
 }
@@ -108,15 +148,26 @@ func (r *record) lapse(at time.Time) {
 		r.enter(reversing, at, "no answer was recorded in time")
 	case authorized:
 		r.enter(reversing, at, "not confirmed in time")
+	case held:
+		if r.kept() > 0 {
+			r.enter(confirmed, at, "the time to capture has passed")
+		} else {
+			r.enter(reversing, at, "not captured in time")
+		}
 	}
+	r.followStatus()
 }
 
 // undecided reports whether the payment may yet be confirmed, as far as its record knows.
 func (p *payment) undecided() bool { return p.Status == authorizing || p.Status == authorized }
 
+// onTheClock reports whether the payment's deadline runs, as far as its record knows.
+func (p *payment) onTheClock() bool { return p.undecided() || p.Status == held }
+
 // finished reports whether nothing remains to be sent.
 func (p *payment) finished() bool {
-	return !p.undecided() && p.Status != reversing && len(p.openRefunds()) == 0
+	return !p.onTheClock() && p.Status != reversing && !p.holdsRest() &&
+		!slices.ContainsFunc(p.Captures, transfer.open) && !slices.ContainsFunc(p.Refunds, transfer.open)
 }
 
 // unsettled reports whether a reversal is owed, or an operator is needed.
@@ -140,5 +191,6 @@ func (r *record) forAcquirer(card acquirer.Card) acquirer.Payment {
 	return acquirer.Payment{
 		Message: acquirer.Message{Trace: r.Trace, Reference: r.Reference, Time: r.CreatedAt},
 		ID:      r.ID, Merchant: r.Merchant, Amount: r.Amount, Currency: r.Currency, Card: card, Memo: r.Memo,
+		Hold: r.manual(), SavesCard: r.SaveCard, CardOnFile: r.CardToken != "" && !r.SaveCard, MerchantInitiated: r.Initiator == byMerchant,
 	}
 }

@@ -1,6 +1,7 @@
 package cardpay
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -28,29 +29,53 @@ type request struct {
 		Expiry string `json:"expiry"`
 		CVV    string `json:"cvv"`
 	} `json:"card"`
-	ThreeDS *acquirer.ThreeDS `json:"three_ds"`
+	CardToken string            `json:"card_token,omitempty"`
+	ThreeDS   *acquirer.ThreeDS `json:"three_ds"`
+	terms
 }
 
 // validate names the first bad field. It quotes no value: a card number may be in the wrong field.
-func (q *request) validate() error {
-	if err := checkIDAndAmount(q.ID, q.Amount); err != nil {
+func (q *request) validate(s *settings) error {
+	amount := q.Amount
+	if q.Verify {
+		amount = 1
+	}
+	if err := cmp.Or(checkIDAndAmount(q.ID, amount), q.terms.validate(s, q.CardToken != "")); err != nil {
 		return err
 	}
 	switch {
+	case q.Verify && q.Amount != 0:
+		return invalid("amount", "must be 0 with verify")
 	case !isText(q.System, 1, 64):
 		return invalid("system", "must be 1 to 64 printable ASCII characters, with no space at either end")
 	case !isText(q.Merchant, 1, 64):
 		return invalid("merchant", "must be 1 to 64 printable ASCII characters, with no space at either end")
 	case q.Currency == "" || !currency.IsValid(q.Currency):
 		return invalid("currency", "must be an ISO 4217 code in capitals, such as JPY")
+	}
+	return cmp.Or(q.validateCard(), q.validateThreeDS())
+}
+
+func (q *request) validateCard() error {
+	switch {
+	case q.CardToken != "" && q.Card.Number+q.Card.Expiry != "":
+		return invalid("card_token", "stands in place of card.number and card.expiry; leave those out")
+	case q.CardToken != "":
 	case !isDigits(q.Card.Number, shortestCard, 19):
 		return invalid("card.number", "must be 12 to 19 digits")
 	case !hasCheckDigit(q.Card.Number):
 		return invalid("card.number", "has a wrong check digit")
 	case !isDigits(q.Card.Expiry, 4, 4) || q.Card.Expiry[2:] < "01" || q.Card.Expiry[2:] > "12":
 		return invalid("card.expiry", "must be the year and month as YYMM")
-	case q.Card.CVV != "" && !isDigits(q.Card.CVV, 3, 4):
+	}
+	if q.Card.CVV != "" && !isDigits(q.Card.CVV, 3, 4) {
 		return invalid("card.cvv", "must be 3 or 4 digits")
+	}
+	return nil
+}
+
+func (q *request) validateThreeDS() error {
+	switch {
 	case q.ThreeDS == nil:
 		return nil
 	case !isDigits(q.ThreeDS.ECI, 2, 2):
@@ -111,6 +136,7 @@ func (q *request) authorization() acquirer.Authorization {
 		Payment: acquirer.Payment{
 			ID: q.ID, Merchant: q.Merchant, Amount: q.Amount, Currency: q.Currency,
 			Card: acquirer.Card{Number: q.Card.Number, Expiry: q.Card.Expiry},
+			Hold: q.manual(), SavesCard: q.SaveCard, CardOnFile: q.CardToken != "", MerchantInitiated: q.Initiator == byMerchant,
 		},
 		VerificationCode: q.Card.CVV,
 		ThreeDS:          q.ThreeDS,

@@ -2,6 +2,7 @@ package cardpay
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -15,7 +16,7 @@ import (
 	"github.com/paygrid/paygrid/plugins/internal/problem"
 )
 
-const resealPath = "/v1/card/reseal"
+const resealPath, cardsCursor = "/v1/card/reseal", "cards"
 
 // A resealing is the answer to one step of `paygrid payment reseal`, or the sum of all.
 type resealing struct {
@@ -38,6 +39,7 @@ func (s *service) reseal(r *http.Request) (resealing, error) {
 	}
 	given := r.URL.Query().Get("cursor")
 	keyID, cursor, _ := strings.Cut(given, ".")
+	cursor, ofCards := strings.CutPrefix(cursor, cardsCursor)
 	if _, err := strconv.ParseUint(cursor, 10, 64); given != "" && (keyID != key.ID || err != nil) {
 		return resealing{}, invalid("cursor", "is not from a node with this card_key; give every node the same one, and start again")
 	}
@@ -46,15 +48,50 @@ func (s *service) reseal(r *http.Request) (resealing, error) {
 	if step.OtherKeys, err = s.keys.Announced(ctx, key); err != nil {
 		return step, err
 	}
-	entries, next, err := s.payments.Page(ctx, cursor, maxPage, grid.Where("key_id IN ?", s.keys.Others(key)))
+	others := grid.Where("key_id IN ?", s.keys.Others(key))
+	if ofCards {
+		return step, s.resealCards(ctx, &step, key, cursor, others)
+	}
+	entries, next, err := s.payments.Page(ctx, cursor, maxPage, others)
 	if err != nil {
 		return step, err
 	}
 	count, err := s.rewrite(ctx, entries, func(r *record) error { return s.sealAgain(r, key) })
-	if step.Resealed, step.Busy = count.changed.Load(), count.busy.Load(); next != "" {
-		step.Next = key.ID + "." + next
+	if step.Resealed, step.Busy = count.changed.Load(), count.busy.Load(); next == "" && err == nil {
+		return step, s.resealCards(ctx, &step, key, "", others)
 	}
+	step.Next = key.ID + "." + next
 	return step, err
+}
+
+// resealCards follows the payments, since one of those saves its card under its own key.
+func (s *service) resealCards(ctx context.Context, step *resealing, key *vault.Key, cursor string, others grid.Predicate) error {
+	entries, next, err := s.cards.Page(ctx, cursor, maxPage/4, others)
+	if err == nil && len(entries) > 0 {
+		err = s.checkRoom(ctx, entries[0].Key)
+	}
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		saved := entry.Value
+		card, err := s.openCard(&saved)
+		if saved.KeyID = key.ID; err == nil {
+			saved.Sealed, err = key.Seal(saved.Token, card)
+		}
+		if err == nil {
+			err = s.cards.Put(ctx, saved.Token, saved, grid.IfVersion(entry.Version))
+		}
+		if err == nil {
+			step.Resealed++
+		} else if !errors.Is(err, grid.ErrCondition) { // which says that it was forgotten or resealed meanwhile
+			return err
+		}
+	}
+	if next != "" {
+		step.Next = key.ID + "." + cardsCursor + next
+	}
+	return nil
 }
 
 func (s *service) sealAgain(r *record, key *vault.Key) error {
@@ -80,10 +117,18 @@ func (s *service) sealAgain(r *record, key *vault.Key) error {
 	return err
 }
 
-// hasKey reports whether any payment needs a card key.
+// hasKey reports whether any payment or saved card needs a card key.
 func (s *service) hasKey(ctx context.Context, keyID string) (bool, error) {
+	if found, err := anyMatch(ctx, s.payments, grid.Field("key_id").Eq(keyID)); found || err != nil {
+		return found, err
+	}
+	return anyMatch(ctx, s.cards, grid.Field("key_id").Eq(keyID))
+}
+
+// anyMatch stops at the first entry that passes a filter.
+func anyMatch[V any](ctx context.Context, m *grid.Map[string, V], filter grid.Predicate) (bool, error) {
 	for cursor := ""; ; {
-		found, next, err := s.payments.Page(ctx, cursor, 1, grid.Field("key_id").Eq(keyID))
+		found, next, err := m.Page(ctx, cursor, 1, filter)
 		if cursor = next; err != nil || len(found) > 0 || next == "" {
 			return len(found) > 0, err
 		}

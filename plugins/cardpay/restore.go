@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
@@ -18,24 +17,27 @@ import (
 // has spoken, and takes the operator's word for what it has lost.
 
 const (
-	// allPayments is the key, and no payment's ID, under which all refunds are released.
+	// allPayments is the key, and no payment's ID, under which all transfers are released.
 	allPayments = "*"
 
 	lostInRestore = "lost in a restore"
 )
 
 var (
-	errLost       = problem.Conflict("payment_lost", "a restore lost the payment with this id, and the acquirer may have it; ask an operator, or use a new id for a new charge")
-	errRefundHeld = problem.Conflict("refund_held", "a restore may have lost refunds or a reversal of this payment, so nothing was sent; repeat the request once an operator has checked the statement and settled the payment")
-	errNoRestore  = problem.Conflict("not_restored", "no restore or recovery can have lost anything here")
+	errLost      = problem.Conflict("payment_lost", "a restore lost the payment with this id, and the acquirer may have it; ask an operator, or use a new id for a new charge")
+	errNoRestore = problem.Conflict("not_restored", "no restore or recovery can have lost anything here")
 )
+
+func errTransferHeld(k *kind) error {
+	return problem.Conflict(k.held, "a restore may have lost %ss or a reversal of this payment, so nothing was sent; repeat the request once an operator has checked the statement and settled the payment", k.name)
+}
 
 // predatesRewind reports whether something that was made at a time may have had changes that are lost.
 func (s *service) predatesRewind(made time.Time) bool { return made.Before(s.host.Rewound()) }
 
-// holdsRefunds reports whether a new refund of the payment could be one that was paid already, or
-// return a charge that was reversed.
-func (s *service) holdsRefunds(ctx context.Context, r *record) (bool, error) {
+// holdsTransfers reports whether a new transfer could be one that was paid already, or be of a
+// payment that was reversed.
+func (s *service) holdsTransfers(ctx context.Context, r *record) (bool, error) {
 	if r.Attention == confirmUnverified {
 		return true, nil
 	}
@@ -47,8 +49,8 @@ func (s *service) holdsRefunds(ctx context.Context, r *record) (bool, error) {
 	return released[allPayments].Before(rewound) && released[r.ID].Before(rewound), err
 }
 
-// releaseRefunds names the rewind that it is for, so that the next one holds them again.
-func (s *service) releaseRefunds(ctx context.Context, id string) error {
+// releaseTransfers names the rewind that it is for, so that the next one holds them again.
+func (s *service) releaseTransfers(ctx context.Context, id string) error {
 	var retention time.Duration
 	if id != allPayments {
 		retention = s.settings.Retention
@@ -65,25 +67,28 @@ func (s *service) settleRestore(r *http.Request) (settledRestore, error) {
 	if rewound.IsZero() {
 		return settledRestore{}, errNoRestore
 	}
-	return settledRestore{rewound.UTC()}, s.releaseRefunds(r.Context(), allPayments)
+	return settledRestore{rewound.UTC()}, s.releaseTransfers(r.Context(), allPayments)
 }
 
 // replayConfirm repeats a confirm that had succeeded. A payment that was still authorizing in the
 // backup was approved afterwards, which only its caller's own records can tell.
 func (s *service) replayConfirm(ctx context.Context, id string) (record, error) {
 	r, err := s.change(ctx, id, func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+		const reason = "replayed after a restore"
 		switch {
-		case r.Attention == paymentLost, r.Attention == confirmUnverified:
+		case r.Attention == confirmUnverified:
+			r.unmark()
+		case r.Attention == paymentLost:
 			r.Attention = ""
-		case !r.undecided() || r.InTable:
+			r.enter(confirmed, s.now(), reason)
+		case !r.undecided() || r.InTable || r.Verify:
 			return errUnchanged
 		default:
 			if r.Status == authorizing {
 				r.Attention = approvalLost
 			}
-			deadlines.Remove(r.ID, grid.IfPresent())
+			s.accept(r, deadlines, reason)
 		}
-		r.enter(confirmed, s.now(), "replayed after a restore")
 		return nil
 	})
 	if err != nil && !errors.Is(err, grid.ErrCondition) && !errors.Is(err, errNoPayment) {
@@ -120,6 +125,7 @@ func (s *service) keepID(ctx context.Context, id, status, attention string) (rec
 	}
 	r := record{Format: s.format(), payment: payment{ID: id, CreatedAt: s.now(), Attention: attention}}
 	r.enter(status, r.CreatedAt, lostInRestore)
+	r.History[0].By = s.callerName(ctx)
 	txn := s.host.Grid().Txn()
 	s.encoded.In(txn).Put(id, r.encode(), grid.IfAbsent(), s.lifetime(&r))
 	if r.unsettled() {
@@ -138,37 +144,3 @@ func (s *service) keepID(ctx context.Context, id, status, attention string) (rec
 
 // lost reports whether the record only keeps the ID of a payment that a restore lost.
 func (p *payment) lost() bool { return len(p.History) > 0 && p.History[0].Reason == lostInRestore }
-
-// A lostRefund is one that the acquirer has paid, and that a restore has lost.
-type lostRefund struct {
-	ID        string `json:"id"`
-	Amount    int64  `json:"amount"`
-	Reference string `json:"reference"`
-}
-
-// replayRefund sends nothing. From then on the refund's ID is a repeat, and its amount is spent.
-func (s *service) replayRefund(ctx context.Context, id string, q lostRefund) (record, error) {
-	if err := cmp.Or(checkIDAndAmount(q.ID, q.Amount), s.settings.refuseCard("id", "id", q.ID, "")); err != nil {
-		return record{}, err
-	}
-	if !isDigits(q.Reference, 12, 12) {
-		return record{}, invalid("reference", "must be the refund's 12 digits, from its caller's records or the statement")
-	}
-	return s.change(ctx, id, func(r *record, _ grid.MapTxn[string, deadline]) error {
-		if i := r.indexOfRefund(q.ID); i >= 0 && r.Refunds[i].Reference != q.Reference {
-			return problem.New(http.StatusUnprocessableEntity, "id_reused", "the payment has this refund under the reference %s; if the statement has both, it was paid twice", r.Refunds[i].Reference)
-		}
-		if err := r.takesRefund(refundRequest{q.ID, q.Amount}); err != nil {
-			return err
-		}
-		if !s.predatesRewind(r.CreatedAt) {
-			return errNoRestore
-		}
-		if q.Reference == r.Reference || slices.ContainsFunc(r.Refunds, func(f refund) bool { return f.Reference == q.Reference }) {
-			return invalid("reference", "belongs to the payment itself, or to another of its refunds")
-		}
-		r.Refunds = append(r.Refunds, refund{ID: q.ID, Amount: q.Amount, Reference: q.Reference, Sent: true, CreatedAt: s.now()})
-		r.endRefund(&r.Refunds[len(r.Refunds)-1], refunded)
-		return nil
-	})
-}

@@ -4,23 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
 )
 
-// startReversal begins a new round, by making the payment's deadline expire at once.
+// startReversal has the whole payment reversed.
 func (r *record) startReversal(deadlines grid.MapTxn[string, deadline], now time.Time, reason string) {
-	r.Round++
 	r.enter(reversing, now, reason)
+	r.startRound(deadlines)
+}
+
+// startRound makes the payment's deadline expire at once.
+func (r *record) startRound(deadlines grid.MapTxn[string, deadline]) {
+	r.Round++
 	deadlines.Put(r.ID, r.deadline(), grid.TTL(atOnce))
 }
 
 // awaits reports whether the record still needs the reversal that d stands for. An event can be a
 // repeat, belong to an earlier round, or belong to an earlier payment with the same ID.
 func (r *record) awaits(d deadline) bool {
-	return r.deadline() == d && (r.undecided() || r.Status == reversing)
+	return r.deadline() == d && (r.onTheClock() || r.owesReversal())
 }
 
 // onDeadline is the expiry listener. While it returns an error, the grid calls it again.
@@ -31,10 +37,14 @@ func (s *service) onDeadline(ctx context.Context, event grid.Event[string, deadl
 		return nil // only a payment that was finished, or never sent, loses its record
 	case err != nil:
 		return err
-	case event.Value.Refund != "":
-		return s.markIfStuck(ctx, &r, event, s.sendRefund(ctx, r, event.Value))
+	case r.awaited(event.Value) != nil:
+		return s.markIfStuck(ctx, &r, event, s.sendTransfer(ctx, r, event.Value))
 	case !r.awaits(event.Value):
 		return nil
+	case r.Status == held, r.Verify: // neither need end in a reversal
+		if r, err = s.noteLapse(ctx, event); err != nil || !r.awaits(event.Value) {
+			return err
+		}
 	case r.InTable && !r.Claimed:
 		if r, err = s.followTable(ctx, r, event); err != nil || !r.Claimed || !r.awaits(event.Value) {
 			return err
@@ -43,6 +53,17 @@ func (s *service) onDeadline(ctx context.Context, event grid.Event[string, deadl
 	return s.markIfStuck(ctx, &r, event, s.reverse(ctx, r, event))
 }
 
+func (s *service) noteLapse(ctx context.Context, event grid.Event[string, deadline]) (record, error) {
+	return s.change(ctx, event.Value.Payment, func(r *record, _ grid.MapTxn[string, deadline]) error {
+		if !r.awaits(event.Value) || !r.onTheClock() {
+			return errUnchanged
+		}
+		r.lapse(event.ExpiresAt)
+		return nil
+	})
+}
+
+// reverse sends a reversal, or for a confirmed payment the release of its hold's rest.
 func (s *service) reverse(ctx context.Context, r record, event grid.Event[string, deadline]) error {
 	route, err := s.routeOf(&r)
 	if err != nil {
@@ -53,8 +74,8 @@ func (s *service) reverse(ctx context.Context, r record, event grid.Event[string
 		return err
 	}
 	pastHorizon := s.pastHorizon(&r, event.ExpiresAt) // only then is "no such record" final
-	answer, mayBeDone, failure := s.sendReversal(ctx, route, acquirer.Reversal{Payment: original, ApprovalCode: r.ApprovalCode, Repeat: r.ReversalSent})
-	attention := ""
+	answer, mayBeDone, lost := s.sendReversal(ctx, route, r.release(original))
+	attention, failure := "", lost
 	switch {
 	case failure != nil, answer.Outcome == acquirer.Approved:
 	case answer.Outcome == acquirer.NotFound && pastHorizon:
@@ -73,17 +94,22 @@ func (s *service) reverse(ctx context.Context, r record, event grid.Event[string
 	}
 
 	_, err = s.change(ctx, r.ID, func(r *record, _ grid.MapTxn[string, deadline]) error {
-		noNews := failure != nil && r.Status == reversing && r.ReversalSent == mayBeDone && (attention == "" || attention == r.Attention)
+		before := r.Reversal
+		if r.Format >= 2 {
+			r.Reversal.note(answer, lost, s.now())
+		}
+		noNews := failure != nil && r.owesReversal() && r.ReversalSent == mayBeDone && r.Reversal == before && (attention == "" || attention == r.Attention)
 		if noNews || !r.awaits(event.Value) {
 			return errUnchanged
 		}
 		r.lapse(event.ExpiresAt)
 		r.ReversalSent = mayBeDone
-		if attention != "" || failure == nil && r.Attention != approvalMismatch { // which no reversal explains
+		if attention != "" || failure == nil && r.reversalEndsMark() {
 			r.Attention = attention
 		}
 		if failure == nil {
-			r.enter(reversed, s.now(), "")
+			r.endReversal(s.now(), "")
+			r.review()
 		}
 		return nil
 	})
@@ -93,13 +119,42 @@ func (s *service) reverse(ctx context.Context, r record, event grid.Event[string
 	return failure
 }
 
+// reversalEndsMark reports whether the mark has lost its reason once the reversal has got through.
+func (r *record) reversalEndsMark() bool {
+	if len(r.Captures) > 0 {
+		return strings.HasPrefix(r.Attention, "reversal_")
+	}
+	return r.Attention != approvalMismatch
+}
+
+// release returns the message that the record owes. With nothing Captured it is a whole reversal.
+func (r *record) release(original acquirer.Payment) acquirer.Release {
+	q := acquirer.Release{Reversal: acquirer.Reversal{Payment: original, ApprovalCode: r.ApprovalCode, Repeat: r.ReversalSent}}
+	if r.Status == confirmed {
+		q.Captured = r.Amount - r.Reversal.Amount
+	}
+	if len(r.Captures) > 0 && r.Round > 1 { // a "duplicate" could then be of an earlier release, of less
+		q.Repeat = false
+	}
+	return q
+}
+
 // sendReversal also reports whether the acquirer may have acted on a copy under the payment's own
 // trace number. Only then can "duplicate" mean done, so only then may the next copy be a repeat.
 //
 // Some hosts refuse that number, since the authorization had it. They get the reversal under a new
 // one, which is not stored: a second reversal does no harm, so the next attempt starts over.
-func (s *service) sendReversal(ctx context.Context, route *route, q acquirer.Reversal) (_ acquirer.Answer, mayBeDone bool, _ error) {
-	send := func(ctx context.Context) (acquirer.Answer, error) { return route.adapter.Reverse(ctx, q) }
+func (s *service) sendReversal(ctx context.Context, route *route, q acquirer.Release) (_ acquirer.Answer, mayBeDone bool, _ error) {
+	send := func(ctx context.Context) (acquirer.Answer, error) {
+		if q.Captured == 0 {
+			return route.adapter.Reverse(ctx, q.Reversal)
+		}
+		capturer, err := route.capturer()
+		if err != nil {
+			return acquirer.Answer{}, err
+		}
+		return capturer.Release(ctx, q)
+	}
 	answer, err := s.ask(ctx, route, q.Payment, send)
 	switch {
 	case err != nil:

@@ -118,7 +118,7 @@ func TestThePromise(t *testing.T) {
 		post(1, "/"+cancelled.ID+"/cancel", nil).is(t, 202, reversing)
 		post(0, "/"+cancelled.ID+"/confirm", nil).is(t, 409, "payment_revers")
 		post(1, "/"+kept.ID+"/confirm", nil).is(t, 200, confirmed)
-		post(1, "/"+kept.ID+"/refunds", refundRequest{"r", 1}).is(t, 202, confirmed)
+		post(1, "/"+kept.ID+"/refunds", transferRequest{ID: "r", Amount: 1}).is(t, 202, confirmed)
 		equal(t, "refunds", len(post(0, "/"+kept.ID+"/confirm", nil).is(t, 200, confirmed).Refunds), 1)
 		s.Advance(confirmWithin)
 		post(0, "/"+lapsed.ID+"/confirm", nil).is(t, 409, "payment_revers")

@@ -2,6 +2,7 @@ package cardpay
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -20,7 +21,30 @@ const deadlinesPrefix = "pending."
 type route struct {
 	acquirerSettings
 	adapter   acquirer.Adapter
+	holds     bool // the adapter is an acquirer.Capturer
+	abilities acquirer.Abilities
 	deadlines *grid.Map[string, deadline]
+}
+
+// serves refuses what the adapter would send as a plain payment.
+func (r *route) serves(t *terms) error {
+	switch {
+	case t.manual() && !r.holds:
+		return invalid("capture", "acquirer %s cannot hold an amount", r.Name)
+	case t.Verify && !r.abilities.Verify:
+		return invalid("verify", "acquirer %s cannot check a card", r.Name)
+	case t.Initiator == byMerchant && !r.abilities.MerchantInitiated:
+		return invalid("initiator", "acquirer %s cannot be told that the merchant began a payment", r.Name)
+	}
+	return nil
+}
+
+// capturer fails if the acquirer's protocol has been changed since a hold was made.
+func (r *route) capturer() (acquirer.Capturer, error) {
+	if capturer, ok := r.adapter.(acquirer.Capturer); ok && r.holds {
+		return capturer, nil
+	}
+	return nil, fmt.Errorf("acquirer %s has a hold, and its protocol takes no captures: %w", r.Name, acquirer.ErrNotSent)
 }
 
 func (s *service) startRoutes(ctx context.Context) error {
@@ -60,6 +84,10 @@ func (s *service) newRoute(ctx context.Context, settings acquirerSettings) (r *r
 			return message.Trace, err
 		},
 	})
+	_, r.holds = r.adapter.(acquirer.Capturer)
+	if capable, ok := r.adapter.(acquirer.Capable); ok && err == nil {
+		r.abilities = capable.Abilities()
+	}
 	if err != nil || !r.SingleLink {
 		return r, err
 	}

@@ -16,17 +16,19 @@ import (
 
 // settings are plugins.cardpay in grid.yaml.
 type settings struct {
-	ConfirmWithin   time.Duration      `yaml:"confirm_within"`
-	ReversalHorizon time.Duration      `yaml:"reversal_horizon"`
-	Retention       time.Duration      `yaml:"retention"`
-	CardRetention   time.Duration      `yaml:"card_retention"`
-	CardKey         string             `yaml:"card_key"`
-	OtherCardKeys   []string           `yaml:"other_card_keys"`
-	AllowCardLike   []string           `yaml:"allow_card_like"`
-	Limits          limits             `yaml:"limits"`
-	Acquirers       []acquirerSettings `yaml:"acquirers"`
-	Clearing        *clearingSection   `yaml:"clearing"`
-	Migration       *migrationSettings `yaml:"migration"`
+	ConfirmWithin    time.Duration      `yaml:"confirm_within"`
+	MaxConfirmWithin time.Duration      `yaml:"max_confirm_within"`
+	CaptureWithin    time.Duration      `yaml:"capture_within"`
+	ReversalHorizon  time.Duration      `yaml:"reversal_horizon"`
+	Retention        time.Duration      `yaml:"retention"`
+	CardRetention    time.Duration      `yaml:"card_retention"`
+	CardKey          string             `yaml:"card_key"`
+	OtherCardKeys    []string           `yaml:"other_card_keys"`
+	AllowCardLike    []string           `yaml:"allow_card_like"`
+	Limits           limits             `yaml:"limits"`
+	Acquirers        []acquirerSettings `yaml:"acquirers"`
+	Clearing         *clearingSection   `yaml:"clearing"`
+	Migration        *migrationSettings `yaml:"migration"`
 
 	protocols map[string]acquirer.Factory
 }
@@ -49,10 +51,12 @@ type acquirerSettings struct {
 
 func defaultSettings() settings {
 	return settings{
-		ConfirmWithin:   30 * time.Second,
-		ReversalHorizon: 5 * time.Minute,
-		Retention:       48 * time.Hour,
-		protocols:       map[string]acquirer.Factory{},
+		ConfirmWithin:    30 * time.Second,
+		MaxConfirmWithin: 24 * time.Hour,
+		CaptureWithin:    7 * 24 * time.Hour,
+		ReversalHorizon:  5 * time.Minute,
+		Retention:        48 * time.Hour,
+		protocols:        map[string]acquirer.Factory{},
 	}
 }
 
@@ -61,6 +65,10 @@ func (s *settings) Validate() error {
 	switch {
 	case s.ConfirmWithin <= 0:
 		return config.Invalid("confirm_within", "must be positive")
+	case s.MaxConfirmWithin <= 0:
+		return config.Invalid("max_confirm_within", "must be positive")
+	case s.CaptureWithin <= 0 || s.CaptureWithin > maxCaptureWithin:
+		return config.Invalid("capture_within", "must be positive, and at most 366d")
 	case s.ReversalHorizon <= 0:
 		return config.Invalid("reversal_horizon", "must be positive")
 	case s.Retention <= 0:

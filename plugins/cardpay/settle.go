@@ -2,26 +2,36 @@ package cardpay
 
 import (
 	"context"
-	"errors"
-	"net/http"
 	"slices"
-
-	"github.com/spf13/cobra"
+	"strings"
+	"time"
 
 	"github.com/paygrid/paygrid/grid"
-	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/internal/problem"
 )
 
+// A settlement says who has dealt with a mark, or with one transfer.
+type settlement struct {
+	Attention string    `json:"attention,omitempty"`
+	Transfer  string    `json:"transfer,omitempty"` // as in "refund r1"
+	At        time.Time `json:"at"`
+	By        string    `json:"by,omitempty"`
+}
+
+func (s *service) noteSettlement(ctx context.Context, r *record, transfer string) {
+	if r.Format >= 2 {
+		r.Settlements = append(slices.Clip(r.Settlements), settlement{r.Attention, transfer, s.now(), s.callerName(ctx)})
+	}
+}
+
 // settle records that an operator has dealt with what a payment was marked for. If that is a
-// reversal or refund which does not get through, the money has gone back another way, and it ends.
+// reversal or transfer which does not get through, the money has moved another way, and it ends.
 // Any other is still owed, and still being sent.
 func (s *service) settle(ctx context.Context, id string) (record, error) {
-	return s.change(ctx, id, func(r *record, _ grid.MapTxn[string, deadline]) error {
-		forRefund := r.Attention == refundStuck || r.Attention == refundMismatch
-		open := slices.DeleteFunc(r.openRefunds(), func(f *refund) bool { return !s.refundNeedsOperator(r, f) })
+	return s.change(ctx, id, func(r *record, _ grid.MapTxn[string, deadline]) (err error) {
+		s.noteSettlement(ctx, r, "")
 		switch {
-		case r.Attention == "" && (r.undecided() || r.Status == reversing):
+		case r.Attention == "" && (r.undecided() || r.owesReversal()):
 			return wrongStatus(r, "settled")
 		case r.Attention == "":
 			return errUnchanged
@@ -31,111 +41,102 @@ func (s *service) settle(ctx context.Context, id string) (record, error) {
 					return outcomeUnknown(err)
 				}
 			}
-			r.enter(reversed, s.now(), "settled by hand")
-		case forRefund && len(open) > 1:
-			return problem.Conflict("several_refunds", "%d refunds do not get through; settle each by its id, as with --refund %s", len(open), open[0].ID)
-		case forRefund && len(open) == 1:
-			r.endRefund(open[0], refunded)
-		case r.Attention == refundUnverified:
-			for i := range r.Refunds {
-				if f := &r.Refunds[i]; f.presumed() {
-					r.endRefund(f, f.Status)
-				}
-			}
-		case r.Attention == refundHeld:
-			if err := s.releaseRefunds(ctx, r.ID); err != nil {
-				return err
-			}
+			r.Reversal.SettledBy = s.callerName(ctx)
+			r.endReversal(s.now(), "settled by hand")
+		case r.Attention == refundHeld, r.Attention == captureHeld:
+			err = s.releaseTransfers(ctx, r.ID)
+		case strings.HasPrefix(r.Attention, captures.name):
+			err = s.settleMarked(r, captures)
+		default:
+			err = s.settleMarked(r, refunds)
 		}
 		r.unmark()
-		return nil
+		return err
 	})
+}
+
+// settleMarked ends the transfers that the payment's mark is for, if any.
+func (s *service) settleMarked(r *record, k *kind) error {
+	var marked []*transfer
+	for i := range *k.of(&r.payment) {
+		switch f := &(*k.of(&r.payment))[i]; {
+		case (r.Attention == k.stuck || r.Attention == k.mismatch) && f.open() && s.needsOperator(r, k, f),
+			r.Attention == k.unverified && f.presumed(),
+			r.Attention == k.declined && f.Retained:
+			marked = append(marked, f)
+		}
+	}
+	if len(marked) > 1 && marked[0].open() {
+		return problem.Conflict("several_"+k.name+"s", "%d %ss do not get through; settle each by its id, as with --%[2]s %s", len(marked), k.name, marked[0].ID)
+	}
+	for _, f := range marked {
+		if f.open() {
+			r.end(f, k.done)
+		} else {
+			r.end(f, f.Status)
+		}
+	}
+	return nil
 }
 
 func (r *record) reversalNeedsOperator() bool {
-	return r.Status == reversing && (!r.InTable || r.Claimed) &&
+	return r.owesReversal() && (!r.InTable || r.Claimed) &&
 		slices.Contains([]string{reversalDeclined, reversalMismatch, reversalStuck, paymentLost}, r.Attention)
 }
 
-// refundNeedsOperator asks the refund, since the payment's mark may be for another.
-func (s *service) refundNeedsOperator(r *record, f *refund) bool {
-	return f.contradicted() || s.pastHorizon(r, f.CreatedAt)
+// needsOperator asks an open transfer, since the payment's mark may be for another. One that waits
+// for its turn has not failed yet.
+func (s *service) needsOperator(r *record, k *kind, f *transfer) bool {
+	hasTurn := slices.ContainsFunc(r.sendable(), func(d deadline) bool {
+		of, id := d.transfer()
+		return of == k && id == f.ID
+	})
+	return f.contradicted() || hasTurn && s.pastHorizon(r, f.CreatedAt)
 }
 
-// A refundSettlement is how an operator has found a refund to have ended.
-type refundSettlement struct {
-	Refund string `json:"refund"`
-	Status string `json:"status"`
-}
+// These say how an operator has found a transfer to have ended.
+type (
+	refundSettlement struct {
+		Refund string `json:"refund"`
+		Status string `json:"status"`
+	}
+	captureSettlement struct {
+		Capture string `json:"capture"`
+		Status  string `json:"status"`
+	}
+)
 
-// settleRefund ends one refund that does not get through. It also takes an unverified one, and a
-// declined one that was paid after all.
 func (s *service) settleRefund(ctx context.Context, id string, q refundSettlement) (record, error) {
-	if q.Status != refunded && q.Status != declined {
-		return record{}, invalid("status", "must be %s or %s", refunded, declined)
+	return s.settleTransfer(ctx, refunds, id, q.Refund, q.Status)
+}
+
+func (s *service) settleCapture(ctx context.Context, id string, q captureSettlement) (record, error) {
+	return s.settleTransfer(ctx, captures, id, q.Capture, q.Status)
+}
+
+// settleTransfer ends one that does not get through. It also takes an unverified one, and a declined
+// one that was paid after all.
+func (s *service) settleTransfer(ctx context.Context, k *kind, id, transferID, status string) (record, error) {
+	if status != k.done && status != declined {
+		return record{}, invalid("status", "must be %s or %s", k.done, declined)
 	}
 	return s.change(ctx, id, func(r *record, _ grid.MapTxn[string, deadline]) error {
-		i := r.indexOfRefund(q.Refund)
-		if i < 0 {
-			return problem.NotFound("refund: the payment has none with this id")
-		}
-		switch f := &r.Refunds[i]; {
+		f := k.find(&r.payment, transferID)
+		switch {
+		case f == nil:
+			return problem.NotFound("%s: the payment has none with this id", k.name)
 		case f.presumed():
-		case f.Status == q.Status:
+		case f.Status == status && !f.Retained:
 			return errUnchanged
-		case f.Status == refunded, f.Status == refunding && !s.refundNeedsOperator(r, f):
-			return problem.Conflict("refund_"+f.Status, "the refund is %s and needs no operator, so it cannot be settled", f.Status)
-		case f.Status == declined && f.Amount > r.refundable():
-			return problem.Conflict("refund_too_large", "its amount has been refunded again since; settle the excess with the acquirer")
+		case f.Status == k.done, f.open() && !s.needsOperator(r, k, f):
+			return problem.Conflict(k.name+"_"+f.Status, "the %s is %s and needs no operator, so it cannot be settled", k.name, f.Status)
+		case f.Status == declined && status == k.done && f.Amount > k.room(&r.payment):
+			return problem.Conflict(k.name+"_too_large", "its amount has been %s again or released since; settle the excess with the acquirer", k.done)
 		}
-		r.endRefund(&r.Refunds[i], q.Status)
+		s.noteSettlement(ctx, r, k.name+" "+f.ID)
+		if r.end(f, status); k == captures && status == declined && refunds.room(&r.payment) < 0 {
+			return problem.Conflict("capture_refunded", "more would then be refunded than captured; settle the excess with the acquirer")
+		}
 		return nil
 	})
-}
-
-func settleCommand(cli plugin.CLI) *cobra.Command {
-	var (
-		refundID        string
-		unpaid, restore bool
-	)
-	command := paymentCommand(cli, "settle ID", "Record that a payment which needed attention was dealt with", http.MethodPost, "/settle")
-	command.Long = command.Short + ".\n\nA reversal or refund that it was marked for ends as done, with nothing more sent: make sure first\nthat the money has gone back."
-	command.Example = "  paygrid payment settle order-1\n  paygrid payment settle order-1 --refund r1 --declined\n  paygrid payment settle --restore"
-	flags := command.Flags()
-	flags.StringVar(&refundID, "refund", "", "end only the refund with this `id`, as refunded")
-	flags.BoolVar(&unpaid, "declined", false, "end that refund as declined: it was not paid, and its amount is free again")
-	flags.BoolVar(&restore, "restore", false, "with no ID: every refund that a restore lost has been replayed, so all payments take refunds again")
-	command.Args = func(command *cobra.Command, args []string) error {
-		switch {
-		case restore && (len(args) > 0 || refundID != "" || unpaid):
-			return errors.New("--restore is for all payments, so it takes no ID, --refund or --declined")
-		case restore:
-			return nil
-		case refundID == "" && (unpaid || flags.Changed("refund")):
-			return errors.New("give the refund's id with --refund")
-		}
-		return cobra.ExactArgs(1)(command, args)
-	}
-	settlePayment := command.RunE
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if restore {
-			var done settledRestore
-			if err := cli.Call(command.Context(), http.MethodPost, restorePath+"/settle", nil, &done); err != nil {
-				return err
-			}
-			return cli.Print(done, [][]string{{"Payments from before " + done.Rewound.Format(toTheMillisecond) + " take refunds again."}})
-		}
-		if refundID == "" || !isIdentifier(args[0]) {
-			return settlePayment(command, args)
-		}
-		p, q := payment{}, refundSettlement{Refund: refundID, Status: refunded}
-		if unpaid {
-			q.Status = declined
-		}
-		if err := cli.Call(command.Context(), http.MethodPost, paymentsPath+"/"+args[0]+"/settle-refund", q, &p); err != nil {
-			return err
-		}
-		return cli.Print(p, p.describe())
-	}
-	return command
 }

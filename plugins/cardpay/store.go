@@ -16,7 +16,7 @@ const (
 	atOnce = time.Nanosecond
 
 	// maxRaces bounds the times that one change starts over because another came first.
-	maxRaces = 2 * maxRefunds
+	maxRaces = 4 * maxTransfers
 )
 
 // errUnchanged ends a change that finds nothing to do.
@@ -28,7 +28,7 @@ func (s *service) load(ctx context.Context, id string) (record, uint64, error) {
 	switch {
 	case err != nil:
 		return record{}, 0, err
-	case !found:
+	case !found, !entry.Value.isOwn(ctx):
 		return record{}, 0, errNoPayment
 	case entry.Value.Format > recordFormat:
 		return record{}, 0, problem.Unavailable("payment %s was written by a newer paygrid; use an upgraded node", id)
@@ -36,11 +36,11 @@ func (s *service) load(ctx context.Context, id string) (record, uint64, error) {
 	return entry.Value, entry.Version, nil
 }
 
-// lookUp returns the payment as it stands. The listener may be far behind, so an undecided record
+// lookUp returns the payment as it stands. The listener may be far behind, so a record
 // whose deadline is gone is shown as what it has become.
 func (s *service) lookUp(ctx context.Context, id string) (record, error) {
 	r, _, err := s.load(ctx, id)
-	if err != nil || !r.undecided() {
+	if err != nil || !r.onTheClock() {
 		return r, err
 	}
 	if r.InTable {
@@ -70,14 +70,18 @@ func (s *service) commit(ctx context.Context, r record, version uint64, edit edi
 func (s *service) commitIn(ctx context.Context, txn *grid.Txn, r record, version uint64, edit edit) (record, error) {
 	labelTrace(ctx, r.ID)
 	edited := r
-	edited.Refunds = slices.Clone(r.Refunds)
+	edited.Format = max(r.Format, s.format())
+	edited.Captures, edited.Refunds = slices.Clone(r.Captures), slices.Clone(r.Refunds)
 	s.payments.In(txn).Check(r.ID, grid.IfVersion(version))
-	if err := edit(&edited, s.deadlinesOf(&r).In(txn)); err != nil {
+	deadlines := s.deadlinesOf(&r).In(txn)
+	if err := edit(&edited, deadlines); err != nil {
 		return r, err
 	}
-	edited.Format = max(edited.Format, s.format())
-	if s.cardIsDue(&edited) {
-		edited.SealedCard = nil
+	s.complete(ctx, deadlines, &r, &edited)
+	if edited.CardToken != r.CardToken {
+		if err := s.saveCard(txn, &r, edited.CardToken); err != nil {
+			return r, err
+		}
 	}
 	putStep := txn.Len()
 	s.encoded.In(txn).Put(r.ID, edited.encode(), s.lifetime(&edited))
@@ -104,6 +108,21 @@ func (s *service) commitIn(ctx context.Context, txn *grid.Txn, r record, version
 		s.watch.wake()
 	}
 	return edited, nil
+}
+
+// complete adds what follows from any edit.
+func (s *service) complete(ctx context.Context, deadlines grid.MapTxn[string, deadline], before, r *record) {
+	if r.manual() {
+		r.reviewHold(deadlines, s.now())
+	}
+	schedule(deadlines, before, r)
+	r.followStatus()
+	for i := len(before.History); i < len(r.History); i++ {
+		r.History[i].By = s.callerName(ctx)
+	}
+	if s.cardIsDue(r) {
+		r.SealedCard = nil
+	}
 }
 
 // format is that of the records which this node may write.
@@ -134,6 +153,16 @@ func (s *service) change(ctx context.Context, id string, edit edit) (record, err
 		}
 	}
 	return record{}, problem.Unavailable("payment %s is being changed by too many callers at once", id)
+}
+
+// changeInTime is change for an edit that needs the payment's deadline to be there.
+func (s *service) changeInTime(ctx context.Context, id, action string, edit edit) (record, error) {
+	r, err := s.change(ctx, id, edit)
+	if errors.Is(err, grid.ErrCondition) {
+		r.lapse(s.now())
+		return r, wrongStatus(&r, action)
+	}
+	return r, err
 }
 
 // open returns the payment with its card in clear.

@@ -53,17 +53,11 @@ func (s *service) startWatch(context.Context) error {
 func (s *service) lookForMarks() {
 	ctx, cancel := context.WithTimeout(s.background, watchEvery)
 	defer cancel()
-	for cursor := ""; ; {
-		found, next, err := s.unsettled.Page(ctx, cursor, 1, isMarked)
-		switch cursor = next; {
-		case err != nil:
-			return // the last look stands, and a shard that does not answer has its own alert
-		case len(found) > 0:
-			s.watch.since.CompareAndSwap(nil, new(s.host.Now()))
-			return
-		case next == "":
-			s.watch.since.Store(nil)
-			return
-		}
+	switch found, err := anyMatch(ctx, s.unsettled, isMarked); {
+	case err != nil: // the last look stands, and a shard that does not answer has its own alert
+	case found:
+		s.watch.since.CompareAndSwap(nil, new(s.host.Now()))
+	default:
+		s.watch.since.Store(nil)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -40,7 +41,7 @@ func (c *call) parseQuery(params []param) (err error) {
 		return api.ErrInvalid.With("query: %v; percent-encode each value", err)
 	}
 	for name, values := range c.query {
-		i := slices.IndexFunc(params, func(p param) bool { return p.name == name && !p.header })
+		i := slices.IndexFunc(params, func(p param) bool { return p.covers(name) && !p.header })
 		if i < 0 {
 			var known []string
 			for _, p := range params {
@@ -51,10 +52,16 @@ func (c *call) parseQuery(params []param) (err error) {
 			return api.ErrInvalid.With("%.60s: unknown parameter; this route takes %q", api.MaskDigits(name), known)
 		}
 		if len(values) > 1 && !params[i].repeat {
-			return api.ErrInvalid.With("%s: given twice", name)
+			return api.ErrInvalid.With("%.60s: given twice", api.MaskDigits(name))
 		}
 	}
 	return nil
+}
+
+// covers lets "metadata.*" stand for every name that starts with "metadata.".
+func (p param) covers(name string) bool {
+	prefix, family := strings.CutSuffix(p.name, "*")
+	return p.name == name || family && strings.HasPrefix(name, prefix)
 }
 
 func (c *call) checkHeaders(r *route) error {

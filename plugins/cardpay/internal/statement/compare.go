@@ -9,13 +9,13 @@ import (
 	"github.com/paygrid/paygrid/plugin"
 )
 
-// An Item is a payment or a refund as the grid has it.
+// An Item is a payment, a capture or a refund as the grid has it.
 type Item struct {
 	ID, Reference, Status string
 	Amount                int64
 	Currency              string
-	Refund                bool
-	Moved                 bool // money has moved for good: it is confirmed, or refunded
+	Capture, Refund       bool
+	Moved                 bool // money has moved for good: it is confirmed, captured or refunded
 	Open                  bool // it has not finished
 	InDay                 bool // it was made on the statement's day
 }
@@ -49,6 +49,7 @@ func Compare(lines []Line, items []Item, options Options) (Report, error) {
 		byReference[line.Reference] = append(byReference[line.Reference], line)
 	}
 	refileRefunds(byReference, items, options)
+	refileCaptures(byReference, items, options)
 	for _, item := range items {
 		own := byReference[item.Reference]
 		delete(byReference, item.Reference)

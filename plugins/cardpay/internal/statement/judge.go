@@ -65,7 +65,7 @@ func judge(item Item, lines []Line, options Options) (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("line %d: %w", line.Number, err)
 		}
-		if voided := minor == 0 && t.along == 0; minor != item.Amount && !voided {
+		if voided := minor == 0 && t.along == 0; minor != item.Amount && !voided && !line.summed {
 			return "amount", nil
 		}
 	}

@@ -44,6 +44,7 @@ type Line struct {
 	amount    amount
 	currency  string // as its column or else the amounts' header has it, if at all
 	kind      string // the cell
+	summed    bool   // its amount has been found to be that of some captures together
 }
 
 // Check refuses options that no file can be read with.

@@ -12,36 +12,38 @@ import (
 
 const askWhatWasPaid = "ask the acquirer what was paid, then settle the payment"
 
-var errSentElsewhere = errors.New("another node has sent the refund too")
+var errSentElsewhere = errors.New("another node has sent it too")
 
-// noteAnswer ends a refund. An operator or another node may have ended it while this copy was on its way.
+// noteAnswer ends a transfer. An operator or another node may have ended it while this copy was on its way.
 func (s *service) noteAnswer(ctx context.Context, d deadline, answer acquirer.Answer, repeat bool) error {
+	k, _ := d.transfer()
 	_, err := s.change(ctx, d.Payment, func(r *record, _ grid.MapTxn[string, deadline]) error {
-		i := r.indexOfRefund(d.Refund)
-		if r.Reference != d.Reference || i < 0 {
-			return errUnchanged
-		}
-		f, duplicate := &r.Refunds[i], answer.Outcome == acquirer.Duplicate
+		f, duplicate := r.transferOf(d), answer.Outcome == acquirer.Duplicate
 		paid := answer.Outcome == acquirer.Approved || duplicate && repeat
 		switch {
+		case f == nil:
+			return errUnchanged
 		case f.Status == declined && paid: // and its amount has been free meanwhile
-			r.endRefund(f, refunded)
-			r.Attention = refundPaidLate
-		case f.Status != refunding, f.contradicted():
+			r.end(f, k.done)
+			r.Attention = k.paidLate
+		case !f.underWay():
 			return errUnchanged
 		case duplicate && !repeat && f.Repeated:
 			return errSentElsewhere // whose copy may have come first
 		case duplicate && repeat:
-			f.Status = refunded // and stays unverified, if it is
-			r.reviewRefunds()
+			f.Status = k.done // and stays unverified, if it is
+			r.review()
 		case paid:
-			r.endRefund(f, refunded)
+			r.end(f, k.done)
 		case f.Unanswered, repeat && f.Unverified: // an earlier copy may have been paid
 			f.Status, f.Unverified = declined, true
-			r.reviewRefunds()
+			r.review()
+		case k == captures:
+			f.Status, f.Unverified, f.Retained = declined, false, true
+			r.review()
 		default:
-			r.endRefund(f, declined)
-			r.Attention = refundDeclined
+			r.end(f, declined)
+			r.Attention = k.declined
 		}
 		f.ResponseCode = answer.Code
 		return nil
@@ -49,12 +51,12 @@ func (s *service) noteAnswer(ctx context.Context, d deadline, answer acquirer.An
 	return err
 }
 
-// noteContradiction leaves the refund open, with its amount spent, until an operator ends it.
+// noteContradiction leaves the transfer open, with its amount spent, until an operator ends it.
 func (s *service) noteContradiction(ctx context.Context, d deadline, answer acquirer.Answer) error {
-	err := s.changeRefund(ctx, d, func(r *record, f *refund) error {
+	err := s.changeTransfer(ctx, d, func(r *record, f *transfer) error {
 		f.ResponseCode = cmp.Or(answer.Code, "none")
-		r.reviewRefunds()
+		r.review()
 		return nil
 	})
-	return cmp.Or(err, grid.GiveUp(fmt.Errorf("the answer to refund %s of payment %s has %s; %s", d.Refund, d.Payment, answer.Mismatch, askWhatWasPaid)))
+	return cmp.Or(err, grid.GiveUp(fmt.Errorf("the answer to %s has %s; %s", d.describe(), answer.Mismatch, askWhatWasPaid)))
 }
