@@ -62,11 +62,13 @@ func TestResealingRetiresAKeyAtOnce(t *testing.T) {
 	kept, open, cardless := s.order(t, visa).confirmed(), s.order(t, visa).authorized(), s.order(t, visa).authorized()
 	cardless.cancel()
 	cardless.becomes(reversed)
-	expiry := kept.stored().ExpiresAt
+	expiry, saving := kept.stored().ExpiresAt, s.order(t, visa)
+	saving.SaveCard = true
+	token := saving.confirmed().get().CardToken
 
 	for _, key := range [][2]string{{oldKey, newKey}, {newKey, strings.Repeat("third-key", 4)}} {
 		restart("card_key: " + key[1] + ", other_card_keys: " + key[0])
-		s.run(t, "reseal", false, "resealed 3", "keep the old key")
+		s.run(t, "reseal", false, "resealed 5", "keep the old key")
 		s.Advance(2 * time.Minute)
 		s.run(t, "reseal", true, "resealed 0")
 		restart("card_key: " + key[1])
@@ -79,6 +81,7 @@ func TestResealingRetiresAKeyAtOnce(t *testing.T) {
 	}
 	equal(t, "the expiry", kept.stored().ExpiresAt, expiry)
 	equal(t, "an open payment's expiry", open.stored().ExpiresAt.IsZero(), true)
+	equal(t, "the saved card", s.withToken(t, token).confirmed().sent("010")[0].Fields[2], visa)
 	kept.refund("r1", 1).is(t, 202, confirmed)
 	equal(t, "the refund's card", kept.await("022", 1)[0].Fields[2], visa)
 	s.Advance(confirmWithin)
