@@ -84,7 +84,7 @@ func TestAnyMixOfFiltersFindsTheNewestFirst(t *testing.T) {
 		must.OK(t, err)
 		equal(t, query+" has an index", plan.Index != "", true)
 	}
-	for _, query := range []string{"amount=12.50", "amount=0", "last4=42", "last4=" + visa, "approval_code=", "refund_prefix=6", "cursor=x", "reference=" + strings.Repeat(",", maxReferences)} {
+	for _, query := range []string{"amount=12.50", "amount=-1", "last4=42", "last4=" + visa, "approval_code=", "refund_prefix=6", "cursor=x", "reference=" + strings.Repeat(",", maxReferences)} {
 		r := s.call("GET", s.url(0)+paymentsPath+"?"+query, nil).is(t, 400, "invalid")
 		equal(t, "the card is quoted", strings.Contains(r.body, visa), false)
 	}

@@ -85,9 +85,17 @@ func Remove(dir string, goes func(fs.FileInfo) bool) error {
 // badgerLogger passes badger's log to slog. What badger calls information is routine.
 type badgerLogger struct{ logger *slog.Logger }
 
-func (b badgerLogger) Errorf(format string, args ...any)   { b.log(slog.LevelError, format, args) }
-func (b badgerLogger) Warningf(format string, args ...any) { b.log(slog.LevelWarn, format, args) }
-func (b badgerLogger) Infof(format string, args ...any)    { b.log(slog.LevelDebug, format, args) }
+func (b badgerLogger) Errorf(format string, args ...any) { b.log(slog.LevelError, format, args) }
+func (b badgerLogger) Infof(format string, args ...any)  { b.log(slog.LevelDebug, format, args) }
+
+// Warningf takes the advice to enlarge a cache for routine too: each compaction sets it off, and no setting follows it.
+func (b badgerLogger) Warningf(format string, args ...any) {
+	if strings.Contains(format, "might be too small") || strings.HasPrefix(format, "Cache life expectancy") {
+		b.Infof(format, args...)
+	} else {
+		b.log(slog.LevelWarn, format, args)
+	}
+}
 
 // Debugf drops its lines, which trace single requests.
 func (badgerLogger) Debugf(string, ...any) {}

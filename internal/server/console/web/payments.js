@@ -11,7 +11,7 @@ import { badge, card, heading, href, literal, loaded, note, row, search, table, 
 /** @typedef {Record<string, number>} Digits */
 
 /** @type {Record<string, Tone>} */
-const tones = { confirmed: 'good', reversed: 'good', refunded: 'good', reversing: 'warning', refunding: 'warning' };
+const tones = { confirmed: 'good', reversed: 'good', verified: 'good', captured: 'good', refunded: 'good', reversing: 'warning', capturing: 'warning', refunding: 'warning' };
 /** @param {string} status */
 const statusBadge = (status) => badge(status, tones[status] ?? 'plain');
 /** @param {Payment} payment */
@@ -63,7 +63,7 @@ function owed({ signal, watchman }, digits) {
     // A record says "reversing" only once its listener has run. The listener's backlog holds the rest too.
     const reversals = lanes?.filter(isReversal);
     return [
-      reversals?.length !== 0 && card('Owed to each acquirer', 'reversals and refunds', !reversals ? unavailable() : table(reversals, (subscription) => subscription.lane, '', [
+      reversals?.length !== 0 && card('Owed to each acquirer', 'reversals, captures and refunds', !reversals ? unavailable() : table(reversals, (subscription) => subscription.lane, '', [
         ['Acquirer', (subscription) => row(h('a', { href: href('lanes', { lane: subscription.lane }) }, subscription.map?.replace('cardpay.pending.', '')), subscription.paused && badge('paused', 'danger'))],
         ['Overdue', (subscription) => count(maps?.find((map) => map.name === subscription.map)?.overdue ?? 0), 'number'],
         ['To send', (subscription) => count(subscription.pending), 'number'],
@@ -93,6 +93,7 @@ function onePayment({ params, signal }, digits) {
     const facts = {
       Amount: money(payment.amount, payment.currency, digits()), Merchant: payment.merchant, System: payment.system, Card: payment.card,
       Acquirer: payment.acquirer, Reference: payment.reference, 'Response code': payment.response_code, 'Approval code': payment.approval_code,
+      Captured: payment.captured_amount !== undefined && money(payment.captured_amount, payment.currency, digits()),
     };
     return [
       h('div', { class: 'split' },
@@ -101,12 +102,12 @@ function onePayment({ params, signal }, digits) {
           h('small', {}, moment(stage.at), stage.duration_ms !== undefined && `, for ${duration(stage.duration_ms / 1000)}`))))),
         card('Payment', row(attentionBadge(payment), statusBadge(payment.status)), h('dl', { class: 'facts' },
           ...Object.entries(facts).flatMap(([label, value]) => (value ? [h('dt', {}, label), h('dd', {}, literal(value))] : []))))),
-      payment.refunds && card('Refunds', null, table(payment.refunds, (refund) => refund.id, '', [
-        ['Refund', (refund) => literal(refund.id)],
-        ['Status', (refund) => row(statusBadge(refund.status), refund.response_code)],
-        ['Asked for', (refund) => moment(refund.created_at)],
-        ['Amount', (refund) => money(refund.amount, payment.currency, digits()), 'number'],
-      ])),
+      ...Object.entries({ Capture: payment.captures, Refund: payment.refunds }).map(([kind, list]) => !!list?.length && card(`${kind}s`, null, table(list, (one) => one.id, '', [
+        [kind, (one) => literal(one.id)],
+        ['Status', (one) => row(statusBadge(one.status), one.response_code)],
+        ['Asked for', (one) => moment(one.created_at)],
+        ['Amount', (one) => money(one.amount, payment.currency, digits()), 'number'],
+      ]))),
     ];
   });
 }

@@ -43,10 +43,10 @@
 
 /**
  * @typedef {{status: string, at: string, reason?: string, duration_ms?: number}} Stage
- * @typedef {{id: string, status: string, amount: number, created_at: string, response_code?: string}} Refund
+ * @typedef {{id: string, status: string, amount: number, created_at: string, response_code?: string}} Transfer
  * @typedef {{id: string, status: string, system: string, merchant: string, amount: number, currency: string,
  *   card: string, acquirer: string, reference: string, response_code?: string, approval_code?: string,
- *   attention?: string, created_at: string, history: Stage[], refunds?: Refund[]}} Payment
+ *   attention?: string, created_at: string, history: Stage[], captured_amount?: number, captures?: Transfer[], refunds?: Transfer[]}} Payment
  * @typedef {{payments: Payment[], next?: string}} Payments
  */
 

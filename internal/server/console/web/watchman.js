@@ -66,7 +66,7 @@ export class Watchman {
     const href = '#payments';
     const marked = data?.payments ?? [];
     // These are owed even after their dead letters have been dropped.
-    const owed = marked.filter((payment) => payment.status === 'reversing' && payment.attention === 'reversal_declined');
+    const owed = marked.filter((payment) => payment.attention === 'reversal_declined');
     const more = data?.next ? ' or more' : '';
     const found = [...status.findings];
     if (owed.length > 0) found.push({ level: 'danger', text: `An acquirer declined the reversal of ${counted(owed.length, 'payment')}${more}.`, href });
