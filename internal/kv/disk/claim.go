@@ -177,7 +177,7 @@ func (c *claims) pass(id group.ID, claim *Claim) (done func()) {
 	}
 }
 
-// on returns the slots that are claimed in a space. For a space that has rows they never grow.
+// on returns the slots that are claimed in a space.
 func (c *claims) on(space table.Space) (slots command.SlotSet) {
 	c.Lock()
 	defer c.Unlock()

@@ -46,13 +46,18 @@ func (w *writer) sweep() {
 func (w *writer) sweepAfter(notes table.Space) {
 	for space := w.spaceAfter(notes); space != 0; space = w.spaceAfter(space) {
 		w.writing.Lock() // a write that began under a wider claim ends first
-		kept, note := w.claims.on(space), string(rowKey(space, ""))
+		// Both at once: just after a split, the parent may yet claim and write its half.
+		rows, kept, note := w.latest.Load(), w.claims.on(space), string(rowKey(space, ""))
 		w.writing.Unlock()
-		if kept == allSlots || bytes.Equal(kept[:], w.Get(notes, note)) {
+		swept := w.Get(notes, note)
+		if kept == allSlots && swept != nil {
+			w.Delete(notes, note)
+		}
+		if kept == allSlots || bytes.Equal(kept[:], swept) {
 			continue
 		}
 		prefix := rowKey(space, "")
-		for key := range w.latest.Load().scan(prefix, prefix, false) {
+		for key := range rows.scan(prefix, prefix, false) {
 			if !kept.Has(table.RowSlot(key)) {
 				w.put(key, nil)
 				w.Boundary()
