@@ -17,8 +17,11 @@ var errAskTable = errors.New("the table decides")
 func (s *service) confirm(ctx context.Context, id string) (record, error) {
 	edit := func(r *record, deadlines grid.MapTxn[string, deadline]) error {
 		switch {
-		case r.Status == confirmed, r.Status == held:
+		case r.Status == confirmed:
 			return errUnchanged
+		case r.Status == held:
+			deadlines.Check(r.ID, grid.IfPresent())
+			return nil
 		case r.InTable && r.undecided():
 			return errAskTable
 		case r.Status != authorized:
@@ -47,8 +50,13 @@ func (s *service) confirm(ctx context.Context, id string) (record, error) {
 }
 
 func (s *service) cancel(ctx context.Context, id string) (record, error) {
-	claimed := false
-	edit := func(r *record, deadlines grid.MapTxn[string, deadline]) error {
+	claimed, waits := false, false
+	edit := func(r *record, deadlines grid.MapTxn[string, deadline]) (err error) {
+		if waits = false; r.manual() && r.onTheClock() { // a restore may have lost a capture
+			if waits, err = s.waitsForOperator(ctx, r, captures); waits || err != nil {
+				return err
+			}
+		}
 		switch {
 		case r.Status == reversing || r.Status == reversed:
 			return errUnchanged
@@ -68,7 +76,9 @@ func (s *service) cancel(ctx context.Context, id string) (record, error) {
 		return nil
 	}
 	r, err := s.change(ctx, id, edit)
-	if !errors.Is(err, errAskTable) {
+	if err == nil && waits {
+		return r, errTransferHeld(captures)
+	} else if !errors.Is(err, errAskTable) {
 		return r, err
 	}
 	if r, claimed, err = s.claimForCancel(ctx, r); !claimed {

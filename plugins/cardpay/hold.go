@@ -61,18 +61,25 @@ func (s *service) followCapture(r *record, deadlines grid.MapTxn[string, deadlin
 	}
 }
 
-// reviewHold follows every edit of a manual payment, and starts the release when it is due. An
-// operator who gives up a declined capture causes another, of more.
+// reviewHold follows every edit of a manual payment, and starts the release when it is due. Giving up
+// a declined capture causes another, of more, and a capture that is paid late lowers one that is under way.
 func (r *record) reviewHold(deadlines grid.MapTxn[string, deadline], now time.Time) {
 	r.CapturedAmount = new(r.charged())
-	switch rest := r.Amount - r.kept(); {
-	case r.Status != confirmed, rest <= r.Reversal.Amount, slices.ContainsFunc(r.Captures, transfer.underWay):
+	rest := r.Amount - r.kept()
+	due := rest > r.Reversal.Amount || rest < r.Reversal.Amount && r.Reversal.Status == reversing
+	if r.Status != confirmed || !due || slices.ContainsFunc(r.Captures, transfer.underWay) {
+		return
+	}
+	markedForLast := r.reversalNeedsOperator()
+	switch r.ReversalSent, r.Reversal = false, (reversal{}); {
 	case rest == r.Amount:
-		r.ReversalSent, r.Reversal = false, reversal{}
 		r.startReversal(deadlines, now, "its captures were declined, and given up")
-	default:
-		r.ReversalSent, r.Reversal = false, reversal{Status: reversing, Amount: rest}
+	case rest > 0:
+		r.Reversal = reversal{Status: reversing, Amount: rest}
 		r.startRound(deadlines)
+	}
+	if markedForLast {
+		r.unmark()
 	}
 }
 
@@ -87,7 +94,7 @@ func (r *record) sendable() (ready []deadline) {
 		if f.spent() {
 			taken -= f.Amount
 		}
-		if f.open() && (taken >= 0 || !r.manual() || !slices.ContainsFunc(r.Captures, transfer.open)) {
+		if f.open() && (taken >= 0 || !r.manual()) {
 			ready = append(ready, deadline{Payment: r.ID, Reference: r.Reference, Refund: f.ID})
 		}
 	}

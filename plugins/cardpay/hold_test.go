@@ -78,12 +78,14 @@ func TestAHold(t *testing.T) {
 		b.answering("capture", o, acquirer.Undecided, acquirer.ErrNotSent)
 		o.capture("b", 6000, true)
 		o.refund("r", 2000).is(t, 202, confirmed)
+		o.refund("small", 500).is(t, 202, confirmed)
 		b.answering("capture", o, acquirer.Declined, nil)
 		p := o.until("released", func(p payment) bool { return p.Reversal.Status == reversed })
-		equal(t, "mark and refund", p.Attention+" "+p.Refunds[0].Status, "capture_declined declined")
+		equal(t, "mark and refund", p.Attention+" "+p.Refunds[0].Status, "capture_declined refunding")
 		equal(t, "what stays", b.of(o.ID).stays, 7000)
 		equal(t, "what was settled", o.settle().is(t, 200, confirmed).Settlements[0].Attention, captureDeclined)
-		equal(t, "mark", b.agrees(o, confirmed, 1000, 1000, 0).Attention, "")
+		p = b.agrees(o, confirmed, 1000, 1000, 500)
+		equal(t, "mark and refund", p.Attention+" "+p.Refunds[0].Status, "refund_declined declined")
 		s.run(t, "settle "+o.ID+" --capture b", false, "released since")
 	})
 
@@ -98,6 +100,24 @@ func TestAHold(t *testing.T) {
 			equal(t, "status and mark", p.Status+p.Attention, status)
 			equal(t, "it is released", b.of(o.ID).stays == 0, status == reversed)
 		}
+	})
+
+	t.Run("lowers its release when a capture is paid late", func(t *testing.T) {
+		o := s.manual(t).held()
+		o.capture("a", 1000, false)
+		o.until("captured", func(p payment) bool { return p.Captures[0].Status == captured })
+		b.answering("capture", o, acquirer.Declined, nil)
+		o.capture("b", 6000, false)
+		o.marked(captureDeclined)
+		o.settle().is(t, 200, held)
+		b.answering("release", o, acquirer.Undecided, acquirer.ErrNotSent)
+		equal(t, "the release", o.cancel().Reversal.Amount, 9000)
+		late := deadline{Payment: o.ID, Reference: o.get().Reference, Capture: "b"}
+		must.OK(t, s.service().noteAnswer(t.Context(), late, acquirer.Answer{Outcome: acquirer.Approved, Code: "00"}, false))
+		b.answering("release", o, acquirer.Declined, nil)
+		p := o.until("refused", func(p payment) bool { return p.Reversal.LastAnswer == declined })
+		equal(t, "release and mark", fmt.Sprint(p.Reversal.Amount, p.Attention), "3000capture_paid_late")
+		equal(t, "the next mark", o.settle().Attention, reversalDeclined)
 	})
 
 	t.Run("whose release is declined is marked", func(t *testing.T) {
@@ -138,6 +158,7 @@ func TestAHoldEndsAtItsDeadline(t *testing.T) {
 	partly.becomes(confirmed)
 	equal(t, "the stored status", idle.stored().Value.Status, held)
 	idle.capture("a", 1, true).is(t, 409, "payment_reversing")
+	idle.confirm().is(t, 409, "payment_reversing")
 	partly.capture("b", 1, false).is(t, 409, "payment_confirmed")
 	s.call("POST", s.url(0)+"/v1/listeners/cardpay.pending.main/reverse/resume", nil).is(t, 204, "")
 	b.agrees(idle, reversed, 0, 0, 0)
@@ -183,7 +204,7 @@ func TestACaptureThatARestoreLostIsNeitherRepeatedNorReleased(t *testing.T) {
 	t.Parallel()
 	b := newBooks()
 	lost := b.start(t, "card_key: "+oldKey, oneNode)
-	o := lost.manual(t).held()
+	o, forgotten := lost.manual(t).held(), lost.manual(t).held()
 	backup := lost.backUp(t)
 	reference := o.capture("a", 4000, false).Captures[0].Reference
 	o.until("captured", func(p payment) bool { return p.Captures[0].Status == captured })
@@ -192,9 +213,13 @@ func TestACaptureThatARestoreLostIsNeitherRepeatedNorReleased(t *testing.T) {
 	o.site = b.start(t, "card_key: "+oldKey, oneNode)
 	o.site.Advance(week + time.Hour)
 	o.site.call("POST", o.site.url(0)+"/v1/cluster/restore", backup).is(t, 200, "")
+	o.cancel().is(t, 409, captureHeld)
 	o.capture("a", 4000, false).is(t, 409, captureHeld)
+	forgotten.site = o.site
+	forgotten.capture("a", 1, true).is(t, 409, captureHeld)
 	o.do("POST", "/"+o.ID+"/replay-capture", lostCapture{captureRequest{"a", 4000, new(false)}, reference}).is(t, 200, held)
 	o.capture("a", 4000, false).is(t, 202, held)
 	o.site.resume(t)
 	b.agrees(o, confirmed, 4000, 4000, 0)
+	equal(t, "the mark of a hold that nobody checked", b.agrees(forgotten, reversed, 0, 0, 0).Attention, captureHeld)
 }

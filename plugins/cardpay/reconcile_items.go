@@ -96,7 +96,7 @@ func (g *gathering) add(p payment) error {
 		Moved: p.Status == confirmed && !p.manual(), Open: p.onTheClock() || p.Status == reversing, InDay: g.inDay(p.CreatedAt),
 	}
 	if p.Status == confirmed && p.manual() { // its own reference can show only the release
-		whole.Amount -= p.charged()
+		whole.Amount = p.Reversal.Amount
 	}
 	g.items = append(g.items, whole)
 	for _, k := range kinds {

@@ -50,7 +50,7 @@ func (s *service) reseal(r *http.Request) (resealing, error) {
 	}
 	others := grid.Where("key_id IN ?", s.keys.Others(key))
 	if ofCards {
-		return step, s.resealCards(ctx, &step, key, cursor, others)
+		return s.resealCards(ctx, step, key, cursor, others)
 	}
 	entries, next, err := s.payments.Page(ctx, cursor, maxPage, others)
 	if err != nil {
@@ -58,20 +58,20 @@ func (s *service) reseal(r *http.Request) (resealing, error) {
 	}
 	count, err := s.rewrite(ctx, entries, func(r *record) error { return s.sealAgain(r, key) })
 	if step.Resealed, step.Busy = count.changed.Load(), count.busy.Load(); next == "" && err == nil {
-		return step, s.resealCards(ctx, &step, key, "", others)
+		return s.resealCards(ctx, step, key, "", others)
 	}
 	step.Next = key.ID + "." + next
 	return step, err
 }
 
 // resealCards follows the payments, since one of those saves its card under its own key.
-func (s *service) resealCards(ctx context.Context, step *resealing, key *vault.Key, cursor string, others grid.Predicate) error {
+func (s *service) resealCards(ctx context.Context, step resealing, key *vault.Key, cursor string, others grid.Predicate) (resealing, error) {
 	entries, next, err := s.cards.Page(ctx, cursor, maxPage/4, others)
 	if err == nil && len(entries) > 0 {
 		err = s.checkRoom(ctx, entries[0].Key)
 	}
 	if err != nil {
-		return err
+		return step, err
 	}
 	for _, entry := range entries {
 		saved := entry.Value
@@ -85,13 +85,13 @@ func (s *service) resealCards(ctx context.Context, step *resealing, key *vault.K
 		if err == nil {
 			step.Resealed++
 		} else if !errors.Is(err, grid.ErrCondition) { // which says that it was forgotten or resealed meanwhile
-			return err
+			return step, err
 		}
 	}
 	if next != "" {
 		step.Next = key.ID + "." + cardsCursor + next
 	}
-	return nil
+	return step, nil
 }
 
 func (s *service) sealAgain(r *record, key *vault.Key) error {

@@ -49,11 +49,25 @@ func (s *service) holdsTransfers(ctx context.Context, r *record) (bool, error) {
 	return released[allPayments].Before(rewound) && released[r.ID].Before(rewound), err
 }
 
+// waitsForOperator is a step of an edit, which ends with its error if the payment waits.
+func (s *service) waitsForOperator(ctx context.Context, r *record, k *kind) (waits bool, err error) {
+	switch waits, err = s.holdsTransfers(ctx, r); {
+	case err != nil:
+	case waits && r.Attention != "":
+		err = errUnchanged
+	case waits:
+		r.Attention = k.held
+	case r.Attention == refundHeld, r.Attention == captureHeld:
+		r.unmark()
+	}
+	return waits, err
+}
+
 // releaseTransfers names the rewind that it is for, so that the next one holds them again.
 func (s *service) releaseTransfers(ctx context.Context, id string) error {
 	var retention time.Duration
 	if id != allPayments {
-		retention = s.settings.Retention
+		retention = maxCaptureWithin + s.settings.Retention
 	}
 	return s.released.Put(ctx, id, s.host.Rewound(), grid.TTL(retention))
 }

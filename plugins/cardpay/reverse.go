@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
@@ -104,8 +103,10 @@ func (s *service) reverse(ctx context.Context, r record, event grid.Event[string
 		}
 		r.lapse(event.ExpiresAt)
 		r.ReversalSent = mayBeDone
-		if attention != "" || failure == nil && r.reversalEndsMark() {
-			r.Attention = attention
+		if attention != "" {
+			r.raise(attention)
+		} else if failure == nil && r.reversalEndsMark() {
+			r.Attention = ""
 		}
 		if failure == nil {
 			r.endReversal(s.now(), "")
@@ -121,8 +122,8 @@ func (s *service) reverse(ctx context.Context, r record, event grid.Event[string
 
 // reversalEndsMark reports whether the mark has lost its reason once the reversal has got through.
 func (r *record) reversalEndsMark() bool {
-	if len(r.Captures) > 0 {
-		return strings.HasPrefix(r.Attention, "reversal_")
+	if r.manual() {
+		return r.reversalNeedsOperator()
 	}
 	return r.Attention != approvalMismatch
 }

@@ -4,17 +4,34 @@ import "slices"
 
 // review brings the refunds, the mark and the card in line with the transfers.
 func (r *record) review() {
-	// A refund waits for the captures that it returns. If those are declined, so is the refund.
-	for i := len(r.Refunds) - 1; i >= 0 && r.manual() && refunds.room(&r.payment) < 0; i-- {
-		if f := &r.Refunds[i]; f.open() && !f.Sent {
-			f.Status = declined
-		}
+	if r.manual() && !slices.ContainsFunc(r.Captures, transfer.inDoubt) {
+		r.declineUncovered()
 	}
 	if slices.Contains(derivedMarks, r.Attention) {
 		r.Attention = r.derivedMark()
 	}
 	if refunds.room(&r.payment) <= 0 && r.finished() && !r.anyPresumed() {
 		r.SealedCard = nil
+	}
+}
+
+// declineUncovered ends the refunds that have waited for captures which came to nothing.
+func (r *record) declineUncovered() {
+	left := r.charged()
+	for i := range r.Refunds {
+		if f := &r.Refunds[i]; f.open() && !f.Sent && f.Amount > left {
+			f.Status = declined
+			r.raise(refundDeclined)
+		} else if f.spent() {
+			left -= f.Amount
+		}
+	}
+}
+
+// raise sets a mark. A hold has several messages under way, so there it hides only one that can come back.
+func (r *record) raise(attention string) {
+	if !r.manual() || slices.Contains(derivedMarks, r.Attention) || r.reversalNeedsOperator() {
+		r.Attention = attention
 	}
 }
 

@@ -29,6 +29,7 @@ func (s *service) noteSettlement(ctx context.Context, r *record, transfer string
 // Any other is still owed, and still being sent.
 func (s *service) settle(ctx context.Context, id string) (record, error) {
 	return s.change(ctx, id, func(r *record, _ grid.MapTxn[string, deadline]) (err error) {
+		settled := r.Attention
 		s.noteSettlement(ctx, r, "")
 		switch {
 		case r.Attention == "" && (r.undecided() || r.owesReversal()):
@@ -50,7 +51,9 @@ func (s *service) settle(ctx context.Context, id string) (record, error) {
 		default:
 			err = s.settleMarked(r, refunds)
 		}
-		r.unmark()
+		if r.Attention == settled { // or else the settlement has raised the next
+			r.unmark()
+		}
 		return err
 	})
 }
@@ -134,7 +137,8 @@ func (s *service) settleTransfer(ctx context.Context, k *kind, id, transferID, s
 			return problem.Conflict(k.name+"_too_large", "its amount has been %s again or released since; settle the excess with the acquirer", k.done)
 		}
 		s.noteSettlement(ctx, r, k.name+" "+f.ID)
-		if r.end(f, status); k == captures && status == declined && refunds.room(&r.payment) < 0 {
+		r.end(f, status)
+		if gone := sumOf(r.Refunds, func(f transfer) bool { return f.spent() && f.Sent }); k == captures && status == declined && gone > r.charged() {
 			return problem.Conflict("capture_refunded", "more would then be refunded than captured; settle the excess with the acquirer")
 		}
 		return nil

@@ -79,6 +79,11 @@ func (f transfer) underWay() bool { return f.open() && !f.contradicted() }
 // presumed reports whether the transfer has ended on an answer that does not prove its status.
 func (f transfer) presumed() bool { return !f.open() && f.Unverified }
 
+// inDoubt reports whether a capture that has not moved its money may yet.
+func (f transfer) inDoubt() bool {
+	return f.open() || f.Retained || f.Status == declined && f.Unverified
+}
+
 // spent reports whether its money has moved, or may have, or will.
 func (f transfer) spent() bool { return f.Status != declined || f.presumed() }
 
@@ -129,16 +134,8 @@ func (s *service) transfer(ctx context.Context, k *kind, id string, q transferRe
 		if r.SealedCard == nil && !s.refundsWithoutCard(r) {
 			return errCardDropped
 		}
-		switch waits, err = s.holdsTransfers(ctx, r); {
-		case err != nil:
+		if waits, err = s.waitsForOperator(ctx, r, k); waits || err != nil {
 			return err
-		case waits && r.Attention != "":
-			return errUnchanged
-		case waits:
-			r.Attention = k.held
-			return nil
-		case r.Attention == refundHeld, r.Attention == captureHeld:
-			r.unmark()
 		}
 		s.add(r, deadlines, k, transfer{
 			ID: q.ID, Status: k.open, Amount: q.Amount, Final: q.final,

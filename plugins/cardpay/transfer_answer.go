@@ -43,7 +43,7 @@ func (s *service) noteAnswer(ctx context.Context, d deadline, answer acquirer.An
 			r.review()
 		default:
 			r.end(f, declined)
-			r.Attention = k.declined
+			r.raise(k.declined)
 		}
 		f.ResponseCode = answer.Code
 		return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
@@ -94,12 +95,14 @@ func (s *service) sendTransfer(ctx context.Context, r record, d deadline) error 
 // restore too, which may have lost the note.
 func (s *service) noteSending(ctx context.Context, d deadline, q *acquirer.Capture) (onlyCopy bool, _ error) {
 	notes := s.host.Format() >= 2 // before that a repeat leaves none, so no copy is known to be the only one
-	err := s.changeTransfer(ctx, d, func(_ *record, f *transfer) error {
+	err := s.changeTransfer(ctx, d, func(r *record, f *transfer) error {
 		if f.contradicted() { // a repeat would be called a duplicate, and that would pass for done
 			return grid.GiveUp(fmt.Errorf("an answer has contradicted %s, so it is not sent again; %s", d.describe(), askWhatWasPaid))
 		}
 		q.Message = acquirer.Message{Trace: f.Trace, Reference: f.Reference, Time: f.CreatedAt}
-		q.ID, q.Amount, q.Final, q.Repeat = f.ID, f.Amount, f.Final, f.Sent || s.predatesRewind(f.CreatedAt)
+		q.ID, q.Amount, q.Repeat = f.ID, f.Amount, f.Sent || s.predatesRewind(f.CreatedAt)
+		// Some acquirers release the rest at the final capture, and with it what is retained.
+		q.Final = f.Final && !slices.ContainsFunc(r.Captures, func(c transfer) bool { return c.ID != f.ID && c.inDoubt() })
 		before := *f
 		if notes {
 			f.Repeated, f.Unverified = q.Repeat, f.Unverified || !f.Sent

@@ -116,7 +116,7 @@ func refileRefunds(byReference map[string][]Line, items []Item, options Options)
 				}
 			}
 		}
-		if len(own) == 1 && left == 0 && own[0].Status == Refunded && !own[0].amount.negative {
+		if len(own) == 1 && left == 0 && payment.Moved && own[0].Status == Refunded && !own[0].amount.negative {
 			own[0].Status = Charged
 		}
 		byReference[payment.Reference] = own
