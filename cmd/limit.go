@@ -17,14 +17,15 @@ func (c *cli) limitCommand() *cobra.Command {
 		if err := c.get(ctx, route(nil, append([]string{"limits"}, args...)...), &answer); err != nil {
 			return err
 		}
-		table := [][]string{{"MAP", "LIMIT", "VALUE", "USED", "MAX", "REFUSED", "WHERE"}}
+		table := [][]string{{"MAP", "LIMIT", "VALUE", "USED", "MAX", "REFUSED", "WHERE", "SUM OF"}}
 		for _, l := range answer.Limits {
-			whole := row(l.Map, l.Name, "(each)", "-", l.Max, l.Refused, orDash(l.Where))
-			if table = append(table, whole); l.By == "" {
+			whole := row(l.Map, l.Name, "(each)", "-", l.Max, l.Refused, orDash(l.Where), orDash(l.Sum))
+			together := l.By == "" && !l.PerTag
+			if table = append(table, whole); together {
 				whole[2], whole[3] = "(all)", "0"
 			}
 			for _, use := range l.Use {
-				if l.By == "" {
+				if together {
 					whole[3] = strconv.Itoa(use.Used)
 				} else {
 					table = append(table, row(l.Map, l.Name, use.Value, use.Used, use.Max))
@@ -63,7 +64,7 @@ func (c *cli) limitCommand() *cobra.Command {
 	set.Example = "  paygrid limit set inflight merchant 200\n" +
 		"  paygrid limit set inflight merchant 500 --value M001\n" +
 		"  paygrid limit set inflight merchant default --value M001"
-	set.Flags().StringVar(&value, "value", "", "change only the override for this `value` of the limit's field")
+	set.Flags().StringVar(&value, "value", "", "change only the override for this `value` of the limit's field, or this hash tag")
 	completing(c.mapNames, list, set)
 	return group("limit", "See and change limits", list, set)
 }

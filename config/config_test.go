@@ -94,6 +94,8 @@ func TestAFaultIsGivenWithItsLineAndCause(t *testing.T) {
 		"maps: [a]":                                                    `grid.yaml:1: maps: expected keys and values`,
 		"node:\n  name: ${PAYGRID_TEST_UNSET}":                         `grid.yaml:2: node.name: the environment variable PAYGRID_TEST_UNSET is not set`,
 		"maps:\n  m:\n    limits:\n    - max:":                         `grid.yaml:4: maps.m.limits.0.max: has no value`,
+		"maps: {m: {limits: [{max: 1, sum: 'a[any]'}]}}":               `maps.m.limits.0.sum: must name one value`,
+		"maps: {m: {limits: [{max: 1, by: a, per_tag: true}]}}":        `maps.m.limits.0.per_tag: cannot stand beside by`,
 		"maps:\n  m:\n    limits:\n    - max: null":                    `grid.yaml:4: maps.m.limits.0.max: has no value`,
 		"maps:\n  m:\n    limits:\n    -\n":                            `grid.yaml:4: maps.m.limits.0: has no value`,
 		"maps:\n  m:\n    limits:\n    - max: 010":                     `grid.yaml:4: maps.m.limits.0.max: 010 begins with 0`,

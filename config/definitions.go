@@ -15,8 +15,8 @@ type Definitions struct {
 	Queues map[string]Queue `yaml:"queues,omitempty" json:"queues,omitempty"`
 }
 
-// Map defines one map. One that is created with SingleSlot, Limits or MaxEntries lives on one
-// slot for good, and no other can take these later.
+// Map defines one map. One that is created with SingleSlot, MaxEntries or a limit that is not PerTag
+// lives on one slot for good, and no other can take these later.
 type Map struct {
 	TTL        time.Duration `yaml:"ttl,omitempty" json:"ttl,omitempty"`           // for puts that give none
 	MaxIdle    time.Duration `yaml:"max_idle,omitempty" json:"max_idle,omitempty"` // likewise
@@ -70,10 +70,29 @@ type Limit struct {
 	Where     string         `yaml:"where,omitempty" json:"where,omitempty"`
 	Max       int            `yaml:"max" json:"max" config:"required"`
 	Overrides map[string]int `yaml:"overrides,omitempty" json:"overrides,omitempty"`
+	// Sum makes Max bound the sum of this field, a whole number, and not the entries. It needs cluster format 2.
+	Sum string `yaml:"sum,omitempty" json:"sum,omitempty"`
+	// PerTag takes the place of By: the limit holds for each part in {braces} of the keys. Such keys share
+	// a slot, so the map can stay spread over the shards. It needs cluster format 2.
+	PerTag bool `yaml:"per_tag,omitempty" json:"per_tag,omitempty"`
 }
 
-// Label returns the name that refusals and operators use: Name, or else By, or else "total".
-func (l Limit) Label() string { return cmp.Or(l.Name, l.By, "total") }
+// Label returns the name that refusals and operators use: Name, or else By, "tag" or "total". That of
+// a sum is like "amount-by-merchant" or "total-amount".
+func (l Limit) Label() string {
+	by := l.By
+	if l.PerTag {
+		by = "tag"
+	}
+	switch {
+	case l.Name != "" || l.Sum == "":
+		return cmp.Or(l.Name, by, "total")
+	case by == "":
+		return "total-" + l.Sum
+	default:
+		return l.Sum + "-by-" + by
+	}
+}
 
 // A Listener gets a map's events, each at least once.
 type Listener struct {

@@ -83,16 +83,14 @@ func (i *Index) validate() error {
 }
 
 func (l *Limit) validate() error {
-	if l.By == "" && len(l.Overrides) > 0 {
+	if l.By == "" && !l.PerTag && len(l.Overrides) > 0 {
 		return Invalid("overrides", "needs by, the field whose values they name")
 	}
-	if strings.Contains(strings.ToLower(l.By), "[any]") {
-		return Invalid("by", "must name one value, so [any] cannot be used")
+	if l.By != "" && l.PerTag {
+		return Invalid("per_tag", "cannot stand beside by; put the field's value into the key's {braces}")
 	}
-	if l.By != "" {
-		if err := checkPath(l.By); err != nil {
-			return under(err, "by")
-		}
+	if err := cmp.Or(checkOneValue("by", l.By), checkOneValue("sum", l.Sum)); err != nil {
+		return err
 	}
 	for _, value := range slices.Sorted(maps.Keys(l.Overrides)) {
 		if err := checkCount(value, l.Overrides[value]); err != nil {
@@ -166,6 +164,17 @@ func checkCount(key string, n int) error {
 func checkPath(field string) error {
 	_, err := predicate.ParsePath(field)
 	return err
+}
+
+func checkOneValue(key, field string) error {
+	switch {
+	case field == "":
+		return nil
+	case strings.Contains(strings.ToLower(field), "[any]"):
+		return Invalid(key, "must name one value, so [any] cannot be used")
+	default:
+		return under(checkPath(field), key)
+	}
 }
 
 func checkWhere(text string) error {

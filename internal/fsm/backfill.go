@@ -42,7 +42,10 @@ func (m *mapState) backfill(budget int) (done bool) {
 }
 
 func (l *limit) fill(entries *table.Table, budget int) (done bool) {
-	return entries.Walk(&l.filled, budget, func(_ uint64, ref table.Ref) { l.count(l.bucket(documentOf(entries.At(ref))), +1) })
+	return entries.Walk(&l.filled, budget, func(_ uint64, ref table.Ref) {
+		doc := documentOf(entries.At(ref))
+		l.count(doc.Key, l.bucket(doc), +1)
+	})
 }
 
 // Writes keep the ages current from the first moment. To add an entry again changes nothing.

@@ -67,6 +67,7 @@ func (m *mapState) replace(old, next *table.Entry) {
 }
 
 func (m *mapState) swap(old, next *table.Entry) {
+	counted := old != nil && !m.entries.IsStray(old.Key())
 	if old != nil {
 		m.unfile(old) // while its Ref is still good
 	}
@@ -77,7 +78,7 @@ func (m *mapState) swap(old, next *table.Entry) {
 		m.file(ref)
 		m.count(next, +1)
 	}
-	if old != nil {
+	if counted {
 		m.count(old, -1)
 	}
 	m.forgetBuckets()
@@ -126,7 +127,7 @@ func (m *mapState) define(s *State) error {
 	m.entries.SetIndexes(definition.Indexes)
 	if definition.Storage == "" {
 		m.entries.SetDisk(nil, s.slots)
-		for definition.SingleSlot && !m.leaveDisk(firstStep) { // limits count only what is in memory
+		for (definition.SingleSlot || len(definition.Limits) > 0) && !m.leaveDisk(firstStep) { // limits count only what is in memory
 		}
 	} else {
 		m.entries.SetDisk(s.disk, s.slots)

@@ -17,7 +17,7 @@ import (
 	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
-const modelLimit = 2
+const modelLimit, modelSum = 2, 5
 
 // The model is the promises in their plainest form: a Go map, which drops what is overdue before
 // every step and is copied whole for a transaction.
@@ -55,13 +55,14 @@ func (m *model) transact(ops []command.Op, now time.Duration) (existed []bool, s
 		switch {
 		case op.Kind == command.Put:
 			entries[op.Key] = next
-			same := 0
+			same, sum := 0, 0
 			for _, entry := range entries {
+				sum += entry.merchant
 				if entry.merchant == next.merchant {
 					same++
 				}
 			}
-			if same > modelLimit {
+			if same > modelLimit || sum > modelSum {
 				return nil, command.OverLimit
 			}
 			events[op.Key] = append(slices.Clip(events[op.Key]), map[bool]string{false: "added ", true: "updated "}[found]+value(next.merchant))
@@ -96,7 +97,8 @@ func TestStateAgreesWithASimpleModelAcrossSnapshots(t *testing.T) {
 		// The twin never restarts, so the two agree only if a snapshot holds all that matters.
 		r, twin := newRig(t), newRig(t)
 		for _, each := range []*rig{r, twin} {
-			each.define(`maps: {m: {indexes: [merchant], limits: [{by: merchant, max: 2}],
+			each.step("format 2")
+			each.define(`maps: {m: {indexes: [merchant], limits: [{by: merchant, max: 2}, {sum: merchant, max: 5}],
 				listeners: [{name: l, on: [added, updated, removed, expired], handler: h}]}}`)
 		}
 		apply := func(c command.Command) command.Result {

@@ -75,9 +75,9 @@ func (s *State) put(m *mapState, op *command.Op, old *table.Entry, value []byte,
 	}
 	life := m.lifetimeAfter(op, old, s.now)
 	next := table.NewEntry(op.Key, value, life.extra(op.Tag, s.txn.trace))
-	if refusal := m.refusal(old, next); refusal != nil {
+	if refusal := m.admit(old, next); refusal.Status != command.OK {
 		m.forgetBuckets()
-		*result = command.OpResult{Status: command.OverLimit, Refusal: refusal}
+		*result = refusal
 		return
 	}
 	s.version++

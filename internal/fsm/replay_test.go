@@ -55,9 +55,13 @@ func randomLog(t *testing.T, clusterFormat int) iter.Seq2[int, []byte] {
 }
 
 func (w workload) define(t *testing.T) command.Command {
+	limits := []string{"", "limits: [{by: merchant, max: 110}],", "limits: [{by: merchant, max: 130}, {max: 550, where: merchant > 4}],"}
+	if w.catalog.Format >= format.V2 {
+		limits = append(limits, "limits: [{by: merchant, max: 130}, {by: merchant, sum: merchant, max: 800}, {per_tag: true, sum: merchant, max: 8}],")
+	}
 	text := fmt.Sprintf(`{queues: {q: {}}, maps: {n: {max_idle: 20s}, m: {single_slot: true, %s %s %s %s}}}`,
 		oneOf(w, "", "ttl: 5m,", "indexes: [merchant],"),
-		oneOf(w, "", "limits: [{by: merchant, max: 110}],", "limits: [{by: merchant, max: 130}, {max: 550, where: merchant > 4}],"),
+		oneOf(w, limits...),
 		oneOf(w, "", "max_entries: 1250,", "max_entries: 1150, when_full: evict,"),
 		oneOf(w, "", "listeners: [{name: l, on: [added, updated, removed, expired, evicted], handler: h, max_pending: 2000}]"))
 	must.OK(t, w.catalog.Apply(must.Get(config.ParseDefinitions("log", []byte(text)))))

@@ -94,7 +94,7 @@ func (r *rig) publishCatalog() {
 	r.catalog.Version++
 	published := must.Get(catalog.Decode(0, r.catalog.Encode()))
 	for name, m := range published.Maps {
-		if r.state.disk != nil && !m.SingleSlot {
+		if r.state.disk != nil && !m.SingleSlot && len(m.Limits) == 0 {
 			m.Storage = "disk"
 			published.Maps[name] = m
 		}

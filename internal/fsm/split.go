@@ -110,6 +110,9 @@ func (m *mapState) divide(parent, child *State) (kept, given *mapState) {
 	}
 	other.entries, other.pinning = m.entries.Copy(), m.pinning
 	other.deadlines = m.deadlines.CopyFunc(other.entries.Key)
+	for _, l := range m.limits {
+		other.limits = append(other.limits, l.handOver(child.slots))
+	}
 	m.entries.Restrict(parent.slots)
 	other.entries.Restrict(child.slots)
 	return m, other

@@ -57,7 +57,7 @@ var sabotages = map[string]struct {
 	"the state machine is early, lax and impure": {
 		patches: []patch{
 			{"internal/fsm/expiry.go", "life.hard = now + op.TTL", "life.hard = now + op.TTL*9/10"},
-			{"internal/fsm/limit.go", "l.used(value) < l.maximum(value)", "l.used(value) <= l.maximum(value)"},
+			{"internal/fsm/limit.go", "more <= uint64(l.maximum(value))", "more <= uint64(l.maximum(value))+1"},
 			{"internal/kv/shard/replica.go", "r.applied = entry.Index", `r.applied = entry.Index
 				_, _ = r.state.Apply(&command.Batch{Now: batch.Now + int64(r.set.options.Clock.Monotonic()%1000)})`},
 		},

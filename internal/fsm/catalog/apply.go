@@ -97,6 +97,9 @@ func (c *Catalog) applyMaps(wanted map[string]config.Map, untouched []string, ea
 			} else if err := c.Require(format.V2, "storage: disk of maps "+name); definition.Storage != "" && err != nil {
 				return nil, err
 			}
+			if err := c.requireLimits(definition, "maps "+name); err != nil {
+				return nil, err
+			}
 			c.Patterns[name] = definition
 		} else {
 			names = append(names, name)

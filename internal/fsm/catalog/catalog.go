@@ -102,11 +102,13 @@ func Reformat(data []byte, clusterFormat int) ([]byte, error) {
 		if m.Storage != "" {
 			err = c.Require(format.V2, "storage: disk of map "+name)
 		}
+		err = cmp.Or(err, c.requireLimits(m.Map, "map "+name))
 	}
 	for name, m := range c.Patterns {
 		if m.Storage != "" {
 			err = c.Require(format.V2, "storage of maps "+name)
 		}
+		err = cmp.Or(err, c.requireLimits(m, "maps "+name))
 	}
 	if err != nil {
 		return nil, err
@@ -121,6 +123,18 @@ func (c *Catalog) Require(needed int, feature string) error {
 	}
 	return api.ErrConflict.With("%s needs cluster format %d, and the cluster has %d: upgrade or remove the nodes that paygrid node list "+
 		"shows with an older format", feature, needed, c.Format)
+}
+
+// requireLimits refuses the limits that the first release would take for plain counts.
+func (c *Catalog) requireLimits(m config.Map, of string) error {
+	for _, limit := range m.Limits {
+		if limit.Sum != "" {
+			return c.Require(format.V2, "sum in limit "+limit.Label()+" of "+of)
+		} else if limit.PerTag {
+			return c.Require(format.V2, "per_tag in limit "+limit.Label()+" of "+of)
+		}
+	}
+	return nil
 }
 
 // Encode returns the stored form, which is the same for equal catalogs.

@@ -81,7 +81,10 @@ func (c *Catalog) defineMap(name string, definition config.Map, origin Origin, e
 	if err := admit("map", name, exists, len(c.Maps), m.Origin, origin); err != nil {
 		return err
 	}
-	oneSlot := definition.SingleSlot || len(definition.Limits) > 0 || definition.MaxEntries > 0
+	if err := c.requireLimits(definition, "map "+name); err != nil {
+		return err
+	}
+	oneSlot := definition.SingleSlot || definition.MaxEntries > 0 || slices.ContainsFunc(definition.Limits, func(l config.Limit) bool { return !l.PerTag })
 	if exists && oneSlot && !m.SingleSlot {
 		return api.ErrConflict.With("map %s is spread over all shards, and limits, max_entries and single_slot need a map "+
 			"that was created with one of them: define a new map, and move the entries with map export and map import", name)
@@ -177,7 +180,7 @@ func (c *Catalog) SetLimit(mapName, label, value string, maximum int) error {
 		return api.ErrInvalid.With("max: must not be negative")
 	case value == "":
 		limit.Max = maximum
-	case limit.By == "":
+	case limit.By == "" && !limit.PerTag:
 		return api.ErrInvalid.With("value: limit %s counts all entries together, so it has no overrides", label)
 	case maximum < 0:
 		delete(limit.Overrides, value)

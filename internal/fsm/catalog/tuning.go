@@ -29,12 +29,20 @@ func tuningOf(m config.Map) Tuning {
 
 func indexName(index config.Index) string { return "index " + index.String() }
 
-// limitName holds the field, since a limit by another field is another limit, whatever its name.
+// limitName holds the fields, since a limit by or on another field is another limit, whatever its name.
 func limitName(limit config.Limit) string {
-	if limit.By == "" || limit.By == limit.Label() {
-		return "limit " + limit.Label()
+	name := "limit " + limit.Label()
+	if limit.Sum != "" && limit.Name != "" {
+		name += " on the sum of " + limit.Sum
 	}
-	return "limit " + limit.Label() + " by " + limit.By
+	switch {
+	case limit.Name == "" || limit.Name == limit.By:
+	case limit.PerTag:
+		name += " per tag"
+	case limit.By != "":
+		name += " by " + limit.By
+	}
+	return name
 }
 
 func overrideName(limit config.Limit, value string) string {

@@ -11,7 +11,7 @@ const (
 	ConditionFailed        // the result describes the entry as it stands
 	OverLimit              // Refusal says which
 	Full                   // Refusal.Name has the listener or queue at its bound, or is empty for memory
-	NotInteger             // Increment met another value, or would overflow
+	NotInteger             // Increment met another value, or would overflow; or Refusal has a limit that found no amount to sum
 	Forgotten              // an earlier try may have applied, and its result is no longer kept
 	Reused                 // the idempotency key was first used for other content
 	TooLarge               // the values that the request reads pass MaxResult
@@ -38,7 +38,8 @@ type OpResult struct {
 	Version  uint64
 	Deadline int64 // Unix nanoseconds; 0 for none
 	// Value and Tag are those that the op found, for Get and under ReturnOld.
-	// For Increment, Value is the new number.
+	// For Increment, Value is the new number. When a limit on a sum refuses, Tag is the field that
+	// it sums: a client of the first release could not read a longer Refusal.
 	Value   []byte
 	Tag     string
 	Refusal *Refusal

@@ -24,7 +24,7 @@ const (
 )
 
 // Slot returns the slot of a key. If the key has a part in {braces}, only that part counts.
-func Slot(key string) int { return SlotAt(xxhash.Sum64String(hashed(key))) }
+func Slot(key string) int { return SlotAt(xxhash.Sum64String(HashTag(key))) }
 
 // SlotAt returns the slot of an Order.
 func SlotAt(order uint64) int { return int(order >> (64 - slotBits)) }
@@ -51,14 +51,15 @@ func SlotTable(shards int) []uint8 {
 // keeps each slot together, and makes one integer a cursor that holds on every shard.
 func Order(key string) uint64 {
 	whole := xxhash.Sum64String(key)
-	part := hashed(key)
+	part := HashTag(key)
 	if len(part) == len(key) {
 		return whole
 	}
 	return FirstOrder(Slot(key)) | whole>>slotBits
 }
 
-func hashed(key string) string {
+// HashTag returns the part of a key that decides its slot: that in {braces}, or else all of it.
+func HashTag(key string) string {
 	if _, rest, ok := strings.Cut(key, "{"); ok {
 		if part, _, ok := strings.Cut(rest, "}"); ok && part != "" {
 			return part

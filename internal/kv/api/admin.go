@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -139,6 +140,8 @@ type LimitStats struct {
 	Map     string     `json:"map"`
 	Name    string     `json:"name"`
 	By      string     `json:"by,omitempty"`
+	PerTag  bool       `json:"per_tag,omitempty"`
+	Sum     string     `json:"sum,omitempty"` // the field that it sums; empty if it counts entries
 	Where   string     `json:"where,omitempty"`
 	Max     int        `json:"max"`
 	Refused uint64     `json:"refused"`
@@ -150,6 +153,14 @@ type LimitUse struct {
 	Value string `json:"value"`
 	Used  int    `json:"used"`
 	Max   int    `json:"max"`
+}
+
+// Compare puts the busiest first.
+func (u LimitUse) Compare(other LimitUse) int {
+	if u.Used != other.Used {
+		return cmp.Compare(other.Used, u.Used)
+	}
+	return cmp.Compare(u.Value, other.Value)
 }
 
 // SubscriptionStats describes one listener or queue.

@@ -93,15 +93,20 @@ func DecodeError(data []byte) *Error {
 type LimitError struct {
 	Map   string `json:"map"`
 	Name  string `json:"name"`            // the limit's name, which by default is its field
-	Value string `json:"value,omitempty"` // the field's value in the refused entry
+	Value string `json:"value,omitempty"` // the field's value in the refused entry, or its key's hash tag
 	Max   int    `json:"max"`
+	Sum   string `json:"sum,omitempty"` // the field whose sum Max bounds; empty if it bounds the entries
 }
 
 func (e *LimitError) Error() string {
-	if e.Value == "" {
-		return fmt.Sprintf("limit %s of map %s is reached: at most %d entries", e.Name, e.Map, e.Max)
+	state, bound := "is reached", fmt.Sprintf("at most %d entries", e.Max)
+	if e.Sum != "" {
+		state, bound = "would be passed", fmt.Sprintf("the sum of %s is at most %d", e.Sum, e.Max)
 	}
-	return fmt.Sprintf("limit %s of map %s is reached for %q: at most %d entries", e.Name, e.Map, e.Value, e.Max)
+	if e.Value != "" {
+		state += fmt.Sprintf(" for %q", e.Value)
+	}
+	return fmt.Sprintf("limit %s of map %s %s: %s", e.Name, e.Map, state, bound)
 }
 
 // A PartialError says which ops of an Independent request did not get an answer.
@@ -124,7 +129,7 @@ func OpError(op *command.Op, result *command.OpResult) error {
 	case command.ConditionFailed:
 		return ErrCondition.With("condition failed on key %q of map %s", op.Key, op.Target)
 	case command.OverLimit:
-		limit := &LimitError{Map: op.Target, Name: result.Refusal.Name, Value: result.Refusal.Value, Max: result.Refusal.Max}
+		limit := &LimitError{Map: op.Target, Name: result.Refusal.Name, Value: result.Refusal.Value, Max: result.Refusal.Max, Sum: result.Tag}
 		err := ErrLimit.With("%v", limit)
 		err.Limit = limit
 		return err
@@ -135,6 +140,9 @@ func OpError(op *command.Op, result *command.OpResult) error {
 		return ErrFull.With("%s is at its bound of %d items waiting or dead, of which each shard has an equal part: let it drain, clear its dead letters or raise max_pending",
 			result.Refusal.Name, result.Refusal.Max)
 	case command.NotInteger:
+		if result.Refusal != nil {
+			return ErrInvalid.With("%s: must be a whole number, 0 or more, because limit %s of map %s sums it", result.Tag, result.Refusal.Name, op.Target)
+		}
 		return ErrInvalid.With("key %q of map %s does not hold an integer, or the sum passes 64 bits", op.Key, op.Target)
 	case command.TooLarge:
 		return ErrTooLarge.With("the values to return pass the limit of 16 MiB: ask for fewer keys at once")

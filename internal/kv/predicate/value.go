@@ -47,6 +47,14 @@ func (v Value) Compare(w Value) int {
 // Float is the nearest float64 to a Number.
 func (v Value) Float() float64 { return v.float }
 
+// Numeric returns the Number that a Text spells, and any other value as it is.
+func (v Value) Numeric() Value {
+	if number, ok := parseNumber(v.text); ok {
+		return number
+	}
+	return v
+}
+
 // Integer returns a Number that is whole and fits in 64 bits, exactly.
 func (v Value) Integer() (magnitude uint64, negative, ok bool) {
 	size, rest := math.Abs(v.float), int64(v.rest)

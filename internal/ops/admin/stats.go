@@ -12,9 +12,6 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/shard"
 )
 
-// busiest is how many values of each limit are listed, beside those with an override.
-const busiest = 100
-
 // shardStats is one shard's part of the figures.
 type shardStats struct {
 	Leader        string
@@ -70,33 +67,4 @@ func (a *Admin) Maps(ctx context.Context) ([]api.MapStats, error) {
 		}
 	}
 	return all, err
-}
-
-func readLimits(ctx context.Context, replica *shard.Replica, mapName string) (limits []api.LimitStats, err error) {
-	err = replica.Read(ctx, func(s *fsm.State, _ int64) { limits = s.Limits(mapName, busiest) })
-	return limits, err
-}
-
-// Limits lists the limits of one map, or of all for "".
-func (a *Admin) Limits(ctx context.Context, mapName string) ([]api.LimitStats, error) {
-	c, err := a.schema.CurrentCatalog(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, exists := c.Maps[mapName]; mapName != "" && !exists {
-		return nil, api.ErrNotFound.With("there is no map %.140q", mapName)
-	}
-	all := []api.LimitStats{}
-	for _, name := range slices.Sorted(maps.Keys(c.Maps)) {
-		if !c.Maps[name].SingleSlot || name != cmp.Or(mapName, name) {
-			continue
-		}
-		slot, _ := c.Slot(name, "")
-		limits, err := a.limits.CallSlot(ctx, slot, name)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, limits...)
-	}
-	return all, nil
 }

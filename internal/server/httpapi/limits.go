@@ -16,7 +16,7 @@ type Maximum struct {
 }
 
 func (s *Server) limitRoutes() []route {
-	override := []param{{name: "value", about: "The value of the limit's field that the override is for"}}
+	override := []param{{name: "value", about: "The value of the limit's field, or the hash tag, that the override is for"}}
 	return []route{
 		{pattern: "GET /v1/limits", summary: "List limits with their use", anyScope: true, answer: Limits{}, handle: s.listLimits},
 		{pattern: "GET /v1/limits/{map}", summary: "List one map's limits with their use", answer: Limits{}, handle: s.listLimits},

@@ -229,7 +229,7 @@ func outcome(ops []command.Op, results command.Result, failures []error) (worst 
 		err := failures[i]
 		switch status := results[i].Status; {
 		case err != nil:
-		case status == command.NotInteger:
+		case status == command.NotInteger && results[i].Refusal == nil:
 			err = errNotInteger
 		case status != command.ConditionFailed:
 			err = api.OpError(&ops[i], &results[i])

@@ -18,6 +18,9 @@ const busierFirst = (a, b) => share(b) - share(a) || b.used - a.used;
 /** @param {Limit} limit */
 const nameOf = (limit) => `${limit.map} / ${limit.name}`;
 
+/** What each maximum holds for, unless for all entries together. @param {Limit} limit */
+const groupOf = (limit) => (limit.per_tag ? 'hash tag' : limit.by);
+
 /** @type {Page} */
 export function limits({ signal }) {
   /** @type {Feed<{limits: Limit[]}>} */
@@ -32,7 +35,7 @@ export function limits({ signal }) {
     const address = path`v1/limits/${limit.map}/${limit.name}`;
     const body = [
       h('label', {}, 'Maximum', h('input', { name: 'max', type: 'number', min: 0, step: 1, required: true, value: (use ?? limit).max })),
-      limit.by && h('label', {}, `Only for this ${limit.by}`, h('input', { name: 'value', value: use?.value, placeholder: 'every one without an override', autocomplete: 'off' })),
+      groupOf(limit) && h('label', {}, `Only for this ${groupOf(limit)}`, h('input', { name: 'value', value: use?.value, placeholder: 'every one without an override', autocomplete: 'off' })),
       note('It applies at once, on every node. Entries that are already in stay.'),
     ];
     confirmChange({ title: `Change ${nameOf(limit)}`, action: 'Save' }, body, async (fields) => {
@@ -52,19 +55,20 @@ export function limits({ signal }) {
   /** @param {Limit} limit @param {boolean} admin */
   const show = (limit, admin) => {
     const name = nameOf(limit);
+    const group = groupOf(limit);
     if (!refusedBefore.has(name)) refusedBefore.set(name, limit.refused);
     const lately = limit.refused - (refusedBefore.get(name) ?? 0);
     const changeable = admin && limit.name !== 'max_entries'; // that one is a part of the map's definition
     const shown = expanded.has(name) ? limit.use : limit.use.slice(0, fewest);
     return card(name,
       row(lately > 0 && badge(`${count(lately)} since you opened this page`, 'danger'), badge(`${count(limit.refused)} refused`, limit.refused ? 'warning' : 'plain'),
-        `at most ${count(limit.max)}${limit.by ? ` per ${limit.by}` : ''}`, changeable && button('Change', () => change(limit), `Change ${name}`)),
+        `${limit.sum ? `sum of ${limit.sum} ` : ''}at most ${count(limit.max)}${group ? ` per ${group}` : ''}`, changeable && button('Change', () => change(limit), `Change ${name}`)),
       limit.where && note('Counts entries where ', literal(limit.where)),
       table(shown, (use) => use.value, 'Nothing counts against it now.', [
-        [limit.by ?? 'Entries', (use) => (limit.by ? literal(use.value) : 'all')],
+        [group ?? 'Entries', (use) => (group ? literal(use.value) : 'all')],
         ['Use', (use) => h('progress', { value: share(use), class: tone(use), 'aria-label': `${use.used} of ${use.max}` }), 'wide'],
         ['In use', (use) => row(share(use) >= 1 && badge('full', 'danger'), `${count(use.used)} of ${count(use.max)}`), 'number'],
-        changeable && !!limit.by && ['Override', (use) => row(
+        changeable && !!group && ['Override', (use) => row(
           use.max !== limit.max && button('Remove', () => reset(limit, use), `Remove the override for ${use.value}`),
           use.value && button('Set', () => change(limit, use), `Set the maximum for ${use.value}`)), 'actions'],
       ]),

@@ -38,7 +38,7 @@
  * @typedef {Stored & {type: string, missed?: number}} Change
  * @typedef {Stored & {id: string, type: string, attempts: number, error: string, created: string}} Letter
  * @typedef {{value: string, used: number, max: number}} Use
- * @typedef {{map: string, name: string, by?: string, where?: string, max: number, refused: number, use: Use[]}} Limit
+ * @typedef {{map: string, name: string, by?: string, per_tag?: boolean, sum?: string, where?: string, max: number, refused: number, use: Use[]}} Limit
  */
 
 /**
