@@ -20,6 +20,7 @@ type attempt struct {
 	request       *request
 	route         *route
 	authorization acquirer.Authorization
+	screening     screening
 	permit        permit
 	record        record
 	version       uint64
@@ -29,6 +30,7 @@ type attempt struct {
 func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 	labelTrace(ctx, q.ID)
 	a := &attempt{service: s, request: q, route: s.routeFor(q.Card.Number), authorization: q.authorization()}
+	defer a.endScreening(ctx)
 	txn, err := a.begin(ctx)
 	if err != nil {
 		return s.repeatOr(ctx, q, err)
@@ -43,6 +45,8 @@ func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 		return record{}, outcomeUnknown(err) // nothing is sent; if the record exists, it expires
 	} else if err != nil {
 		return s.repeatOr(ctx, q, err)
+	} else if a.record.Status == declined {
+		return a.record, nil
 	}
 	if err := a.insertRow(ctx); err != nil {
 		return a.forget(ctx, err)
@@ -85,6 +89,11 @@ func (a *attempt) begin(ctx context.Context) (_ *grid.Txn, err error) {
 	// limits of their systems and merchants.
 	if err := a.awaitLink(ctx); err != nil {
 		return nil, err
+	}
+	if err := a.beginScreening(ctx); err != nil {
+		return nil, err
+	} else if a.screening.refusal != "" { // it needs no permit
+		return a.host.Grid().Txn(), a.checkClearingRoom(ctx, a.request.ID)
 	}
 	a.authorization.SendBy = time.Now().Add(a.route.Timeout)
 	return a.admit(ctx)
@@ -143,6 +152,9 @@ func (a *attempt) create(ctx context.Context, txn *grid.Txn) error {
 	} else if r.InTable && (r.manual() || r.Verify) {
 		return problem.Conflict("old_system_payment", "the old system's table has no place for a hold or a card check; they need the phase %s", phaseGridOnly)
 	}
+	if a.spendReservation(txn); a.screening.refusal != "" {
+		return a.storeRefused(ctx, txn, r)
+	}
 	putStep := txn.Len()
 	a.encoded.In(txn).Put(r.ID, r.encode(), grid.IfAbsent(), grid.TTL(0))
 	a.route.deadlines.In(txn).Put(r.ID, r.deadline(), grid.TTL(a.route.Timeout+grace))
@@ -159,7 +171,10 @@ func (a *attempt) send(ctx context.Context) (acquirer.Answer, error) {
 	started := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, min(a.route.Timeout, a.authorization.SendBy.Add(grace).Sub(started)))
 	defer cancel()
+	a.screening.sent = true // also if the adapter panics
 	answer, err := a.route.adapter.Authorize(ctx, a.authorization)
 	a.metrics.answers.WithLabelValues(a.route.Name).Observe(time.Since(started).Seconds())
-	return a.vet(a.route, a.authorization.Payment, answer), err
+	answer = a.vet(a.route, a.authorization.Payment, answer)
+	a.screening.hear(answer, err)
+	return answer, err
 }

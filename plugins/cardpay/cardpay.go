@@ -102,6 +102,7 @@ type service struct {
 	logger   *slog.Logger
 	metrics  metrics
 	watch    watch
+	screen   screen
 
 	payments  *grid.Map[string, record]
 	encoded   *grid.Map[string, json.RawMessage] // the same map, for what record.encode has written
@@ -156,7 +157,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.late.SetLimit(maxLateApprovals)
 
 	// Handlers run from the moment that they are attached, so what they use comes first.
-	for _, step := range []func(context.Context) error{s.startKeys, s.startWatch, s.startClearing, s.startMigration, s.startRoutes, s.startUpkeep} {
+	for _, step := range []func(context.Context) error{s.startKeys, s.startScreening, s.startWatch, s.startClearing, s.startMigration, s.startRoutes, s.startUpkeep} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -26,11 +26,14 @@ type settings struct {
 	OtherCardKeys    []string           `yaml:"other_card_keys"`
 	AllowCardLike    []string           `yaml:"allow_card_like"`
 	Limits           limits             `yaml:"limits"`
+	Velocity         velocityRules      `yaml:"velocity"`
+	Check            *checkSettings     `yaml:"check"`
 	Acquirers        []acquirerSettings `yaml:"acquirers"`
 	Clearing         *clearingSection   `yaml:"clearing"`
 	Migration        *migrationSettings `yaml:"migration"`
 
 	protocols map[string]acquirer.Factory
+	checks    []Check
 }
 
 type acquirerSettings struct {
@@ -90,6 +93,9 @@ func (s *settings) Validate() error {
 		if s.AllowCardLike[i] = strings.ToLower(field); !slices.Contains(clearFields, s.AllowCardLike[i]) {
 			return config.Invalid("allow_card_like", "%q is none of %s", field, strings.Join(clearFields, ", "))
 		}
+	}
+	if err := cmp.Or(s.Velocity.validate(), s.Check.validate(len(s.checks) > 0)); err != nil {
+		return err
 	}
 	return cmp.Or(s.validateAcquirers(), s.Limits.validate(s.Acquirers), s.Clearing.validate(), s.Migration.validate())
 }

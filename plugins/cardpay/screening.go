@@ -1,0 +1,148 @@
+package cardpay
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
+	"github.com/paygrid/paygrid/plugins/internal/problem"
+)
+
+// A new payment is screened before it exists: by the check, and then by the velocity rules.
+//
+// Its counts lie on other slots than it does, so no one commit can make both. It therefore first
+// reserves its ID, which turns away every repeat, and the reservation lists the counts to come. The
+// payment is created only in a transaction that removes the reservation. So one that expires is of a
+// request that sent nothing and never will, and its listener takes the counts back.
+
+// screen is what a node needs to screen payments.
+type screen struct {
+	reservations *grid.Map[string, reservation] // nil with neither a check nor a rule
+	counts       *grid.Map[string, count]
+	checker      *checker // nil without a check
+	fingerprints          // unset unless something needs them
+}
+
+type reservation struct {
+	Holder string   `json:"holder"`           // tells this request from others with its ID
+	Counts []string `json:"counts,omitempty"` // their keys
+}
+
+// A screening is how far one attempt has come through that.
+type screening struct {
+	reservation
+	version  uint64
+	reserved bool    // or may be
+	counted  []tally // likewise
+	refusal  string  // the check's reason, if it has refused
+	sent     bool    // or may be
+	declined bool    // by the acquirer
+}
+
+func (s *service) startScreening(ctx context.Context) (err error) {
+	if s.screen.checker, err = s.newChecker(); err != nil || s.screen.checker == nil && len(s.settings.Velocity) == 0 {
+		return err
+	}
+	if err := s.startVelocity(ctx); err != nil {
+		return err
+	}
+	if s.screen.checker != nil || slices.ContainsFunc(s.settings.Velocity, func(r velocityRule) bool { return r.By == "card" }) {
+		if err := s.startFingerprints(ctx); err != nil {
+			return err
+		}
+	}
+	if s.screen.reservations, err = declare[reservation](ctx, s.host, "screening", config.Map{}); err != nil {
+		return err
+	}
+	return s.screen.reservations.OnExpired("uncount", func(ctx context.Context, event grid.Event[string, reservation]) error {
+		return s.uncount(ctx, event.Value.Counts)
+	})
+}
+
+// beginScreening returns no error for a payment that the check refuses: that one is stored.
+func (a *attempt) beginScreening(ctx context.Context) (err error) {
+	if a.screen.reservations == nil {
+		return nil
+	}
+	var fingerprint string
+	if a.screen.secrets != nil {
+		if fingerprint, err = a.cardFingerprint(ctx, a.request.Card.Number); err != nil {
+			return notScreened(err)
+		}
+	}
+	a.screening.Holder = rand.Text()
+	tallies := a.settings.Velocity.tallies(a.request, fingerprint, a.screening.Holder)
+	a.screening.Counts = keysOf(tallies)
+	if err := a.reserve(ctx); err != nil {
+		return err
+	}
+	if a.screening.refusal, err = a.check(ctx, fingerprint); err != nil || a.screening.refusal != "" {
+		return err
+	}
+	return a.count(ctx, tallies)
+}
+
+func (a *attempt) reserve(ctx context.Context) error {
+	lifetime := a.route.Timeout + grace
+	if c := a.screen.checker; c != nil {
+		lifetime += c.Timeout * time.Duration(len(c.hooks))
+	}
+	txn := a.host.Grid().Txn()
+	a.screen.reservations.In(txn).Put(a.request.ID, a.screening.reservation, grid.IfAbsent(), grid.TTL(lifetime))
+	a.payments.In(txn).Check(a.request.ID, grid.IfAbsent())
+	// The acquirer's backlog must refuse now: a transaction that removes a reservation passes such bounds.
+	a.route.deadlines.In(txn).Put(a.request.ID, deadline{})
+	a.route.deadlines.In(txn).Remove(a.request.ID)
+	err := txn.Commit(ctx)
+	a.screening.reserved = err == nil || errors.Is(err, grid.ErrUnknown)
+	switch {
+	case errors.Is(err, grid.ErrCondition):
+		return errInFlight
+	case err != nil:
+		return notScreened(err)
+	}
+	a.screening.version = txn.Version(0)
+	return nil
+}
+
+func notScreened(err error) error {
+	if refusal, refused := errors.AsType[*grid.TxnError](err); refused {
+		return refusal.Err
+	}
+	return problem.Unavailable("the payment could not be screened, and nothing was sent: %v", err)
+}
+
+// spendReservation makes the transaction that creates a payment depend on its reservation.
+func (a *attempt) spendReservation(txn *grid.Txn) {
+	if a.screening.reserved {
+		a.screen.reservations.In(txn).Remove(a.request.ID, grid.IfVersion(a.screening.version))
+	}
+}
+
+// hear notes what became of the authorization.
+func (s *screening) hear(answer acquirer.Answer, err error) {
+	s.sent = !errors.Is(err, acquirer.ErrNotSent)
+	s.declined = err == nil && (answer.Outcome == acquirer.Declined || answer.Outcome == acquirer.NotFound)
+}
+
+// endScreening gives back what the payment has not used, before its caller gets the answer.
+func (a *attempt) endScreening(ctx context.Context) {
+	var err error
+	switch s := &a.screening; {
+	case !s.reserved:
+	case s.declined:
+		err = a.returnAmounts(ctx, s.counted)
+	case !s.sent:
+		if err = a.uncount(ctx, keysOf(s.counted)); err == nil && a.version == 0 { // else the reservation's expiry tries again
+			_, err = a.screen.reservations.CompareAndRemove(ctx, a.request.ID, s.reservation)
+		}
+	}
+	if err != nil {
+		a.logger.Warn("a payment that holds no money may keep its ID for a moment, or count against a velocity rule", "payment", a.request.ID, "error", err)
+	}
+}
