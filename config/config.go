@@ -68,17 +68,6 @@ type TLS struct {
 	Key  string `yaml:"key,omitempty"`
 }
 
-// A Token admits a client with a role: read, write or admin. With Maps, Queues or Plugins set, it
-// reaches only what they name.
-type Token struct {
-	Name    string   `yaml:"name"`
-	Secret  string   `yaml:"secret"`
-	Role    string   `yaml:"role" config:"lower"`
-	Maps    []string `yaml:"maps,omitempty"`
-	Queues  []string `yaml:"queues,omitempty"`
-	Plugins []string `yaml:"plugins,omitempty"`
-}
-
 // Size is a number of bytes, written as in "512MiB" or "2GB".
 type Size int64
 

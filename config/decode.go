@@ -101,6 +101,7 @@ func (s Section) entries(node *yaml.Node, target reflect.Value, path []string) e
 type field struct {
 	reflect.Value
 	required, lower bool
+	notNull         bool // may be left out, but needs a value if it is given
 	auto            bool // a number above 0, or the word for 0
 }
 
@@ -114,7 +115,7 @@ func (s Section) fields(node *yaml.Node, target reflect.Value, path []string) er
 			return s.errorAt(key, path, fmt.Errorf("unknown key %.100q; the keys here are %s", key.Value, keys))
 		}
 		decode := s.decode
-		if given[name] = true; f.required {
+		if given[name] = true; f.required || f.notNull {
 			decode = s.needed
 		} else if f.auto {
 			decode = s.numberOrAuto
@@ -169,7 +170,8 @@ func collectFields(target reflect.Value, known map[string]field) {
 			name = strings.ToLower(declared.Name)
 		}
 		rules := strings.Split(declared.Tag.Get("config"), ",")
-		known[name] = field{value, slices.Contains(rules, "required"), slices.Contains(rules, "lower"), slices.Contains(rules, "auto")}
+		has := func(rule string) bool { return slices.Contains(rules, rule) }
+		known[name] = field{value, has("required"), has("lower"), has("notnull"), has("auto")}
 	}
 }
 

@@ -114,6 +114,8 @@ func describe(t reflect.Type) string {
 		return "true or false"
 	case t.Kind() == reflect.String:
 		return "text"
+	case t.Kind() == reflect.Slice:
+		return "a list"
 	default:
 		return "keys and values"
 	}

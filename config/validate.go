@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -124,16 +123,6 @@ func checkKey(key string) error {
 		return fmt.Errorf("expected 32 bytes in base64, as from: openssl rand -base64 32")
 	}
 	return nil
-}
-
-func (t *Token) validate() error {
-	if len(t.Secret) < 16 {
-		return Invalid("secret", "must have at least 16 characters")
-	}
-	if len(t.Maps)+len(t.Queues)+len(t.Plugins) == 0 && (t.Maps != nil || t.Queues != nil || t.Plugins != nil) {
-		return errors.New("its maps, queues and plugins are empty, so it would reach everything: name some, or leave the keys out")
-	}
-	return cmp.Or(under(CheckName(t.Name), "name"), under(oneOf(t.Role, "read", "write", "admin"), "role"))
 }
 
 func (t *TLS) resolve(configPath string) {

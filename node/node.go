@@ -87,7 +87,7 @@ func Check(c config.Config, all []plugin.Plugin) error {
 		return err
 	}
 	_, err := firstCatalog(&c)
-	return cmp.Or(err, configure(&c, all))
+	return cmp.Or(err, configure(&c, all), checkTenants(c.Security.Tokens, all))
 }
 
 // Start starts a node and returns once it is ready, which takes a quorum. Until then its HTTP port

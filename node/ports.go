@@ -76,7 +76,7 @@ func (p *ports) addresses() map[string]string {
 
 // serve starts a server on each port that is bound.
 func (n *Node) serve() {
-	guard := auth.NewGuard(n.config.Security.Tokens)
+	guard := auth.NewGuard(n.config.Security.Tokens, n.schema.Catalog)
 	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.schema.Catalog, Metrics: n.metrics})
 	web := httpapi.New(httpapi.Options{
 		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.store.Leads, Guard: guard, Metrics: n.metrics, Logger: n.logger,

@@ -5,17 +5,18 @@ import (
 	"slices"
 )
 
-// A Caller is the token behind a request. The zero Caller stands for the node itself, and for
-// everybody in a cluster without tokens.
+// A Caller is the token behind a request. The zero Caller stands for the node itself, for
+// whoever calls a Public route, and for everybody in a cluster without tokens.
 type Caller struct {
 	Name string
-	// A tenant's token is bound to some calling systems, some merchants, or both.
+	// A tenant's token is bound to some calling systems, some merchants, or both. All of its requests
+	// share these lists, so do not change them.
 	Systems, Merchants []string
 }
 
 type callerKey struct{}
 
-// WithCaller returns a context as the node gives it to a Route's handler.
+// WithCaller returns a context as the node gives it to a Route's handler, for that handler's tests.
 func WithCaller(ctx context.Context, caller Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, caller)
 }

@@ -38,6 +38,13 @@ type Commander interface {
 	Commands(cli CLI)
 }
 
+// A Multitenant is a Plugin with routes for Tenants. A tenant's token can name no other in its plugins.
+type Multitenant interface {
+	// SharedQueues names the queues that the plugin does not own, and yet fills with the data of all
+	// tenants, so that no tenant's token may name them. It is called after Configure.
+	SharedQueues() []string
+}
+
 // A Host is the node, as one plugin sees it. Methods may be added.
 type Host interface {
 	// Grid returns the grid, with the right to write this plugin's maps and queues.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
@@ -23,8 +24,11 @@ var roleNames = []string{"read", "write", "admin"}
 
 func (r Role) String() string { return roleNames[r] }
 
-// A Resource is what a request touches. At most one field is set; none means the whole cluster.
-type Resource struct{ Map, Queue, Plugin string }
+// A Resource is what a request touches. At most one name is set; none means the whole cluster.
+type Resource struct {
+	Map, Queue, Plugin string
+	Tenants            bool // the plugin's route keeps tenants apart
+}
 
 // A Guard knows the configured tokens.
 type Guard struct {
@@ -32,13 +36,15 @@ type Guard struct {
 	callers map[[sha256.Size]byte]*Caller
 }
 
-// NewGuard returns a guard for validated tokens. With none, everybody is an admin.
-func NewGuard(tokens []config.Token) *Guard {
+// NewGuard returns a guard for validated tokens. With none, everybody is an admin. Only a tenant's
+// token needs the definitions.
+func NewGuard(tokens []config.Token, definitions func() (*catalog.Catalog, error)) *Guard {
 	guard := &Guard{callers: map[[sha256.Size]byte]*Caller{}}
 	for _, token := range tokens {
 		guard.callers[sha256.Sum256([]byte(token.Secret))] = &Caller{
 			Name: token.Name, Role: Role(slices.Index(roleNames, token.Role)),
 			maps: token.Maps, queues: token.Queues, plugins: token.Plugins,
+			Systems: token.Systems, Merchants: token.Merchants, tenant: token.IsTenant(), definitions: definitions,
 		}
 	}
 	return guard
@@ -60,16 +66,24 @@ func (g *Guard) Authenticate(secret string) (*Caller, error) {
 
 // A Caller is the holder of a token.
 type Caller struct {
-	Name string
-	Role Role
+	Name               string
+	Role               Role
+	Systems, Merchants []string
 
 	maps, queues, plugins []string
+	tenant                bool
+	definitions           func() (*catalog.Catalog, error)
 }
 
 // Allow returns nil if the caller has the role on the resource.
 func (c *Caller) Allow(role Role, resource Resource) error {
 	if c.Role < role {
 		return api.ErrForbidden.With("token %s has the role %s, and this needs %s", c.Name, c.Role, role)
+	}
+	if c.tenant {
+		if err := c.confine(resource); err != nil {
+			return err
+		}
 	}
 	switch {
 	case len(c.maps)+len(c.queues)+len(c.plugins) == 0,

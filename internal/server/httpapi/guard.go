@@ -8,6 +8,7 @@ import (
 
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/auth"
+	"github.com/paygrid/paygrid/plugin"
 )
 
 // admit finds out who calls, and refuses one who may not use the route.
@@ -28,10 +29,19 @@ func (s *Server) admit(r *route, c *call) (err error) {
 	case r.anyScope:
 		return nil
 	case r.plugin != "":
-		return c.caller.Allow(r.role, auth.Resource{Plugin: r.plugin})
+		return c.caller.Allow(r.role, auth.Resource{Plugin: r.plugin, Tenants: r.tenants})
 	default:
 		return c.caller.Allow(r.role, auth.Resource{Map: c.mapName, Queue: c.request.PathValue("queue")})
 	}
+}
+
+// withCaller returns the request as a plugin gets it.
+func (s *Server) withCaller(c *call) *http.Request {
+	if c.caller == nil || s.options.Guard.Open() {
+		return c.request
+	}
+	caller := plugin.Caller{Name: c.caller.Name, Systems: c.caller.Systems, Merchants: c.caller.Merchants}
+	return c.request.WithContext(plugin.WithCaller(c.request.Context(), caller))
 }
 
 func (c *call) mayRead(resource auth.Resource) bool {

@@ -22,6 +22,7 @@ type route struct {
 	// whole cluster.
 	role     auth.Role
 	plugin   string
+	tenants  bool // a plugin's route that keeps tenants apart
 	public   bool // needs no token
 	anyScope bool // takes a token of any reach, and shows or touches only what that reaches
 
@@ -66,6 +67,9 @@ func (s *Server) Mount(pluginName string, r plugin.Route) (err error) {
 	if strings.HasPrefix(path, mapsPrefix) || r.Admin && r.Public {
 		return fmt.Errorf("route %q: cannot lie under %s, nor be both Admin and Public", r.Pattern, mapsPrefix)
 	}
+	if r.Tenants && r.Public {
+		return fmt.Errorf("route %q: a Public route has no Caller, so it cannot keep Tenants apart", r.Pattern)
+	}
 	role := auth.Write
 	if r.Admin {
 		role = auth.Admin
@@ -78,9 +82,9 @@ func (s *Server) Mount(pluginName string, r plugin.Route) (err error) {
 		}
 	}()
 	mounted := &route{
-		pattern: r.Pattern, summary: r.Summary, role: role, plugin: pluginName, public: r.Public, streamed: r.Streamed,
+		pattern: r.Pattern, summary: r.Summary, role: role, plugin: pluginName, tenants: r.Tenants, public: r.Public, streamed: r.Streamed,
 		handle: func(c *call) error {
-			r.Handler(c, c.request)
+			r.Handler(c, s.withCaller(c))
 			return nil
 		},
 	}

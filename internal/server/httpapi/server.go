@@ -68,7 +68,7 @@ type Server struct {
 
 // New returns a server with the grid's own routes.
 func New(options Options) *Server {
-	options.Guard = cmp.Or(options.Guard, auth.NewGuard(nil))
+	options.Guard = cmp.Or(options.Guard, auth.NewGuard(nil, nil))
 	options.Metrics = cmp.Or(options.Metrics, prometheus.NewRegistry())
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)

@@ -102,7 +102,7 @@ func serveAlone(t *testing.T, options resp.Options) (*resp.Server, string) {
 		t.Fatal(err)
 	}
 	if options.Guard == nil {
-		options.Guard = auth.NewGuard(nil)
+		options.Guard = auth.NewGuard(nil, nil)
 	}
 	options.Declared, options.Logger = func(string) bool { return false }, slog.New(slog.NewTextHandler(t.Output(), nil))
 	server := resp.Serve(listener, options)
@@ -152,7 +152,7 @@ func TestNoArgumentIsIgnored(t *testing.T) {
 
 func TestIdleSlowAndAnonymousClientsAreClosed(t *testing.T) {
 	const soon = 50 * time.Millisecond
-	guard := auth.NewGuard([]config.Token{{Name: "a", Secret: "secret", Role: "read"}})
+	guard := auth.NewGuard([]config.Token{{Name: "a", Secret: "secret", Role: "read"}}, nil)
 	for name, c := range map[string]struct {
 		options resp.Options
 		request string
