@@ -1,6 +1,7 @@
 package qrpay
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,8 +15,8 @@ import (
 )
 
 func (*qrPlugin) Commands(cli plugin.CLI) {
-	merchants := &cobra.Command{Use: "merchant COMMAND", Short: "Register merchants, and issue their codes"}
-	merchants.AddCommand(putCommand(cli), listCommand(cli), codeCommand(cli), removeCommand(cli))
+	merchants := &cobra.Command{Use: "merchant COMMAND", Short: "Register merchants, issue their codes, and list their payments"}
+	merchants.AddCommand(putCommand(cli), listCommand(cli), codeCommand(cli), paymentsCommand(cli), removeCommand(cli))
 	qr := &cobra.Command{Use: "qr COMMAND", Short: "Read and make QR codes, register merchants, and settle payments"}
 	qr.AddCommand(decodeCommand(cli), encodeCommand(cli), merchants, paymentCommand(cli))
 	cli.Add(qr)
@@ -62,6 +63,7 @@ func putCommand(cli plugin.CLI) *cobra.Command {
 	addShopFlags(flags, shopFields{&m.Name, &m.City, &m.LocalName, &m.Language, &m.Postcode, &m.Country, &m.Currency, &m.Category})
 	flags.BoolVar(&m.JPQR, "jpqr", false, "issue JPQR codes; ID is then the store ID of 29 digits")
 	flags.Int64Var(&m.MaxAmount, "max-amount", 0, "the most that one payment may be, in minor `units`")
+	flags.StringVar(&m.System, "system", "", "the calling `system` whose tenants' tokens reach it")
 	return command
 }
 
@@ -80,9 +82,9 @@ func listCommand(cli plugin.CLI) *cobra.Command {
 }
 
 func merchantTable(merchants ...merchant) [][]string {
-	table := [][]string{{"ID", "NAME", "CITY", "COUNTRY", "CURRENCY", "CATEGORY"}}
+	table := [][]string{{"ID", "NAME", "CITY", "COUNTRY", "CURRENCY", "CATEGORY", "SYSTEM"}}
 	for _, m := range merchants {
-		table = append(table, []string{m.ID, m.Name, m.City, m.Country, m.Currency, m.Category})
+		table = append(table, []string{m.ID, m.Name, m.City, m.Country, m.Currency, m.Category, cmp.Or(m.System, "-")})
 	}
 	return table
 }

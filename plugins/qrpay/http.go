@@ -24,12 +24,13 @@ func (s *service) serveHTTP() error {
 	cursor, amount := &plugin.Input{Params: []string{"cursor"}}, &plugin.Input{Params: []string{"amount"}}
 	keyed := &plugin.Input{Body: true, Headers: []string{"Idempotency-Key"}}
 	return endpoint.Add(s.host, []plugin.Route{
-		{Pattern: "GET " + merchantsPath, Summary: "List QR merchants", Input: cursor, Handler: endpoint.Answer(s.listMerchants)},
+		{Pattern: "GET " + merchantsPath, Summary: "List QR merchants", Tenants: true, Input: cursor, Handler: endpoint.Answer(s.listMerchants)},
 		{Pattern: "PUT " + merchantPath, Summary: "Register or change a QR merchant", Admin: true, Input: body, Handler: endpoint.Answer(s.putMerchant)},
-		{Pattern: "GET " + merchantPath, Summary: "Look up a QR merchant", Input: nothing, Handler: endpoint.Answer(s.getMerchant)},
+		{Pattern: "GET " + merchantPath, Summary: "Look up a QR merchant", Tenants: true, Input: nothing, Handler: endpoint.Answer(s.getMerchant)},
 		{Pattern: "DELETE " + merchantPath, Summary: "Remove a QR merchant", Admin: true, Input: nothing, Handler: endpoint.Answer(s.removeMerchant)},
-		{Pattern: "GET " + merchantPath + "/code", Summary: "Issue a merchant's code as text", Input: amount, Handler: endpoint.Answer(s.getCode)},
-		{Pattern: "GET " + merchantPath + "/code.png", Summary: "Issue a merchant's code as an image", Input: amount, Handler: s.serveImage},
+		{Pattern: "GET " + merchantPath + "/code", Summary: "Issue a merchant's code as text", Tenants: true, Input: amount, Handler: endpoint.Answer(s.getCode)},
+		{Pattern: "GET " + merchantPath + "/code.png", Summary: "Issue a merchant's code as an image", Tenants: true, Input: amount, Handler: s.serveImage},
+		{Pattern: "GET " + merchantPath + "/payments", Summary: "List a merchant's QR payments, newest first", Tenants: true, Input: cursor, Handler: endpoint.Answer(s.listPayments)},
 		{Pattern: "POST " + sessionsPath, Summary: "Scan a code, with a customer's token", Public: true, Input: body, Handler: s.forCustomer(s.postScan)},
 		{Pattern: "POST " + sessionsPath + "/{id}/payment", Summary: "Pay, with a customer's token", Public: true, Input: keyed, Handler: s.forCustomer(s.postPayment)},
 		{Pattern: "GET " + sessionsPath + "/{id}/payment", Summary: "Look up a payment, with a customer's token", Public: true, Input: nothing, Handler: s.forCustomer(s.getPayment)},
@@ -97,9 +98,11 @@ type merchantPage struct {
 
 func (s *service) listMerchants(r *http.Request) (int, any, error) {
 	entries, next, err := s.merchants.Page(r.Context(), r.URL.Query().Get("cursor"), pageSize)
-	page := merchantPage{Merchants: make([]merchant, len(entries)), Next: next}
-	for i, entry := range entries {
-		page.Merchants[i] = entry.Value
+	page := merchantPage{Merchants: []merchant{}, Next: next}
+	for _, entry := range entries {
+		if entry.Value.isShownIn(r.Context()) {
+			page.Merchants = append(page.Merchants, entry.Value)
+		}
 	}
 	return http.StatusOK, page, err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bojanz/currency"
 
+	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/qrpay/emv"
 )
@@ -31,6 +32,9 @@ type merchant struct {
 	Category  string `json:"category"`
 	JPQR      bool   `json:"jpqr,omitempty"`       // the ID is then the store ID
 	MaxAmount int64  `json:"max_amount,omitempty"` // of one payment, in minor units
+	// System is the calling system whose tenants' tokens reach the merchant. A QR payment is made by
+	// a customer and has no system of its own.
+	System string `json:"system,omitempty"`
 }
 
 // register stores a merchant if a code can be made for it.
@@ -46,6 +50,9 @@ func (s *service) register(ctx context.Context, id string, m merchant) (merchant
 	case m.MaxAmount < 0 || m.MaxAmount > maxAmount:
 		return m, errInvalid.With("max_amount: must be from 1 to %d minor units, or left out", int64(maxAmount))
 	}
+	if err := s.checkSystem(m.System); err != nil {
+		return m, err
+	}
 	m.ID = id
 	if _, err := m.payload(s.settings.Scheme, 0); err != nil {
 		return m, err
@@ -60,15 +67,29 @@ func (s *service) register(ctx context.Context, id string, m merchant) (merchant
 	return m, err
 }
 
+func (s *service) checkSystem(system string) error {
+	if system == "" {
+		return nil
+	} else if err := config.CheckOwner(system); err != nil {
+		return errInvalid.With("system: %v", err)
+	}
+	return cmp.Or(plugin.RefuseCardNumber("system", system), s.needFormat2("system"))
+}
+
+// merchant is the way to all of a merchant's data, so here another tenant's does not exist.
 func (s *service) merchant(ctx context.Context, id string) (merchant, error) {
 	if !merchantID.MatchString(id) {
 		return merchant{}, errUnknownMerchant
 	}
 	m, found, err := s.merchants.Get(ctx, id)
-	if err == nil && !found {
-		err = errUnknownMerchant
+	if err == nil && (!found || !m.isShownIn(ctx)) {
+		return merchant{}, errUnknownMerchant
 	}
 	return m, err
+}
+
+func (m *merchant) isShownIn(ctx context.Context) bool {
+	return plugin.CallerOf(ctx).Owns(m.System, m.ID)
 }
 
 // merchantOf finds the merchant of a code, which may hold the accounts of other schemes too.

@@ -109,8 +109,13 @@ func (s *service) finish(txn *grid.Txn, d debit) {
 	p := paymentOf(d)
 	s.payments.In(txn).Put(sessionKey(p.Customer, p.Session), p, grid.TTL(s.settings.Retention))
 	s.customerNotices.In(txn).Enqueue(grid.Task[payment]{Value: p})
-	p.Customer, p.Reason = "", "" // who paid, and why they could not, is not the shop's business
-	s.shopNotices.In(txn).Enqueue(grid.Task[payment]{Value: p})
+	s.shopNotices.In(txn).Enqueue(grid.Task[payment]{Value: p.forShop()})
+}
+
+// forShop leaves out who paid and why they could not, which is not the shop's business.
+func (p payment) forShop() payment {
+	p.Customer, p.Reason = "", ""
+	return p
 }
 
 func (s *service) paymentIn(ctx context.Context, customer, session string) (payment, error) {

@@ -22,3 +22,10 @@ var (
 	errSessionExpired  = problem.New(http.StatusGone, "session_expired", "the session has expired; scan the code again")
 	errNoKeys          = problem.New(http.StatusServiceUnavailable, "unavailable", "the keys that sign customers' tokens could not be fetched; nothing was applied")
 )
+
+func (s *service) needFormat2(feature string) error {
+	if s.host.Format() >= 2 {
+		return nil
+	}
+	return problem.Conflict("old_format", "%s needs cluster format 2: upgrade or remove the nodes that paygrid node list shows with an older format", feature)
+}

@@ -36,6 +36,10 @@ func (p *qrPlugin) Configure(section config.Section) error {
 	return section.Decode(&p.settings)
 }
 
+func (p *qrPlugin) SharedQueues() []string {
+	return []string{p.settings.Notices.Shop, p.settings.Notices.Customer}
+}
+
 func (p *qrPlugin) Start(ctx context.Context, host plugin.Host) error {
 	if !host.Config().Present() {
 		return nil
@@ -83,7 +87,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.sessions, err = declare[session](ctx, s.host, "sessions", config.Map{}); err != nil {
 		return err
 	}
-	if s.payments, err = declare[payment](ctx, s.host, "payments", config.Map{Storage: "disk"}); err != nil {
+	if s.payments, err = declare[payment](ctx, s.host, "payments", paymentsMap); err != nil {
 		return err
 	}
 	if s.customers, err = newCustomers(s.host, s.settings.Tokens); err != nil {
