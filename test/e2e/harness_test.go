@@ -24,13 +24,14 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/testutil/must"
 	"github.com/paygrid/paygrid/plugins/cardpay"
+	"github.com/paygrid/paygrid/plugins/qrpay"
 )
 
 // TestMain makes this binary paygrid itself when it is given a command, which saves building one.
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
 		useTestDNS()
-		cmd.Main(cardpay.New())
+		cmd.Main(cardpay.New(), qrpay.New())
 	}
 	os.Exit(m.Run())
 }

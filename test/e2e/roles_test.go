@@ -44,7 +44,10 @@ func redisAt(t *testing.T, address string, settings *tls.Config) func(args ...st
 // hazelcastAt signs on, and returns nil if that is refused. Otherwise it returns a function that
 // reads or removes a key, and reports whether that was done.
 func hazelcastAt(t *testing.T, address string, settings *tls.Config, secret string) func(action, mapName string) bool {
-	conn := tls.Client(dial(t, address), settings)
+	conn := dial(t, address)
+	if settings != nil {
+		conn = tls.Client(conn, settings)
+	}
 	must.OK(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	replies := bufio.NewReader(conn)
 	exchange := func(request []byte) *protocol.Message {
