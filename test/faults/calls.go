@@ -111,10 +111,11 @@ type request struct {
 
 // A reply is an HTTP answer. Its Code is 0 if none came.
 type reply struct {
-	Code   int
-	ID     string `json:",omitempty"`
-	Status string `json:",omitempty"` // of the payment, if the body was one
-	Detail string `json:",omitempty"`
+	Code    int
+	ID      string `json:",omitempty"`
+	Status  string `json:",omitempty"` // of the payment, if the body was one
+	Detail  string `json:",omitempty"`
+	Problem string `json:",omitempty"` // its code, if the body was one
 }
 
 // insistHTTP repeats a request, which must tolerate that, until its answer is final or ctx ends. It
@@ -155,6 +156,7 @@ func (s *stage) send(ctx context.Context, q request) reply {
 	var body struct {
 		ID, Detail string
 		Status     any // a number in a problem
+		Code       any
 	}
 	data, err := io.ReadAll(response.Body)
 	if err != nil || len(data) > 0 && (json.Unmarshal(data, &body) != nil || q.answer != nil && json.Unmarshal(data, q.answer) != nil) {
@@ -165,7 +167,8 @@ func (s *stage) send(ctx context.Context, q request) reply {
 		s.surprise("%s answered %s %s with 500: %s", m.Name, q.method, q.path, body.Detail)
 	}
 	status, _ := body.Status.(string)
-	return reply{response.StatusCode, body.ID, status, body.Detail}
+	problem, _ := body.Code.(string)
+	return reply{response.StatusCode, body.ID, status, body.Detail, problem}
 }
 
 // await reports whether condition held before ctx ended.

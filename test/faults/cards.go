@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/dev/localcluster"
 )
@@ -24,6 +22,7 @@ const (
 // the acquirer's ledger without taking the grid's word for anything.
 type sale struct {
 	Amount     int64
+	Terms      string // further fields of its request, each after a comma
 	Began      time.Time
 	Authorized reply
 	Action     string // confirm, cancel or none
@@ -38,7 +37,7 @@ func (s *sale) confirmed() bool { return s.Action == "confirm" && s.Acted.Code =
 
 func (s *sale) order() request {
 	return request{method: http.MethodPost, path: cardPath, body: fmt.Sprintf(`{"id":"order-%d","system":"shop","merchant":"M1",`+
-		`"amount":%[1]d,"currency":"JPY","card":{"number":"4111111111111111","expiry":"3012"}}`, s.Amount)}
+		`"amount":%[1]d,"currency":"JPY","card":{"number":"4111111111111111","expiry":"3012"}%s}`, s.Amount, s.Terms)}
 }
 
 func (s *sale) path() string { return fmt.Sprint(cardPath, "/order-", s.Amount) }
@@ -74,11 +73,15 @@ func (w *cards) run(ctx context.Context, s *stage, stop <-chan struct{}) {
 	})
 }
 
-func (s *sale) make(ctx context.Context, stage *stage) (err error) {
+func (s *sale) authorize(ctx context.Context, stage *stage) (err error) {
 	s.Authorized, err = stage.insistHTTP(ctx, s.order(), func(r reply) bool {
 		return r.Status != "" && r.Status != "authorizing"
 	})
-	if s.Authorized.Status != "authorized" {
+	return err
+}
+
+func (s *sale) make(ctx context.Context, stage *stage) (err error) {
+	if err := s.authorize(ctx, stage); s.Authorized.Status != "authorized" {
 		return err
 	}
 	s.Action = "confirm"
@@ -110,21 +113,12 @@ func (w *cards) check(ctx context.Context, s *stage) Finding {
 
 // collect waits for what the grid still owes, and then reads its books and the acquirer's.
 func (w *cards) collect(ctx context.Context, s *stage) (err error) {
-	due, cancel := context.WithTimeout(ctx, dueWithin+time.Duration(len(w.All))*5*time.Millisecond)
-	defer cancel()
-	var calls errgroup.Group
-	calls.SetLimit(16)
+	sales := make([]*sale, len(w.All))
 	for i := range w.All {
-		calls.Go(func() error {
-			sale := &w.All[i]
-			sale.Final, _ = s.insistHTTP(ctx, request{method: http.MethodGet, path: sale.path(), answer: &sale.Books}, func(r reply) bool {
-				return r.Code == http.StatusNotFound || finished(r.Status) && !sale.Books.refunding() || sale.Books.Attention == paymentLost || due.Err() != nil
-			})
-			return nil // the judge names what did not finish
-		})
+		sales[i] = &w.All[i]
 	}
-	_ = calls.Wait()
-	w.Ledger, err = w.acquirer.Ledger(ctx)
+	awaitBooks(ctx, s, sales)
+	w.Ledger, _, err = w.ledgers(ctx)
 	return err
 }
 
@@ -133,22 +127,18 @@ func finished(status string) bool {
 }
 
 func judgeSales(sales []sale, ledger []localcluster.LedgerEntry) (f Finding) {
-	byAmount, endings := map[int64]localcluster.LedgerEntry{}, map[string]int{}
+	entries, endings := byAmount(ledger), map[string]int{}
 	refunds := 0
-	for _, entry := range ledger {
-		refunds += len(entry.Refunds)
-		entry.Requests += byAmount[entry.Amount].Requests
-		byAmount[entry.Amount] = entry
-	}
 	for _, s := range sales {
-		entry := byAmount[s.Amount]
-		delete(byAmount, s.Amount)
+		entry := entries[s.Amount]
+		delete(entries, s.Amount)
+		refunds += len(entry.Refunds)
 		endings[s.Final.Status]++
 		if fault := cmp.Or(s.judge(entry), s.judgeRefunds(entry.Refunds)); fault != "" {
 			f.violated("order-%d %s (grid: %q, acquirer: %q)", s.Amount, fault, s.Final.Status, entry.Status)
 		}
 	}
-	for amount := range byAmount {
+	for amount := range entries {
 		f.violated("the acquirer has an amount of %d that nobody asked for", amount)
 	}
 	if endings["confirmed"] == 0 {

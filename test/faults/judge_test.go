@@ -163,10 +163,10 @@ func TestRefundsAreJudged(t *testing.T) {
 		{http.StatusAccepted, "refunded", []int64{100, 7}, "nobody asked for"},
 	} {
 		s := sale{Amount: 1000, Action: "confirm", Acted: reply{Code: http.StatusOK}, Final: reply{Status: "confirmed"}}
-		s.Refunds, s.Books.Refunds = []refund{{Amount: 100, Asked: reply{Code: c.code}}}, []bookedRefund{{100, c.status}}
+		s.Refunds, s.Books.Refunds = []refund{{Amount: 100, Asked: reply{Code: c.code}}}, []booked{{100, c.status}}
 		entry := localcluster.LedgerEntry{Amount: 1000, Status: "approved"}
 		for _, amount := range c.paid {
-			entry.Refunds = append(entry.Refunds, localcluster.LedgerRefund{Amount: amount})
+			entry.Refunds = append(entry.Refunds, localcluster.LedgerMovement{Amount: amount})
 		}
 		finds(t, judgeSales([]sale{s}, []localcluster.LedgerEntry{entry}), c.want)
 	}

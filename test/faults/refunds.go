@@ -39,24 +39,7 @@ func (s *sale) refund(ctx context.Context, stage *stage) error {
 	return calls.Wait()
 }
 
-// books are what the grid says of a payment, beside its status.
-type books struct {
-	Attention string
-	Refunds   []bookedRefund
-}
-
-type bookedRefund struct {
-	Amount int64
-	Status string
-}
-
-const paymentLost = "payment_lost"
-
-func (b *books) refunding() bool {
-	return slices.ContainsFunc(b.Refunds, func(r bookedRefund) bool { return r.Status == "refunding" })
-}
-
-func (s *sale) judgeRefunds(ledger []localcluster.LedgerRefund) string {
+func (s *sale) judgeRefunds(ledger []localcluster.LedgerMovement) string {
 	paid := map[int64]int{}
 	for _, r := range ledger {
 		paid[r.Amount]++
@@ -72,7 +55,7 @@ func (s *sale) judgeRefunds(ledger []localcluster.LedgerRefund) string {
 			return "has a refund that was taken, and never paid"
 		case !taken && times == 1:
 			return "has a refund that was refused, and paid"
-		case taken != slices.Contains(s.Books.Refunds, bookedRefund{r.Amount, "refunded"}):
+		case taken != slices.Contains(s.Books.Refunds, booked{r.Amount, "refunded"}):
 			return "has a refund with another status in the grid than at the acquirer"
 		}
 	}

@@ -193,7 +193,7 @@ func (r *rewind) resumeAndJudge() {
 			continue
 		}
 		for _, paid := range entry.Refunds {
-			if !slices.Contains(s.Books.Refunds, bookedRefund{paid.Amount, "refunded"}) {
+			if !slices.Contains(s.Books.Refunds, booked{paid.Amount, "refunded"}) {
 				lost["refunds"]++
 				r.replay(r.Context(), s, "refund", fmt.Sprintf(`{"id":%q,"amount":%d,"reference":%q}`, refundID(paid.Amount), paid.Amount, paid.Reference))
 			}

@@ -54,6 +54,14 @@ var sabotages = map[string]struct {
 		patches: []patch{{"internal/fsm/split.go", "!has || !s.slots.Has(slot)", "!has || slot < 0"}},
 		kind:    "grow", faults: 8, shards: 1, caughtBy: []string{"expiry"},
 	},
+	"a final capture does not depend on its hold's deadline": {
+		patches: []patch{
+			{"plugins/cardpay/hold.go", "r.enter(confirmed, s.now(), \"\")\n\t\tdeadlines.Remove(r.ID, grid.IfPresent())", "r.enter(confirmed, s.now(), \"\")\ndeadlines.Remove(r.ID)"},
+			// Without this the record would stop a late capture of a hold that had been confirmed.
+			{"plugins/cardpay/reverse.go", "case r.Status == held, r.Verify:", "case r.Status == held && len(r.Captures) > 0, r.Verify:"},
+		},
+		kind: "delay", faults: 5, caughtBy: []string{"holds"},
+	},
 	"the state machine is early, lax and impure": {
 		patches: []patch{
 			{"internal/fsm/expiry.go", "life.hard = now + op.TTL", "life.hard = now + op.TTL*9/10"},

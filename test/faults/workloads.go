@@ -20,6 +20,7 @@ type paymentHost interface {
 }
 
 func newWorkloads() map[string]workload {
+	sales := &cards{}
 	return map[string]workload{
 		"keys":             &registers{port: nativePort, pace: 25 * time.Millisecond},
 		"redis keys":       &registers{port: redisPort, pace: 60 * time.Millisecond},
@@ -30,7 +31,8 @@ func newWorkloads() map[string]workload {
 		"hazelcast expiry": &portExpiries{port: hazelcastPort, first: 2e8},
 		"limits":           &limits{},
 		"queue":            &tasks{},
-		"cards":            &cards{},
+		"cards":            sales,
+		"holds":            &holds{cards: sales},
 		"qr":               &purchases{},
 		"replicas":         &replicas{},
 	}

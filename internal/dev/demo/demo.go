@@ -100,6 +100,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	fmt.Fprintf(out, "\nSending %d payments. One in %d is never confirmed, and must be reversed after %s.\n",
 		options.Payments, abandonEvery, confirmWithin)
+	fmt.Fprintln(out, "One in 4 is a hold, which is captured in full or in parts, voided, or forgotten. Some are refunded.")
 
 	shop := newShop(stage.cluster, options.Payments)
 	defer shop.close()
@@ -110,7 +111,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 
-	fmt.Fprintln(out, "\nWaiting for the last reversals.")
+	fmt.Fprintln(out, "\nWaiting for the last reversals and releases.")
 	report, err := stage.reconcile(ctx, shop)
 	if err != nil {
 		return err
@@ -142,7 +143,7 @@ func (s *stage) narrate(ctx context.Context, shop *shop, out io.Writer) error {
 		if time.Since(printed) >= time.Second || ended == total {
 			printed = time.Now()
 			say("%5d of %d   confirmed %5d   unconfirmed %4d   declined %3d   over a limit %3d   no answer %3d",
-				ended, total, counts[confirmed], counts[abandoned]+counts[tooLate], counts[declined], counts[limited], counts[unanswered])
+				ended, total, counts[confirmed], counts[abandoned]+counts[tooLate]+counts[letGo], counts[declined], counts[limited], counts[unanswered])
 		}
 		if victim == nil && ended >= total*2/5 {
 			leader, shards, err := s.cluster.Leader(ctx)

@@ -34,7 +34,10 @@ func TestTheDemoReconcilesStaysUpIfAskedAndCleansUp(t *testing.T) {
 	for lines := bufio.NewScanner(pipe); !strings.Contains(output, "ledger.csv") && lines.Scan(); {
 		output += lines.Text() + "\n"
 	}
-	for _, want := range []string{`kill -9 n\d`, `reversed +[1-9]`, `lost +0\n`, `wrongly reversed +0\n`, `no confirmed one was`, `Ctrl-C`, `console is at http://127`} {
+	for _, want := range []string{
+		`kill -9 n\d`, `reversed +[1-9]`, `lost +0\n`, `wrongly reversed +0\n`, `no confirmed one was`,
+		`captured +[1-9]`, `released +[1-9]`, `still held +0 +0\n`, `refunded +[1-9]`, `Ctrl-C`, `console is at http://127`,
+	} {
 		if !regexp.MustCompile(want).MatchString(output) {
 			t.Fatalf("no %s in:\n%s", want, output)
 		}
@@ -87,7 +90,7 @@ func TestKillingOneNodeAndThenAllLosesNoWriteAndNoReversal(t *testing.T) {
 
 	report, err := stage.reconcile(ctx, shop)
 	must.OK(t, err)
-	if len(report.mismatches) > 0 || report.confirmed == 0 || len(report.lateness) == 0 {
+	if len(report.mismatches) > 0 || report.confirmed == 0 || len(report.lateness) == 0 || report.acquirer.captured == 0 {
 		report.print(t.Output())
 		t.Fail()
 	}

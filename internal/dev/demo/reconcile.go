@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -17,18 +18,19 @@ type report struct {
 	approved, confirmed, reversed, declined, limited int
 	lost, wronglyReversed                            int
 	lateness                                         []time.Duration // ascending
+	grid, acquirer                                   yen
 	mismatches                                       []string
 }
 
 func (s *stage) reconcile(ctx context.Context, shop *shop) (report, error) {
-	statuses := make([]string, len(shop.sales))
+	inGrid := make([]books, len(shop.sales))
 	var group errgroup.Group
 	group.SetLimit(32)
-	settling, cancel := context.WithTimeout(ctx, timeout+time.Duration(len(statuses))*time.Millisecond)
+	settling, cancel := context.WithTimeout(ctx, timeout+time.Duration(len(inGrid))*time.Millisecond)
 	defer cancel()
-	for index := range statuses {
+	for index := range inGrid {
 		group.Go(func() (err error) {
-			statuses[index], err = shop.finalStatus(settling, index)
+			inGrid[index], err = shop.finalBooks(settling, index)
 			return err
 		})
 	}
@@ -39,10 +41,10 @@ func (s *stage) reconcile(ctx context.Context, shop *shop) (report, error) {
 	if err != nil {
 		return report{}, err
 	}
-	return compare(shop.sales, statuses, ledger), nil
+	return compare(shop.sales, inGrid, ledger), nil
 }
 
-func compare(sales []ending, statuses []string, ledger []localcluster.LedgerEntry) report {
+func compare(sales []sale, inGrid []books, ledger []localcluster.LedgerEntry) report {
 	var r report
 	entries := make([]localcluster.LedgerEntry, len(sales))
 	for _, entry := range ledger {
@@ -55,10 +57,11 @@ func compare(sales []ending, statuses []string, ledger []localcluster.LedgerEntr
 		entries[index] = entry
 	}
 	for index, sale := range sales {
-		r.count(sale, entries[index])
-		if fault := r.judge(sale, statuses[index], entries[index]); fault != "" {
+		r.count(sale.ending, entries[index])
+		fault := cmp.Or(r.judge(sale.ending, inGrid[index].status, entries[index]), r.judgeMoney(sale, inGrid[index], entries[index]))
+		if fault != "" {
 			r.mismatches = append(r.mismatches, fmt.Sprintf("%s %s (grid: %q, acquirer: %q)",
-				paymentID(index), fault, statuses[index], entries[index].Status))
+				paymentID(index), fault, inGrid[index].status, entries[index].Status))
 		}
 	}
 	slices.Sort(r.lateness)
@@ -113,7 +116,7 @@ func (r *report) judge(sale ending, status string, entry localcluster.LedgerEntr
 		return "was reversed early"
 	case charged != (status == "confirmed"), status == "declined" && entry.Status != "declined":
 		return "has another status in the grid than at the acquirer"
-	case status == "authorizing" || status == "authorized" || status == "reversing":
+	case status == "authorizing" || status == "authorized" || status == "held" || status == "reversing":
 		return "never finished"
 	}
 	return ""
@@ -134,8 +137,10 @@ Reconciliation against the acquirer's ledger
 		at := func(percent int) time.Duration { return r.lateness[(count-1)*percent/100].Round(time.Millisecond) }
 		fmt.Fprintf(out, "  reversals were late by: median %s, 99th percentile %s, at most %s\n", at(50), at(99), at(100))
 	}
+	r.printMoney(out)
 	if len(r.mismatches) == 0 {
 		fmt.Fprintln(out, "\nEvery unconfirmed payment was reversed, and no confirmed one was.")
+		fmt.Fprintln(out, "Every capture was made once, and the rest of each hold was released.")
 		return
 	}
 	fmt.Fprintf(out, "\n%d mismatches:\n", len(r.mismatches))

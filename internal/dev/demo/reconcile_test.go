@@ -35,9 +35,31 @@ func TestTheReconciliationNoticesEachKindOfFault(t *testing.T) {
 		for _, status := range c.acquirer {
 			ledger = append(ledger, localcluster.LedgerEntry{Amount: firstAmount, Status: status, Requests: 1, Time: now, ReversedAt: now.Add(c.reversedAfter)})
 		}
-		got := strings.Join(compare([]ending{c.sale}, []string{c.grid}, ledger).mismatches, "")
+		got := strings.Join(compare([]sale{{ending: c.sale}}, []books{{status: c.grid}}, ledger).mismatches, "")
 		if !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestTheReconciliationNoticesAYenOutOfPlace(t *testing.T) {
+	for want, spoil := range map[string]func(*books, *localcluster.LedgerEntry){
+		"":                 func(*books, *localcluster.LedgerEntry) {},
+		"and 301 captured": func(_ *books, e *localcluster.LedgerEntry) { e.Captured++ },
+		"and 99 refunded":  func(_ *books, e *localcluster.LedgerEntry) { e.Refunded-- },
+		"still has 1 held": func(_ *books, e *localcluster.LedgerEntry) { e.Held++ },
+		"request refused":  func(_ *books, e *localcluster.LedgerEntry) { e.Refused++ },
+		"released:699":     func(b *books, _ *localcluster.LedgerEntry) { b.Reversal.Amount-- },
+	} {
+		b := books{
+			status: "confirmed", Capture: "manual", Amount: firstAmount,
+			Captures: []transfer{{"captured", 300}}, Refunds: []transfer{{"refunded", 100}}, Reversal: transfer{"reversed", 700},
+		}
+		entry := localcluster.LedgerEntry{Amount: firstAmount, Status: "approved", Requests: 1, Captured: 300, Released: 700, Refunded: 100}
+		spoil(&b, &entry)
+		got := strings.Join(compare([]sale{{confirmed, 300, 100}}, []books{b}, []localcluster.LedgerEntry{entry}).mismatches, "")
+		if !strings.Contains(got, want) || (got == "") != (want == "") {
+			t.Errorf("got %q; want %q", got, want)
 		}
 	}
 }

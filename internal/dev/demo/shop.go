@@ -32,7 +32,8 @@ type ending int
 
 const (
 	notEnded   ending = iota
-	confirmed         // the confirm was acknowledged
+	confirmed         // the confirm was acknowledged, and for a hold a capture
+	letGo             // held, and then voided or never captured
 	abandoned         // authorized, and left so on purpose
 	tooLate           // authorized, and the confirm was refused
 	declined          // by the acquirer
@@ -41,18 +42,24 @@ const (
 	endings
 )
 
+// A sale is what the grid has acknowledged of a payment.
+type sale struct {
+	ending
+	captured, refunded int64
+}
+
 // A shop is the calling system: it pays through any node, and tries the next when one fails.
 type shop struct {
 	cluster *localcluster.Cluster
 	client  *http.Client
 
 	mu    sync.Mutex
-	sales []ending
+	sales []sale
 }
 
 func newShop(cluster *localcluster.Cluster, payments int) *shop {
 	return &shop{
-		cluster: cluster, sales: make([]ending, payments),
+		cluster: cluster, sales: make([]sale, payments),
 		client: &http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{MaxIdleConnsPerHost: tills}},
 	}
 }
@@ -61,11 +68,13 @@ func (s *shop) close() { s.client.CloseIdleConnections() }
 
 func paymentID(index int) string { return fmt.Sprintf("order-%05d", index) }
 
+func amountOf(index int) int64 { return int64(firstAmount + index) }
+
 func (s *shop) progress() (counts [endings]int, ended int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, sale := range s.sales {
-		counts[sale]++
+		counts[sale.ending]++
 	}
 	return counts, len(s.sales) - counts[notEnded]
 }
@@ -77,10 +86,10 @@ func (s *shop) sell(ctx context.Context, first, end int) error {
 	pace := rate.NewLimiter(paymentsPerSecond, paymentsPerSecond/10) // the burst makes up for late wake-ups
 	for index := first; index < end && pace.Wait(selling) == nil; index++ {
 		group.Go(func() error {
-			ending, err := s.pay(selling, index)
+			sale, err := s.pay(selling, index)
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			s.sales[index] = ending
+			s.sales[index] = sale
 			return err
 		})
 	}
@@ -90,54 +99,50 @@ func (s *shop) sell(ctx context.Context, first, end int) error {
 	return ctx.Err()
 }
 
-func (s *shop) pay(ctx context.Context, index int) (ending, error) {
+func (s *shop) pay(ctx context.Context, index int) (sale, error) {
+	plan := planOf(index)
 	merchant := fmt.Sprintf("M%03d", index%50)
 	if index%100 >= 96 {
 		merchant = busyMerchant
 	}
 	body := fmt.Sprintf(`{"id":%q,"system":"shop","merchant":%q,"amount":%d,"currency":"JPY",`+
-		`"card":{"number":"4111111111111111","expiry":"3012","cvv":"737"}}`, paymentID(index), merchant, firstAmount+index)
+		`"card":{"number":"4111111111111111","expiry":"3012","cvv":"737"}%s}`, paymentID(index), merchant, amountOf(index), plan.terms())
 	answer, err := s.insist(ctx, index, http.MethodPost, "", body, func(a reply) bool {
 		return a.code == http.StatusTooManyRequests || a.status != "" && a.status != "authorizing"
 	})
 	switch {
 	case err != nil:
-		return notEnded, err
+		return sale{}, err
 	case answer.code == http.StatusTooManyRequests:
-		return limited, nil
+		return sale{ending: limited}, nil
 	case answer.status == "declined":
-		return declined, nil
+		return sale{ending: declined}, nil
 	case answer.status != "authorized":
-		return unanswered, nil
+		return sale{ending: unanswered}, nil
 	case index%abandonEvery == 0:
-		return abandoned, nil
+		return sale{ending: abandoned}, nil
 	}
-	answer, err = s.insist(ctx, index, http.MethodPost, "/"+paymentID(index)+"/confirm", "", func(a reply) bool { return a.code < 500 })
-	switch {
-	case err != nil:
-		return notEnded, err
-	case answer.code == http.StatusOK:
-		return confirmed, nil
-	default:
-		return tooLate, nil
+	if taken, err := s.act(ctx, index, "confirm", ""); !taken {
+		return sale{ending: tooLate}, err
 	}
+	return s.follow(ctx, index, plan)
 }
 
-// finalStatus waits until the grid has finished with a payment. It returns "" for one that the grid
-// does not know, and the status so far when ctx ends.
-func (s *shop) finalStatus(ctx context.Context, index int) (string, error) {
+// finalBooks waits until the grid has finished with a payment. They have no status for one that the
+// grid does not know, and are those so far when ctx ends.
+func (s *shop) finalBooks(ctx context.Context, index int) (books, error) {
 	answer, err := s.insist(ctx, index, http.MethodGet, "/"+paymentID(index), "", func(a reply) bool {
-		return a.code == http.StatusNotFound || a.status == "confirmed" || a.status == "declined" || a.status == "reversed"
+		return a.code == http.StatusNotFound || a.finished()
 	})
 	if answer.status != "" {
-		return answer.status, nil
+		return answer.books, nil
 	}
-	return "", err
+	return books{}, err
 }
 
 type reply struct {
-	code   int
-	status string // of the payment, if the body was one
+	code  int
+	books // if the body was a payment
 }
 
 // insist repeats a request, on one node after another, until its answer is final. Every card
@@ -169,8 +174,11 @@ func (s *shop) send(ctx context.Context, method, url, body string) (reply, error
 		return reply{}, err
 	}
 	defer response.Body.Close()
-	var decoded struct{ Status any } // a number in a problem
+	var decoded struct {
+		books
+		Status any // a number in a problem
+	}
 	err = json.NewDecoder(response.Body).Decode(&decoded)
-	status, _ := decoded.Status.(string)
-	return reply{code: response.StatusCode, status: status}, err
+	decoded.status, _ = decoded.Status.(string)
+	return reply{code: response.StatusCode, books: decoded.books}, err
 }

@@ -14,18 +14,27 @@ type Acquirer struct {
 
 // A LedgerEntry is one authorization as the acquirer saw it.
 type LedgerEntry struct {
-	Reference  string         `json:"reference"` // also in the payment's body
-	Merchant   string         `json:"merchant"`
-	Amount     int64          `json:"amount"`
-	Status     string         `json:"status"`   // approved, declined or reversed
-	Requests   int            `json:"requests"` // more than one means that it was sent twice
-	Time       time.Time      `json:"time"`
-	ReversedAt time.Time      `json:"reversed_at"`
-	Refunds    []LedgerRefund `json:"refunds"`
+	Reference  string           `json:"reference"` // also in the payment's body
+	Merchant   string           `json:"merchant"`
+	Amount     int64            `json:"amount"`
+	Status     string           `json:"status"`   // approved, declined or reversed
+	Requests   int              `json:"requests"` // more than one means that it was sent twice
+	Time       time.Time        `json:"time"`
+	ReversedAt time.Time        `json:"reversed_at"`
+	Refunds    []LedgerMovement `json:"refunds"`
+	Refunded   int64            `json:"refunded"`
+	Refused    int              `json:"refused"` // the requests about it that broke one of the acquirer's rules
+
+	Hold       bool             `json:"hold"`
+	Held       int64            `json:"held"`
+	Captured   int64            `json:"captured"`
+	Released   int64            `json:"released"`
+	ReleasedAt time.Time        `json:"released_at"`
+	Captures   []LedgerMovement `json:"captures"`
 }
 
-// A LedgerRefund is money that the acquirer has paid back.
-type LedgerRefund struct {
+// A LedgerMovement is a capture or a refund that the acquirer has made.
+type LedgerMovement struct {
 	Reference string `json:"reference"`
 	Amount    int64  `json:"amount"`
 }
