@@ -75,13 +75,18 @@ type LimitLoad struct {
 	Refused   uint64
 }
 
-// LimitLoads sums up every limit. A new limit shows what it has counted so far.
-func (s *State) LimitLoads() (loads []LimitLoad) {
-	for _, m := range s.ordered {
-		for _, l := range m.limits {
+// LimitLoads sums up every limit. A new limit shows what it has counted so far. A limit per tag may have
+// millions of values, so commands may be applied during each call of pause.
+func (s *State) LimitLoads(pause func()) (loads []LimitLoad) {
+	for _, m := range slices.Clone(s.ordered) {
+		for _, l := range slices.Clone(m.limits) {
 			load := LimitLoad{Map: m.name, Name: l.Label(), Refused: m.refused[l.Label()]}
+			seen := 0
 			for use := range l.uses() {
 				load.Fullness = max(load.Fullness, float64(use.Used)/float64(max(use.Max, 1)))
+				if seen++; seen%4096 == 0 {
+					pause()
+				}
 			}
 			loads = append(loads, load)
 		}

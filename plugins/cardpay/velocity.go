@@ -5,15 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/plugins/internal/problem"
 )
 
 const velocityMap = mapPrefix + "velocity"
+
+// withoutBraces lets any merchant's name be a hash tag.
+var withoutBraces = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D")
 
 // A count is one payment in one window, for which it lives. Its key's hash tag is the card's
 // fingerprint, the merchant or the system, and the map's limits per tag do the rest.
@@ -36,8 +40,10 @@ func (s *service) startVelocity(ctx context.Context) error {
 	if len(s.settings.Velocity) == 0 {
 		return nil
 	}
-	if s.host.Format() < 2 {
-		return errOldFormat("velocity")
+	for began := time.Now(); s.host.Format() < 2; { // this may be the node whose upgrade raises it
+		if time.Since(began) > 5*time.Second || !wait.For(ctx, 50*time.Millisecond) {
+			return errOldFormat("velocity")
+		}
 	}
 	return s.host.DeclareMap(ctx, velocityMap, s.settings.Velocity.definition())
 }
@@ -53,7 +59,7 @@ func (rules velocityRules) tallies(q *request, fingerprint, holder string) (tall
 		window := rule.window()
 		at := slices.IndexFunc(tallies, func(t tally) bool { return t.Window == window })
 		if at < 0 {
-			key := fmt.Sprintf("{%s}%s/%s/%.13s", url.PathEscape(tags[rule.By]), window, q.ID, holder) // a merchant's name may hold braces
+			key := fmt.Sprintf("{%s}%s/%s/%.13s", withoutBraces.Replace(tags[rule.By]), window, q.ID, holder)
 			at, tallies = len(tallies), append(tallies, tally{count: count{window, q.Currency, q.Amount}, key: key, by: rule.By, within: rule.Within})
 		}
 		tallies[at].summed = tallies[at].summed || rule.MaxAmount != nil

@@ -86,7 +86,10 @@ func (s *Set) Report(to metric.Scrape) {
 
 func (sum *totals) addLimits(r *Replica) {
 	r.mu.RLock()
-	loads := r.state.LimitLoads()
+	loads := r.state.LimitLoads(func() {
+		r.mu.RUnlock()
+		r.mu.RLock() // after any writer that waits
+	})
 	r.mu.RUnlock()
 	for _, load := range loads {
 		labels := [2]string{load.Map, load.Name}
