@@ -41,6 +41,7 @@ func (c *cli) queueCommand() *cobra.Command {
 	})
 	locate := func(_ context.Context, name string) ([]string, error) { return []string{"queues", name}, nil }
 	named := append(c.subscriptionCommands("queue", locate), stats, c.addTaskCommand())
+	named = append(named, c.groupCommands()...)
 	completing(c.queueNames, named...)
 	return group("queue", "Add tasks to queues, and see and steer them", append(named, list)...)
 }

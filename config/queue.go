@@ -17,6 +17,18 @@ type Queue struct {
 	// Merge delivers the waiting tasks of one key as one, with the newest value.
 	Merge    bool       `yaml:"merge,omitempty" json:"merge,omitempty"`
 	Periodic []Periodic `yaml:"periodic,omitempty" json:"periodic,omitempty"`
+	// Groups is for a plugin's queue, and needs cluster format 2.
+	Groups Groups `yaml:"-" json:"groups,omitzero"`
+}
+
+// Groups keep the receivers of one queue from delaying each other. A task's key is then "{order}group",
+// and each group has its own workers, its own bound, and a circuit breaker. Priorities have no effect.
+//
+// The queue's Concurrency is what the groups share on each node, beyond one call for each. Its
+// MaxPending refuses only the groups that hold a hundredth of their own.
+type Groups struct {
+	Concurrency int `json:"concurrency"` // the most calls of one group on each node
+	MaxPending  int `json:"max_pending"` // waiting and dead, of one group across the cluster
 }
 
 // A Periodic task is added once in the whole cluster at each multiple of Every since the Unix
@@ -36,6 +48,14 @@ func (q *Queue) validate() error {
 	}
 	if q.Rate < 0 || q.Rate > 1e9 || math.IsNaN(q.Rate) {
 		return Invalid("rate", "must lie between 0 and 1,000,000,000 tasks per second")
+	}
+	if q.Groups != (Groups{}) {
+		if q.Groups.Concurrency < 1 || q.Groups.MaxPending < 1 {
+			return Invalid("groups", "needs a positive concurrency and max_pending")
+		}
+		if q.Batch > 1 || q.Merge || q.Rate != 0 || q.MinConcurrency != 0 || len(q.Periodic) > 0 {
+			return Invalid("groups", "cannot stand beside batch, merge, rate, min_concurrency or periodic")
+		}
 	}
 	return cmp.Or(
 		q.Delivery.validate(),

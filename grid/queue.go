@@ -103,3 +103,11 @@ func (t QueueTxn[T]) Enqueue(task Task[T]) {
 	op, err := t.q.op(&task)
 	t.txn.add(op, nil, err)
 }
+
+// CheckRoom adds a step that queues nothing, and fails with ErrFull if a new task of that key would. It
+// lets a transaction refuse work whose later steps must queue past the bound. It needs cluster format 2.
+func (t QueueTxn[T]) CheckRoom(key string) {
+	op, err := api.TaskOp(t.q.name, key, nil, "", 0)
+	op.Tag = api.AsRoomCheck
+	t.txn.add(op, nil, err)
+}

@@ -50,7 +50,7 @@ func (e *Engine) answerReady(_ string, queue *string) (*readiness, error) {
 	if p := e.queuePool(*queue); p != nil {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		answer.Served, answer.Running = !e.claimable(p.subscription), p.inUse()
+		answer.Served, answer.Running = !e.claimable(p.subscription), p.inUse()+p.groups.running
 		answer.Concurrency, answer.Rate = p.subscription.Concurrency, p.subscription.Rate
 		for _, s := range p.schedules {
 			for rank, ready := range s.ready {

@@ -33,10 +33,12 @@ func (j job) newest() *outbox.Item { return j[len(j)-1] }
 
 // A call is one run of a handler, on items of one shard and of different keys.
 type call struct {
+	ctx          context.Context
 	schedule     *schedule
 	subscription *catalog.Subscription
 	handler      api.Handler
 	rank         int
+	group        *group // whose worker it holds, in place of one of its rank
 	jobs         []job
 	suspect      bool
 	freed        bool
@@ -103,7 +105,7 @@ func (c *call) noteStart() bool {
 }
 
 func (c *call) invoke() error {
-	p, ctx := c.schedule.pool, c.schedule.dispatcher.ctx
+	p, ctx := c.schedule.pool, c.ctx
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -182,8 +184,15 @@ func (c *call) judge(err error) []command.Ack {
 // goroutine goes on, it returns a call for it to run.
 func (c *call) finish(acks []command.Ack, goesOn bool) (next *call) {
 	s, p := c.schedule, c.schedule.pool
+	if c.group != nil && c.ctx.Err() != nil && len(acks) > 0 && acks[0].Kind != command.Done {
+		acks = nil // it was interrupted, which is no fault of the receiver's
+	}
 	p.mu.Lock()
-	p.running[c.rank]--
+	if c.group != nil {
+		p.finishOfGroup(c, acks)
+	} else {
+		p.running[c.rank]--
+	}
 	s.unacked += len(acks)
 	if goesOn {
 		next, _ = p.next()

@@ -33,6 +33,8 @@ type dispatcher struct {
 	paused      bool
 	drained     chan struct{} // if someone waits: closed when a held schedule's last call is acked
 	submissions []submission
+	groupCalls  context.Context // ends with the term, or when a pause interrupts them
+	interrupt   context.CancelFunc
 }
 
 // A submission is a list of acks that waits for the log.
@@ -45,6 +47,7 @@ type submission struct {
 func (e *Engine) Lead(shard int, log outbox.Log, items *outbox.Outbox) outbox.Dispatcher {
 	d := &dispatcher{engine: e, shard: shard, log: log, submitted: make(chan struct{}, 1), defined: make(chan struct{}, 1)}
 	d.ctx, d.cancel = context.WithCancel(e.ctx)
+	d.groupCalls, d.interrupt = context.WithCancel(d.ctx)
 	d.schedules.Store(new(map[string]*schedule))
 	d.define(items.Subscriptions(), items)
 	if shard == coordinatingShard {
@@ -69,7 +72,7 @@ func (d *dispatcher) define(subscriptions map[string]catalog.Subscription, items
 	for name, subscription := range subscriptions {
 		s := before[name]
 		if s == nil {
-			s = newSchedule(d, d.engine.poolFor(&subscription))
+			s = newSchedule(d, d.engine.poolFor(&subscription), subscription.Grouped())
 			if waiting, _ := items.Len(name); waiting > 0 {
 				s.loading = true
 				inherited := items.Items(name, false)

@@ -8,6 +8,7 @@
 //
 // A listener's concurrency is its node's own affair, so that a reversal waits for no other node. A
 // queue's holds for the cluster: its pool works within a quota that one coordinator leases to it.
+// A queue with groups has neither: each of its receivers has workers and a breaker of its own.
 //
 // Nothing here is durable. A new leader builds its schedules from the replicated outbox, and so
 // repeats whatever has no committed ack.

@@ -5,13 +5,19 @@ import (
 	"time"
 )
 
-// firstGrace is how long a pause holds every subscription before it singles out the slow ones.
-const firstGrace = 100 * time.Millisecond
+const (
+	// firstGrace is how long a pause holds every subscription before it singles out the slow ones.
+	firstGrace = 100 * time.Millisecond
+	// groupGrace is how long a pause waits for the calls of groups. Among thousands of receivers one always
+	// hangs, and would hold back all the others, and keep the shard from ever moving.
+	groupGrace = 500 * time.Millisecond
+)
 
 // Pause needs a moment at which no subscription has a call. Holding them all until then would let one
 // stuck handler stop every reversal for as long as ctx lasts. So it holds them all only briefly,
 // then waits for the slow subscriptions alone, and tries again with more timeout.
 func (d *dispatcher) Pause(ctx context.Context) error {
+	defer time.AfterFunc(groupGrace, d.interruptGroups).Stop()
 	for grace := firstGrace; ; grace *= 4 {
 		d.holdAll()
 		brief, cancel := context.WithTimeout(ctx, grace)
@@ -34,6 +40,19 @@ func (d *dispatcher) Resume() {
 	for _, s := range *d.schedules.Load() {
 		s.pool.wake()
 	}
+}
+
+func (d *dispatcher) interruptible() context.Context {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.groupCalls
+}
+
+func (d *dispatcher) interruptGroups() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.interrupt()
+	d.groupCalls, d.interrupt = context.WithCancel(d.ctx)
 }
 
 func (d *dispatcher) holdAll() {

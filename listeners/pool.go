@@ -40,6 +40,7 @@ type pool struct {
 	handler      api.Handler           // nil until there is one
 	schedules    []*schedule
 	running      [ranks]int
+	groups       groups
 	quota        *quota    // nil for a listener
 	gathering    time.Time // since when a short batch has waited
 	unserved     time.Time // since when items have waited for a handler
@@ -48,7 +49,7 @@ type pool struct {
 func newPool(e *Engine, subscription *catalog.Subscription) *pool {
 	name := subscription.Name
 	p := &pool{
-		engine: e, name: name, subscription: subscription,
+		engine: e, name: name, subscription: subscription, groups: newGroups(),
 		logger: e.options.Logger.With("lane", name), metrics: e.metrics.of(name), woken: make(chan struct{}, 1),
 	}
 	for _, log := range []*rate.Sometimes{&p.failureLog, &p.deadLetterLog, &p.panicLog, &p.slowLog} {
@@ -81,6 +82,9 @@ func (p *pool) detach(s *schedule) {
 	if len(p.schedules) > 0 && p.subscription == s.subscription {
 		p.subscription, p.handler = p.schedules[0].subscription, nil // s may have been behind the others
 	}
+	for name := range p.groups.byName {
+		p.reviewGroup(name)
+	}
 	p.wake()
 }
 
@@ -105,7 +109,7 @@ func (p *pool) run() {
 func (p *pool) step() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	sleep := time.Duration(math.MaxInt64)
+	sleep := p.advanceProbes()
 	for _, s := range p.schedules {
 		now := s.now()
 		if due := s.advance(now, advanceStep); due != math.MaxInt64 {
@@ -156,8 +160,14 @@ func (p *pool) fill() (gathering bool) {
 
 // next returns a call that may start now, or nil.
 func (p *pool) next() (c *call, gathering bool) {
+	if p.handler == nil {
+		return nil, false
+	}
+	if c := p.nextOfGroups(); c != nil {
+		return c, false
+	}
 	switch batch := p.batch(); {
-	case p.handler == nil || p.room() <= 0:
+	case p.room() <= 0:
 		return nil, false
 	case batch > 1 && p.gather(batch):
 		return nil, true
@@ -226,7 +236,7 @@ func (p *pool) take(most, last int) *call {
 		if !s.dispatcher.begin(s) {
 			continue // paused just now
 		}
-		c := &call{schedule: s, subscription: s.subscription, handler: p.handler, rank: rank}
+		c := &call{ctx: s.dispatcher.ctx, schedule: s, subscription: s.subscription, handler: p.handler, rank: rank}
 		for ; rank <= last && len(c.jobs) < most; _, rank = s.first() {
 			j := job(s.take(nil, rank, s.mergeLimit()))
 			s.taken += len(j)

@@ -34,6 +34,7 @@ type readyQueue struct {
 	delayed *btree.BTreeG[*outbox.Item]
 	leased  *btree.BTreeG[*outbox.Item]
 	tried   btree.Map[uint64, int64] // when each item past its first turn was created, by ID
+	groups  *groupQueues             // takes the place of ready, if the queue has groups
 
 	out  map[uint64]*outbox.Item // the latest turn, or nil once it is gone
 	busy map[uint64]int          // by line
@@ -50,9 +51,11 @@ type place struct {
 	item     *outbox.Item
 }
 
+var unlocked = btree.Options{NoLocks: true}
+
+func byDue() *btree.BTreeG[*outbox.Item] { return btree.NewBTreeGOptions(dueBefore, unlocked) }
+
 func newReadyQueue(now func() int64) *readyQueue {
-	unlocked := btree.Options{NoLocks: true}
-	byDue := func() *btree.BTreeG[*outbox.Item] { return btree.NewBTreeGOptions(dueBefore, unlocked) }
 	return &readyQueue{
 		now: now, seed: maphash.MakeSeed(),
 		lines: btree.NewBTreeGOptions(func(a, b place) bool { return a.line < b.line || a.line == b.line && a.id < b.id }, unlocked),
@@ -93,9 +96,9 @@ func (l *readyQueue) change(old, next *outbox.Item) {
 	}
 	switch {
 	case old == nil:
-		l.size++
+		l.resize(item, 1)
 	case next == nil:
-		l.size--
+		l.resize(item, -1)
 	}
 	if next == nil {
 		l.tried.Delete(old.ID)
@@ -109,6 +112,12 @@ func (l *readyQueue) change(old, next *outbox.Item) {
 		next = nil
 	}
 	l.admit(line, next)
+}
+
+func (l *readyQueue) resize(item *outbox.Item, by int) {
+	if l.size += by; l.groups != nil {
+		l.groups.resize(item.Group(), by)
+	}
 }
 
 func (l *readyQueue) replace(line uint64, old, next *outbox.Item) {
@@ -183,6 +192,10 @@ func (l *readyQueue) offer(line uint64, item *outbox.Item) {
 		l.delayed.Set(item)
 		return
 	}
+	if l.groups != nil {
+		l.groups.offer(item)
+		return
+	}
 	rank, until := 0, l.urged[line]
 	for rank < rankOf(item) && until[rank] < item.ID {
 		rank++
@@ -194,6 +207,9 @@ func (l *readyQueue) withdraw(item *outbox.Item) {
 	l.delayed.Delete(item)
 	for _, ready := range l.ready {
 		ready.Delete(item)
+	}
+	if l.groups != nil {
+		l.groups.withdraw(item)
 	}
 }
 
@@ -241,6 +257,11 @@ func (l *readyQueue) first() (*outbox.Item, int) {
 // line, and appends them to items.
 func (l *readyQueue) take(items []*outbox.Item, rank, most int) []*outbox.Item {
 	head, _ := l.ready[rank].PopMin()
+	return l.takeFrom(items, head, most)
+}
+
+// takeFrom is take for a head that is no longer filed.
+func (l *readyQueue) takeFrom(items []*outbox.Item, head *outbox.Item, most int) []*outbox.Item {
 	start, line := len(items), l.lineOf(head)
 	items = append(items, head)
 	if line != 0 && most > 1 {

@@ -19,6 +19,7 @@ type schedule struct {
 	dispatcher   *dispatcher
 	pool         *pool
 	subscription *catalog.Subscription
+	grouped      bool // never changes
 	*readyQueue
 
 	// These two are guarded by the dispatcher's lock.
@@ -35,14 +36,32 @@ type schedule struct {
 	taken         int
 }
 
-func newSchedule(d *dispatcher, p *pool) *schedule {
-	return &schedule{dispatcher: d, pool: p, readyQueue: newReadyQueue(d.log.Now)}
+func newSchedule(d *dispatcher, p *pool, grouped bool) *schedule {
+	s := &schedule{dispatcher: d, pool: p, grouped: grouped}
+	s.readyQueue = s.emptyQueue()
+	return s
+}
+
+func (s *schedule) emptyQueue() *readyQueue {
+	l := newReadyQueue(s.dispatcher.log.Now)
+	if s.grouped {
+		l.groups = &groupQueues{byName: map[string]*groupQueue{}}
+	}
+	return l
+}
+
+// queueOf returns nil unless the group has items here.
+func (s *schedule) queueOf(group string) *groupQueue {
+	if s.groups == nil {
+		return nil
+	}
+	return s.groups.byName[group]
 }
 
 // load lines up the inherited items. It holds no lock meanwhile, so a large backlog does not hold
 // up the shard's log.
 func (s *schedule) load(items iter.Seq[*outbox.Item]) {
-	loaded, last := newReadyQueue(s.dispatcher.log.Now), uint64(0)
+	loaded, last := s.emptyQueue(), uint64(0)
 	for item := range items {
 		loaded.change(nil, item)
 		last = item.ID
@@ -63,7 +82,9 @@ func (s *schedule) observe(old, next *outbox.Item) {
 		s.missed = append(s.missed, [2]*outbox.Item{old, next})
 		return
 	}
-	s.change(old, next)
+	if s.change(old, next); s.grouped {
+		s.pool.observeGroup(s, old, next)
+	}
 	s.pool.wake()
 }
 

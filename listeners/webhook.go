@@ -67,7 +67,29 @@ type webhookBody struct {
 func (w *webhook) deliver(ctx context.Context, batch []api.Delivery) error {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(w.subscription.Timeout, defaultWebhookTimeout))
 	defer cancel()
-	request, err := w.newRequest(ctx, &batch[0])
+	body, err := w.encode(&batch[0])
+	if err != nil {
+		return err
+	}
+	return w.post(ctx, batch[0].ID, body)
+}
+
+// CallWebhook posts a body for a handler that chooses the address itself. No answer makes it give up.
+func (e *Engine) CallWebhook(ctx context.Context, address, secret, id string, body []byte) error {
+	if _, bounded := ctx.Deadline(); !bounded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, defaultWebhookTimeout)
+		defer cancel()
+	}
+	w := webhook{client: e.client, clock: e.options.Clock, subscription: new(catalog.Subscription)}
+	w.subscription.Webhook, w.subscription.Secret = address, secret
+	return w.post(ctx, id, body)
+}
+
+func (w *webhook) post(ctx context.Context, id string, body []byte) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	request, err := w.newRequest(ctx, id, body)
 	if err != nil {
 		return withoutURL(err)
 	}
@@ -104,7 +126,7 @@ func (w *webhook) outcome(response *http.Response) error {
 	return &api.LaterError{After: w.retryAfter(after), Err: err}
 }
 
-func (w *webhook) newRequest(ctx context.Context, delivery *api.Delivery) (*http.Request, error) {
+func (w *webhook) encode(delivery *api.Delivery) ([]byte, error) {
 	body := webhookBody{ID: delivery.ID, Type: delivery.Type.String(), Map: w.subscription.Map, Key: delivery.Key, Attempt: delivery.Attempt}
 	body.Value, body.ValueBase64 = jsonOrBytes(delivery.Value)
 	switch delivery.Type {
@@ -119,21 +141,23 @@ func (w *webhook) newRequest(ctx context.Context, delivery *api.Delivery) (*http
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(&body); err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.subscription.Webhook, &encoded)
+	err := encoder.Encode(&body)
+	return encoded.Bytes(), err
+}
+
+func (w *webhook) newRequest(ctx context.Context, id string, body []byte) (*http.Request, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.subscription.Webhook, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	timestamp := strconv.FormatInt(w.clock.Wall().Unix(), 10)
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "paygrid")
-	request.Header.Set("Webhook-Id", delivery.ID)
+	request.Header.Set("Webhook-Id", id)
 	request.Header.Set("Webhook-Timestamp", timestamp)
 	tracing.Inject(ctx, request.Header)
 	if w.subscription.Secret != "" {
-		signature, err := sign(w.subscription.Secret, delivery.ID, timestamp, encoded.Bytes())
+		signature, err := sign(w.subscription.Secret, id, timestamp, body)
 		if err != nil {
 			return nil, err
 		}

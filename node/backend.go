@@ -74,6 +74,10 @@ func (b backend) Handle(name string, handler api.Handler) error {
 	return b.node.engine.Handle(name, handler)
 }
 
+func (b backend) CallWebhook(ctx context.Context, address, secret, id string, body []byte) error {
+	return b.node.engine.CallWebhook(ctx, address, secret, id, body)
+}
+
 func (b backend) DefinePredicate(name string, predicate api.NamedPredicate) error {
 	return b.node.router.DefinePredicate(name, predicate)
 }

@@ -114,8 +114,10 @@ func (s *State) retime(m *mapState, old *table.Entry, life lifetime, result *com
 }
 
 func (s *State) enqueue(op *command.Op) command.OpResult {
-	if refusal := s.noRoomOn(op.Target); refusal != nil {
+	if refusal := s.noRoomOn(op); refusal != nil {
 		return command.OpResult{Status: command.Full, Refusal: refusal}
+	} else if s.onlyChecksRoom(op) {
+		return command.OpResult{}
 	}
 	item := outbox.NewTask(op, s.nextItemID(), s.now, s.txn.trace)
 	s.txn.tasks = append(s.txn.tasks, task{op.Target, item})

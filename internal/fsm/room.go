@@ -19,6 +19,8 @@ const (
 	smallValue = 1 << 10
 	// awaitedWeight is how many entries a confirm may leave behind, and one more.
 	awaitedWeight = 16
+	// lightGroup says that a group with less than this part of its own bound passes that of its queue.
+	lightGroup = 100
 )
 
 // noRoomIn returns what keeps a new entry out of a map, if anything.
@@ -35,11 +37,23 @@ func (s *State) noRoomIn(m *mapState) *command.Refusal {
 }
 
 // noRoomOn returns what keeps a new task out of a queue, if anything.
-func (s *State) noRoomOn(queue string) *command.Refusal {
-	if s.txn.finishing {
+func (s *State) noRoomOn(op *command.Op) *command.Refusal {
+	if s.txn.finishing && !s.onlyChecksRoom(op) {
 		return nil
 	}
-	return s.noRoomForItem(1, command.Exceeded, queue, true)
+	if bound := s.outbox.Subscriptions()[op.Target].Groups.MaxPending; bound > 0 {
+		group := api.GroupOf(op.Key)
+		if held := s.outbox.GroupLen(op.Target, group); held >= s.share(bound) {
+			return &command.Refusal{Name: op.Target, Value: group, Max: bound}
+		} else if held*lightGroup < s.share(bound) { // others have filled the queue, if it is full
+			return s.memoryAt(command.Exceeded)
+		}
+	}
+	return s.noRoomForItem(1, command.Exceeded, op.Target, true)
+}
+
+func (s *State) onlyChecksRoom(op *command.Op) bool {
+	return op.Tag == api.AsRoomCheck && s.catalog.Format >= format.V2
 }
 
 // overflow returns the hard bound that the staged transaction would add to, unless it may pass.

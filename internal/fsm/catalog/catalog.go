@@ -110,6 +110,11 @@ func Reformat(data []byte, clusterFormat int) ([]byte, error) {
 		}
 		err = cmp.Or(err, c.requireLimits(m, "maps "+name))
 	}
+	for name, queue := range c.Queues {
+		if queue.Groups != (config.Groups{}) {
+			err = c.Require(format.V2, "queue "+name+", with its groups,")
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -189,6 +194,9 @@ type Subscription struct {
 	config.Queue
 	Paused bool // by an operator, or by a hold
 }
+
+// Grouped reports whether the subscription is a queue with groups.
+func (s *Subscription) Grouped() bool { return s.Groups != config.Groups{} }
 
 // SubscriptionName returns the subscription of a map's listener.
 func SubscriptionName(mapName, listener string) string { return mapName + "/" + listener }

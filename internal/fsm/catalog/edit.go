@@ -110,6 +110,13 @@ func (c *Catalog) defineQueue(name string, definition config.Queue, origin Origi
 	if err := admit("queue", name, exists, len(c.Queues), queue.Origin, origin); err != nil {
 		return err
 	}
+	if definition.Groups != (config.Groups{}) {
+		if origin.Owner == "" {
+			return api.ErrInvalid.With("queue %s: only a plugin's queue can have groups", name)
+		} else if err := c.Require(format.V2, "queue "+name+", with its groups,"); err != nil {
+			return err
+		}
+	}
 	c.Queues[name] = Queue{definition, origin}
 	return nil
 }

@@ -23,6 +23,7 @@ type Outbox struct {
 type subscription struct {
 	waiting, dead list
 	ticks         map[uint64]tick // by PeriodicID
+	groups        groupSizes
 }
 
 // New returns an outbox with no subscriptions.
@@ -31,12 +32,12 @@ func New() *Outbox { return &Outbox{subscriptions: map[string]*subscription{}} }
 // Observe sets the observer, which may be nil.
 func (o *Outbox) Observe(observer Observer) { o.observer = observer }
 
-// Copy returns a copy, without the observer, that another goroutine may read. It takes time only
-// per subscription.
+// Copy returns a copy, without the observer and the sizes of groups, that another goroutine may
+// read. It takes time only per subscription.
 func (o *Outbox) Copy() *Outbox {
 	copied := &Outbox{definitions: o.definitions, subscriptions: make(map[string]*subscription, len(o.subscriptions)), bytes: o.bytes}
 	for name, l := range o.subscriptions {
-		copied.subscriptions[name] = &subscription{l.waiting.copy(), l.dead.copy(), maps.Clone(l.ticks)}
+		copied.subscriptions[name] = &subscription{waiting: l.waiting.copy(), dead: l.dead.copy(), ticks: maps.Clone(l.ticks)}
 	}
 	return copied
 }
@@ -57,12 +58,15 @@ func (o *Outbox) Split(goes func(subscription string, item *Item) bool) *Outbox 
 				to.bytes += item.size()
 			}
 		}
+		o.countGroups(name)
+		other.countGroups(name)
 	}
 	return other
 }
 
 // Define sets the subscriptions, and drops the items of those that are left out.
 func (o *Outbox) Define(definitions map[string]catalog.Subscription) {
+	regrouped := o.regrouped(definitions)
 	o.definitions = definitions
 	for name := range o.subscriptions {
 		if _, kept := definitions[name]; !kept {
@@ -77,11 +81,15 @@ func (o *Outbox) Define(definitions map[string]catalog.Subscription) {
 	for name := range definitions {
 		if o.subscriptions[name] == nil {
 			o.subscriptions[name] = &subscription{ticks: map[uint64]tick{}}
+			o.countGroups(name)
 		}
 		maps.DeleteFunc(o.subscriptions[name].ticks, func(id uint64, _ tick) bool { return o.periodic(name, id) == nil })
 	}
+	for _, name := range regrouped {
+		o.countGroups(name)
+	}
 	if o.observer != nil {
-		o.observer.Defined(definitions)
+		o.announce(regrouped)
 	}
 }
 
@@ -133,6 +141,8 @@ func (o *Outbox) Store(name string, item *Item, dead bool) {
 	old := l.part(dead).put(item)
 	if old != nil {
 		o.bytes -= old.size()
+	} else {
+		l.groups.add(item, 1)
 	}
 	o.bytes += item.size()
 	if !dead && o.observer != nil {
@@ -142,6 +152,7 @@ func (o *Outbox) Store(name string, item *Item, dead bool) {
 
 func (o *Outbox) remove(name string, item *Item, dead bool) {
 	o.subscriptions[name].part(dead).delete(item.ID)
+	o.subscriptions[name].groups.add(item, -1)
 	o.bytes -= item.size()
 	if !dead && o.observer != nil {
 		o.observer.Changed(name, item, nil)

@@ -76,6 +76,22 @@ func TestDeadLettersComeBackAfreshOrGoAndGiveBackTheirBytes(t *testing.T) {
 	}
 }
 
+func TestAGroupsSizeFollowsItsItemsThroughASplit(t *testing.T) {
+	o := New()
+	o.Define(map[string]catalog.Subscription{"q": {Queue: config.Queue{Groups: config.Groups{Concurrency: 1, MaxPending: 9}}}})
+	for i, key := range []string{"{1}a", "{2}a", "{3}a", "{4}a", "{5}b"} {
+		o.Add("q", NewTask(&command.Op{Key: key}, uint64(i+1), 0, ""))
+	}
+	for i, kind := range []command.AckKind{command.Done, command.Failed, command.DeadLetter} {
+		o.Ack(&command.Ack{Subscription: "q", ID: uint64(i + 1), Kind: kind}, now)
+	}
+	whole := o.GroupLen("q", "a")
+	other := o.Split(func(_ string, item *Item) bool { return item.ID > 3 })
+	if got := fmt.Sprint(whole, o.GroupLen("q", "a"), o.GroupLen("q", "b"), other.GroupLen("q", "a"), other.GroupLen("q", "b")); got != "3 2 0 1 1" {
+		t.Fatal(got)
+	}
+}
+
 func TestACopyStaysAsItWas(t *testing.T) {
 	o := holding(1, 2)
 	copied, before := o.Copy(), describe(o)

@@ -46,6 +46,7 @@ type Admin interface {
 	Pause(ctx context.Context, subscription string, paused bool) error
 	// RemoveListener is for a listener that a plugin attached and no longer serves.
 	RemoveListener(ctx context.Context, subscription string, force bool) error
+	Groups
 
 	// Hold stops or resumes all expiry and delivery.
 	Hold(ctx context.Context, held bool) error

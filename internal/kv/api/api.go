@@ -39,6 +39,9 @@ type Host interface {
 	// Attach adds a listener to a map, for the whole cluster, unless grid.yaml has one of that name.
 	Attach(ctx context.Context, mapName string, listener config.Listener) error
 
+	// CallWebhook posts a body as a subscription's webhook would, and returns what its handler would.
+	CallWebhook(ctx context.Context, address, secret, id string, body []byte) error
+
 	// DefinePredicate registers a named predicate on this node.
 	DefinePredicate(name string, predicate NamedPredicate) error
 

@@ -137,6 +137,10 @@ func OpError(op *command.Op, result *command.OpResult) error {
 		if result.Refusal.Name == "" {
 			return ErrFull.With("a node is past its memory budget or short of disk, as paygrid node list shows: remove data, add nodes, raise node.memory_budget or enlarge the volume")
 		}
+		if result.Refusal.Value != "" {
+			return ErrFull.With("%s is at its bound of %d items for %q, of which each shard has an equal part: paygrid queue groups %[1]s shows why they wait",
+				result.Refusal.Name, result.Refusal.Max, result.Refusal.Value)
+		}
 		return ErrFull.With("%s is at its bound of %d items waiting or dead, of which each shard has an equal part: let it drain, clear its dead letters or raise max_pending",
 			result.Refusal.Name, result.Refusal.Max)
 	case command.NotInteger:

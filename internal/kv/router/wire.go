@@ -22,6 +22,8 @@ const (
 	MethodPlugin
 	MethodBackup
 	MethodDigest
+	MethodGroups
+	MethodSettleGroup
 )
 
 // The first byte of a reply.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -30,8 +31,23 @@ func (s *Schema) Admit(ctx context.Context, plugin string, request *command.Requ
 		if origin, _ := originOf(c, &ops[i]); origin.Owner != "" && origin.Owner != plugin && ops[i].Writes() {
 			return nil, api.ErrForbidden.With("%s belongs to plugin %s: it can be read, and only the plugin writes it", ops[i].Target, origin.Owner)
 		}
+		if ops[i].Kind == command.Enqueue {
+			if err := checkTask(c, &ops[i]); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return c, nil
+}
+
+func checkTask(c *catalog.Catalog, op *command.Op) error {
+	if c.Queues[op.Target].Groups.MaxPending > 0 && api.GroupOf(op.Key) == "" {
+		return api.ErrInvalid.With("key: queue %s has groups, so a task's key must end in one", op.Target)
+	}
+	if op.Tag == api.AsRoomCheck {
+		return c.Require(format.V2, "CheckRoom")
+	}
+	return nil
 }
 
 func originOf(c *catalog.Catalog, op *command.Op) (catalog.Origin, bool) {

@@ -44,6 +44,8 @@ type Admin struct {
 	stats  *router.Endpoint[struct{}, shardStats]
 	limits *router.Endpoint[string, []api.LimitStats]
 	dead   *router.Endpoint[deadRequest, []api.DeadLetter]
+	groups *router.Endpoint[string, map[string]*groupPart]
+	settle *router.Endpoint[groupRequest, groupProgress]
 }
 
 var _ api.Admin = (*Admin)(nil)
@@ -56,6 +58,8 @@ func New(options Options) *Admin {
 		stats:  router.ServeJSON(options.Router, router.MethodStats, readStats),
 		limits: router.ServeJSON(options.Router, router.MethodLimits, readLimits),
 		dead:   router.ServeJSON(options.Router, router.MethodDeadLetters, readDeadLetters),
+		groups: router.ServeJSON(options.Router, router.MethodGroups, readGroups),
+		settle: router.ServeJSON(options.Router, router.MethodSettleGroup, settleGroup),
 	}
 }
 

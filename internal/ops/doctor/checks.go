@@ -36,9 +36,10 @@ const (
 	subscriptionDead    = "paygrid_lane_dead"
 	replicaDiffers      = "paygrid_replica_differs"
 	subscriptionOldest  = "paygrid_lane_oldest_seconds"
+	failingGroups       = "paygrid_lane_failing_groups"
 )
 
-var consulted = []string{diskFree, expiryBehind, certificateEnds, subscriptionWaiting, subscriptionDead, subscriptionOldest, replicaDiffers}
+var consulted = []string{diskFree, expiryBehind, certificateEnds, subscriptionWaiting, subscriptionDead, subscriptionOldest, failingGroups, replicaDiffers}
 
 // An exam is what was learned of the cluster, and what has been found in it so far.
 type exam struct {
@@ -207,10 +208,11 @@ func (e *exam) deliveries(kind string, stuckAfter time.Duration, stuck api.Level
 		if (subscription.Map == "") != (kind == "queue") {
 			continue
 		}
-		var waiting, dead, oldest float64
+		var waiting, dead, oldest, failing float64
 		for n := range e.answering() {
 			waiting, dead = waiting+n.Gauges[subscriptionWaiting][name], dead+n.Gauges[subscriptionDead][name]
 			oldest = max(oldest, n.Gauges[subscriptionOldest][name])
+			failing = max(failing, n.Gauges[failingGroups][name]) // a group may fail on several nodes
 		}
 		run := func(action string) string { return strings.Join([]string{"paygrid", kind, action, name}, " ") }
 		switch age := seconds(oldest); {
@@ -219,6 +221,8 @@ func (e *exam) deliveries(kind string, stuckAfter time.Duration, stuck api.Level
 			e.note(stuck, run("resume"), "%s is paused, with %.0f waiting", name, waiting)
 		case subscription.Paused:
 			e.note(api.Warning, run("resume"), "%s is paused", name)
+		case failing > 0:
+			e.note(stuck, run("groups"), "%s keeps failing for at least %.0f of its groups", name, failing)
 		case age > stuckAfter:
 			e.note(stuck, "check what it delivers to (paygrid "+kind+" list), and look for its name in the nodes' logs",
 				"%s has %.0f waiting, the oldest for %v", name, waiting, age)

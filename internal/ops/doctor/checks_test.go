@@ -36,6 +36,7 @@ func TestThresholds(t *testing.T) {
 		{"nodes warning b is draining", func(e *exam) { e.nodes[1].State = "draining" }},
 		{"", gauge(subscriptionOldest, "mail", 600)},
 		{"queues warning mail has 0 waiting, the oldest for 20m0s", gauge(subscriptionOldest, "mail", 1200)},
+		{"queues warning mail keeps failing for at least 2 of its groups", gauge(failingGroups, "mail", 2)},
 		{"listeners warning m/l is paused", func(e *exam) { e.subscriptions["m/l"] = catalog.Subscription{Map: "m", Paused: true} }},
 		{"listeners problem m/l is paused, with 3 waiting", func(e *exam) {
 			e.subscriptions["m/l"] = catalog.Subscription{Map: "m", Paused: true}

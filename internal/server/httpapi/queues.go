@@ -53,7 +53,7 @@ func (s *Server) queueRoutes() []route {
 			role: auth.Write, params: []param{idempotencyParam}, streamed: true, body: media{jsonLines, Task{}},
 			status: http.StatusAccepted, answer: Accepted{}, handle: addTasks,
 		},
-	}, s.leaseRoutes(), s.subscriptionRoutes(queuePath, "queue"))
+	}, s.leaseRoutes(), s.groupRoutes(), s.subscriptionRoutes(queuePath, "queue"))
 }
 
 func (c *call) queue() (string, error) {
