@@ -59,7 +59,7 @@ func (a *attempt) admit(ctx context.Context) (*grid.Txn, error) {
 // admitFirst takes the permit in a commit of its own.
 func (a *attempt) admitFirst(ctx context.Context) (*grid.Txn, error) {
 	a.permit.joint = false
-	err := a.claim(ctx, a.withPermit(a.host.Grid().Txn()))
+	err := a.commitClaim(ctx, a.withPermit(a.host.Grid().Txn()))
 	if errors.Is(err, grid.ErrUnknown) {
 		a.release(ctx)
 		err = problem.Unavailable("the payment was not admitted, and nothing was sent: %v", err)
@@ -76,8 +76,14 @@ func (a *attempt) withPermit(txn *grid.Txn) *grid.Txn {
 // longer share a shard.
 func (p *permit) parted(err error) bool { return p.joint && errors.Is(err, grid.ErrInvalid) }
 
-// claim commits a transaction that takes the payment's permit, its ID, or both.
+// claim commits the transaction that creates the payment.
 func (a *attempt) claim(ctx context.Context, txn *grid.Txn) error {
+	a.notifier.checkRoom(txn, a.request.ID, a.request.Merchant)
+	return a.commitClaim(ctx, txn)
+}
+
+// commitClaim commits a transaction that takes the payment's permit, its ID, or both.
+func (a *attempt) commitClaim(ctx context.Context, txn *grid.Txn) error {
 	err := txn.Commit(ctx)
 	if err == nil || errors.Is(err, grid.ErrUnknown) {
 		a.permit.held = a.permit.Holder != ""

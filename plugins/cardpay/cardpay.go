@@ -120,6 +120,7 @@ type service struct {
 	traces    *traces.Source
 	clearing  *grid.Queue[clearingEntry] // nil unless configured
 	migration *migration                 // likewise
+	notifier  notifier
 
 	late           errgroup.Group // approvals on their way into the grid
 	background     context.Context
@@ -157,7 +158,7 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.late.SetLimit(maxLateApprovals)
 
 	// Handlers run from the moment that they are attached, so what they use comes first.
-	for _, step := range []func(context.Context) error{s.startKeys, s.startScreening, s.startWatch, s.startClearing, s.startMigration, s.startRoutes, s.startUpkeep} {
+	for _, step := range []func(context.Context) error{s.startKeys, s.startScreening, s.startWatch, s.startClearing, s.startNotify, s.startMigration, s.startRoutes, s.startUpkeep} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -110,8 +110,9 @@ func (s *service) checkClearingRoom(ctx context.Context, id string) error {
 }
 
 // feed queues whatever an edit has finished, in the edit's own transaction. So the feed has an entry
-// exactly when the record has the status.
+// exactly when the record has the status. The merchant's events go with it.
 func (s *service) feed(txn *grid.Txn, before, after *record) {
+	s.notify(txn, before, after)
 	if s.clearing == nil {
 		return
 	}

@@ -30,6 +30,8 @@ type settings struct {
 	Check            *checkSettings     `yaml:"check"`
 	Acquirers        []acquirerSettings `yaml:"acquirers"`
 	Clearing         *clearingSection   `yaml:"clearing"`
+	Notify           []merchantEndpoint `yaml:"notify"`
+	NotifyDelivery   notifyDelivery     `yaml:"notify_delivery"`
 	Migration        *migrationSettings `yaml:"migration"`
 
 	protocols map[string]acquirer.Factory
@@ -97,7 +99,7 @@ func (s *settings) Validate() error {
 	if err := cmp.Or(s.Velocity.validate(), s.Check.validate(len(s.checks) > 0)); err != nil {
 		return err
 	}
-	return cmp.Or(s.validateAcquirers(), s.Limits.validate(s.Acquirers), s.Clearing.validate(), s.Migration.validate())
+	return cmp.Or(s.validateAcquirers(), s.Limits.validate(s.Acquirers), s.Clearing.validate(), s.validateNotify(), s.Migration.validate())
 }
 
 func (s *settings) validateAcquirers() error {

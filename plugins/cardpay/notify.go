@@ -1,0 +1,98 @@
+package cardpay
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/paygrid/paygrid/grid"
+)
+
+// notifyQueue has a group for each merchant. Addresses and secrets stay in each node's settings.
+const notifyQueue = "cardpay.notify"
+
+// A notice is an event for a merchant. It is queued with a payment, and read back with its JSON, so
+// that a node sends on the fields that only a newer one knows.
+type notice[P any] struct {
+	ID        string    `json:"id,omitempty"` // the task's, and so not stored
+	Type      string    `json:"type"`
+	At        time.Time `json:"at"`
+	CaptureID string    `json:"capture_id,omitempty"`
+	RefundID  string    `json:"refund_id,omitempty"`
+	Payment   P         `json:"payment"`
+}
+
+// A notifier tells merchants of their payments. Every node has one, since it may change a payment,
+// or lead the shard of an event, whose merchant only other nodes have in their settings.
+type notifier struct {
+	queue     *grid.Queue[notice[payment]]
+	endpoints map[string]*merchantEndpoint // by merchant
+	peers     peerMerchants
+}
+
+func (s *service) startNotify(ctx context.Context) error {
+	n := &s.notifier
+	n.queue, n.endpoints = grid.NewQueue[notice[payment]](s.host.Grid(), notifyQueue), map[string]*merchantEndpoint{}
+	for i := range s.settings.Notify {
+		n.endpoints[s.settings.Notify[i].Merchant] = &s.settings.Notify[i]
+	}
+	if len(n.endpoints) > 0 {
+		if err := s.host.DeclareQueue(ctx, notifyQueue, s.settings.NotifyDelivery.definition()); err != nil {
+			return fmt.Errorf("notify: %w", err)
+		}
+	}
+	s.shareMerchants()
+	return grid.HandleTasks(s.host.Grid(), notifyQueue, s.sendNotice)
+}
+
+func (n *notifier) tells(merchant string) bool {
+	return n.endpoints[merchant] != nil || n.peers.has(merchant)
+}
+
+// noticeKey lies on the payment's slot, and orders its events. A payment of another merchant that
+// later takes the same ID does not wait behind them.
+func noticeKey(id, merchant string) string { return "{" + id + "}" + merchant }
+
+// checkRoom makes the transaction that creates a payment fail while its merchant's backlog is at its
+// bound. The bound cannot act where an event is queued, since what was admitted must finish.
+func (n *notifier) checkRoom(txn *grid.Txn, id, merchant string) {
+	if n.tells(merchant) {
+		n.queue.In(txn).CheckRoom(noticeKey(id, merchant))
+	}
+}
+
+// notify queues the events of an edit in its own transaction, so an event exists exactly when its change does.
+func (s *service) notify(txn *grid.Txn, before, after *record) {
+	if !s.notifier.tells(after.Merchant) {
+		return
+	}
+	enqueue := func(event notice[payment]) {
+		event.Payment = after.view()
+		s.notifier.queue.In(txn).Enqueue(grid.Task[notice[payment]]{Key: noticeKey(after.ID, after.Merchant), Value: event})
+	}
+	for k, f := range ended(before, after) {
+		enqueue(notice[payment]{Type: k.name + "." + f.Status, At: s.now(), CaptureID: nameIf(f.ID, k == captures), RefundID: nameIf(f.ID, k == refunds)})
+	}
+	for _, entered := range after.History[len(before.History):] {
+		enqueue(notice[payment]{Type: "payment." + entered.Status, At: entered.At})
+	}
+}
+
+func (s *service) sendNotice(ctx context.Context, job grid.Job[notice[json.RawMessage]]) error {
+	_, merchant, _ := strings.Cut(job.Key, "}")
+	endpoint := s.notifier.endpoints[merchant]
+	if endpoint == nil {
+		return fmt.Errorf("merchant %s is not under notify on node %s: add it there, or drop its events with paygrid queue drop-group", merchant, s.host.Self().Name)
+	}
+	job.Value.ID = job.ID
+	body, err := json.Marshal(job.Value)
+	if err == nil {
+		err = s.host.Grid().CallWebhook(ctx, endpoint.Webhook, endpoint.Secret, job.ID, body)
+	}
+	if err != nil {
+		return fmt.Errorf("merchant %s: %w", merchant, err)
+	}
+	return nil
+}
