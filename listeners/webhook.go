@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/paygrid/paygrid/internal/base/clock"
+	"github.com/paygrid/paygrid/internal/base/signature"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/telemetry/tracing"
@@ -157,11 +158,11 @@ func (w *webhook) newRequest(ctx context.Context, id string, body []byte) (*http
 	request.Header.Set("Webhook-Timestamp", timestamp)
 	tracing.Inject(ctx, request.Header)
 	if w.subscription.Secret != "" {
-		signature, err := sign(w.subscription.Secret, id, timestamp, body)
+		signed, err := signature.Sign(w.subscription.Secret, id, timestamp, body)
 		if err != nil {
 			return nil, err
 		}
-		request.Header.Set("Webhook-Signature", signature)
+		request.Header.Set("Webhook-Signature", signed)
 	}
 	return request, nil
 }
