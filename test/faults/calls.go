@@ -162,8 +162,9 @@ func (s *stage) send(ctx context.Context, q request) reply {
 	if err != nil || len(data) > 0 && (json.Unmarshal(data, &body) != nil || q.answer != nil && json.Unmarshal(data, q.answer) != nil) {
 		return reply{}
 	}
-	// The last release answers so to an ack that reaches a node before it has joined.
-	if response.StatusCode == http.StatusInternalServerError && (!s.runsRelease(m) || !strings.HasSuffix(q.path, "/ack")) {
+	// The last release answers so to a claim or an ack that reaches a node before it has joined.
+	ofWorker := strings.HasSuffix(q.path, "/ack") || strings.Contains(q.path, "/claim?")
+	if response.StatusCode == http.StatusInternalServerError && (!s.runsRelease(m) || !ofWorker) {
 		s.surprise("%s answered %s %s with 500: %s", m.Name, q.method, q.path, body.Detail)
 	}
 	status, _ := body.Status.(string)
