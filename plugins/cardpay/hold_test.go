@@ -155,7 +155,7 @@ func TestAHoldEndsAtItsDeadline(t *testing.T) {
 	s.call("POST", s.url(0)+"/v1/listeners/cardpay.pending.main/reverse/pause", nil).is(t, 204, "")
 	s.Advance(2 * time.Hour)
 	idle.becomes(reversing)
-	partly.becomes(confirmed)
+	equal(t, "the release", partly.becomes(confirmed).Reversal, reversal{Status: reversing, Amount: 7500})
 	equal(t, "the stored status", idle.stored().Value.Status, held)
 	idle.capture("a", 1, true).is(t, 409, "payment_reversing")
 	idle.confirm().is(t, 409, "payment_reversing")

@@ -52,7 +52,9 @@ func (s *service) lookUp(ctx context.Context, id string) (record, error) {
 	// A confirm also removes the deadline, so only a second look at the record tells the two apart.
 	again, _, err := s.load(ctx, id)
 	if again.Reference == r.Reference {
-		again.lapse(s.now())
+		if again.lapse(s.now()); again.manual() { // to show the release too; the transaction is dropped
+			again.reviewHold(s.deadlinesOf(&again).In(s.host.Grid().Txn()), s.now())
+		}
 	}
 	return again, err
 }

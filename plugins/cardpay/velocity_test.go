@@ -136,7 +136,7 @@ func TestTheCountsOfARequestThatDiedAreTakenBack(t *testing.T) {
 
 	s.Advance(mainTimeout + grace)
 	gridtest.Eventually(t, "the count to go", func() bool { return s.velocityCounts(t) == 0 })
-	equal(t, "its creation, should it wake", dead.create(t.Context(), txn), error(errInFlight))
+	equal(t, "its creation, should it wake", dead.create(t.Context(), txn), errInFlight)
 	o.authorized()
 }
 

@@ -1,6 +1,7 @@
 package simulator_test
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"regexp"
 	"testing"
@@ -38,7 +39,7 @@ func (l till) hasBooks(want ...int64) {
 // hasStatement checks the lines of /ledger.csv without their times.
 func (l till) hasStatement(want string) {
 	response := httptest.NewRecorder()
-	l.bank.Handler().ServeHTTP(response, httptest.NewRequest("GET", "/ledger.csv", nil))
+	l.bank.Handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/ledger.csv", nil))
 	if got := regexp.MustCompile(`^.*\n|,[^,]*Z`).ReplaceAllString(response.Body.String(), ""); got != want {
 		l.t.Helper()
 		l.t.Fatalf("the statement has %q; want %q", got, want)
