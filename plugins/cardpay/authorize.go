@@ -76,7 +76,7 @@ func (a *attempt) begin(ctx context.Context) (_ *grid.Txn, err error) {
 	if a.route == nil {
 		return nil, invalid("card.number", "no acquirer takes this card")
 	}
-	if err := a.route.serves(&a.request.terms); err != nil {
+	if err := a.route.serves(&a.request.ownTerms); err != nil {
 		return nil, err
 	}
 	a.authorization.Memo, err = a.route.adapter.Prepare(a.authorization)
@@ -133,7 +133,7 @@ func (a *attempt) create(ctx context.Context, txn *grid.Txn) error {
 		payment: payment{
 			ID: q.ID, System: q.System, Merchant: q.Merchant, Amount: q.Amount, Currency: q.Currency, Card: card.Masked(),
 			Acquirer: a.route.Name, Trace: message.Trace, Reference: message.Reference, CreatedAt: message.Time,
-			extras: extras{terms: q.terms, CardToken: q.CardToken},
+			extras: extras{ownTerms: q.ownTerms, CardToken: q.CardToken},
 		},
 	}
 	if r.manual() {

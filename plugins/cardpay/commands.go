@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,12 +45,15 @@ func paymentCommand(cli plugin.CLI, use, short, method, action string) *cobra.Co
 }
 
 func (p *payment) describe() [][]string {
+	v := p.Reversal
 	table := slices.DeleteFunc([][]string{
 		{"id", p.ID}, {"status", p.Status}, {"attention", p.Attention}, {"system", p.System}, {"merchant", p.Merchant},
 		{"amount", money(p.Amount, p.Currency)}, {"card", p.Card}, {"acquirer", p.Acquirer}, {"reference", p.Reference},
 		{"response code", p.ResponseCode}, {"approval code", p.ApprovalCode}, {"3-D Secure ECI", p.ECI},
 		{"initiator", p.Initiator}, {"card token", p.CardToken}, {"captured", nameIf(money(p.charged(), p.Currency), p.manual())},
-		{"capture before", nameIf(p.CaptureBefore.Format(toTheMillisecond), p.Status == held)}, {"reversal", p.describeReversal()},
+		{"capture before", nameIf(p.CaptureBefore.Format(toTheMillisecond), p.Status == held)},
+		{"reversal", nameIf(v.Status+" "+money(v.Amount, p.Currency), v.Status != "")}, {"its attempts", nameIf(strconv.Itoa(v.Attempts), v.Status != "")},
+		{"its last answer", strings.TrimSpace(v.LastAnswer + " " + v.ResponseCode)},
 	}, func(row []string) bool { return row[1] == "" })
 	for _, pair := range p.pairs() {
 		table = append(table, []string{"metadata", pair})
@@ -74,14 +78,6 @@ func (p *payment) describe() [][]string {
 		}
 	}
 	return table
-}
-
-func (p *payment) describeReversal() string {
-	v := p.Reversal
-	if v.Status == "" {
-		return ""
-	}
-	return strings.TrimSpace(fmt.Sprintf("%s %s; attempts: %d; last answer: %s %s", v.Status, money(v.Amount, p.Currency), v.Attempts, cmp.Or(v.LastAnswer, "-"), v.ResponseCode))
 }
 
 const toTheMillisecond = "2006-01-02T15:04:05.000Z07:00"

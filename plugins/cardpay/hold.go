@@ -14,7 +14,7 @@ import (
 
 const manual = "manual"
 
-func (t *terms) manual() bool { return t.Capture == manual }
+func (t *ownTerms) manual() bool { return t.Capture == manual }
 
 // charged returns what the payment takes from the cardholder once it is confirmed, before refunds.
 func (p *payment) charged() int64 {

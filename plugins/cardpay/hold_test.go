@@ -38,7 +38,7 @@ func TestAHold(t *testing.T) {
 		equal(t, "the release", fmt.Sprint(p.Reversal.Status, p.Reversal.Amount, p.Reversal.Attempts, p.Reversal.LastAnswer), "reversed5000 1approved")
 		equal(t, "the card is dropped", o.stored().Value.SealedCard == nil, true)
 		s.run(t, "list --reference "+p.Captures[1].Reference, true, o.ID)
-		s.run(t, "show "+o.ID, true, "captured 5000 JPY", "reversal reversed 5000 JPY; attempts: 1", "\nCAPTURE ")
+		s.run(t, "show "+o.ID, true, "captured 5000 JPY", "reversal reversed 5000 JPY\nits attempts 1", "\nCAPTURE ")
 	})
 
 	t.Run("that is captured whole needs no confirm and no release", func(t *testing.T) {

@@ -49,7 +49,7 @@ type payment struct {
 
 // extras are what a plain payment lacks. They need cluster format 2, and no line in encode.go.
 type extras struct {
-	terms
+	ownTerms
 	CardToken      string       `json:"card_token,omitempty"`
 	CaptureBefore  time.Time    `json:"capture_before,omitzero"`
 	CapturedAmount *int64       `json:"captured_amount,omitempty"`

@@ -56,7 +56,7 @@ func (s *service) repeatOr(ctx context.Context, q *request, refusal error) (reco
 
 func (s *service) repeats(q *request, r *record) (bool, error) {
 	switch {
-	case !q.equal(&r.terms), !r.SaveCard && q.CardToken != r.CardToken:
+	case !q.equal(&r.ownTerms), !r.SaveCard && q.CardToken != r.CardToken:
 		return false, nil
 	case q.CardToken != "":
 		return q.System == r.System && q.Merchant == r.Merchant && q.Amount == r.Amount && q.Currency == r.Currency, nil

@@ -31,7 +31,7 @@ type request struct {
 	} `json:"card"`
 	CardToken string            `json:"card_token,omitempty"`
 	ThreeDS   *acquirer.ThreeDS `json:"three_ds"`
-	terms
+	ownTerms
 }
 
 // validate names the first bad field. It quotes no value: a card number may be in the wrong field.
@@ -40,7 +40,7 @@ func (q *request) validate(s *settings) error {
 	if q.Verify {
 		amount = 1
 	}
-	if err := cmp.Or(checkIDAndAmount(q.ID, amount), q.terms.validate(s, q.CardToken != "")); err != nil {
+	if err := cmp.Or(checkIDAndAmount(q.ID, amount), q.ownTerms.validate(s, q.CardToken != "")); err != nil {
 		return err
 	}
 	switch {

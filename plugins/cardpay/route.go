@@ -27,7 +27,7 @@ type route struct {
 }
 
 // serves refuses what the adapter would send as a plain payment.
-func (r *route) serves(t *terms) error {
+func (r *route) serves(t *ownTerms) error {
 	switch {
 	case t.manual() && !r.holds:
 		return invalid("capture", "acquirer %s cannot hold an amount", r.Name)

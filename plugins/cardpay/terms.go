@@ -21,9 +21,9 @@ const (
 	byCustomer, byMerchant = "customer", "merchant"
 )
 
-// terms are what a request asks for beyond a plain payment. They are stored as they come, and need
+// ownTerms are what a request asks for beyond a plain payment. They are stored as they come, and need
 // cluster format 2.
-type terms struct {
+type ownTerms struct {
 	Capture       string            `json:"capture,omitempty"`
 	ConfirmWithin string            `json:"confirm_within,omitempty"`
 	CaptureWithin string            `json:"capture_within,omitempty"`
@@ -34,7 +34,7 @@ type terms struct {
 }
 
 // validate also gives each term one spelling.
-func (t *terms) validate(s *settings, withToken bool) error {
+func (t *ownTerms) validate(s *settings, withToken bool) error {
 	t.Capture, t.Initiator = strings.ToLower(t.Capture), strings.ToLower(t.Initiator)
 	if t.Capture == "automatic" {
 		t.Capture = ""
@@ -93,21 +93,21 @@ func checkMetadata(metadata map[string]string) error {
 }
 
 // pairs returns the metadata as its index has it.
-func (t *terms) pairs() (pairs []string) {
+func (t *ownTerms) pairs() (pairs []string) {
 	for _, key := range slices.Sorted(maps.Keys(t.Metadata)) {
 		pairs = append(pairs, key+"="+t.Metadata[key])
 	}
 	return pairs
 }
 
-func (t *terms) equal(other *terms) bool {
+func (t *ownTerms) equal(other *ownTerms) bool {
 	return t.Capture == other.Capture && t.Verify == other.Verify && t.SaveCard == other.SaveCard &&
 		cmp.Or(t.Initiator, byCustomer) == cmp.Or(other.Initiator, byCustomer) && maps.Equal(t.Metadata, other.Metadata) &&
 		durationOr(t.ConfirmWithin, 0) == durationOr(other.ConfirmWithin, 0) && durationOr(t.CaptureWithin, 0) == durationOr(other.CaptureWithin, 0)
 }
 
 // first names one of the terms that are given, or returns "".
-func (t *terms) first() string {
+func (t *ownTerms) first() string {
 	return cmp.Or(
 		nameIf("capture", t.manual()), nameIf("verify", t.Verify), nameIf("save_card", t.SaveCard), nameIf("confirm_within", t.ConfirmWithin != ""),
 		nameIf("metadata", len(t.Metadata) > 0), nameIf("initiator", t.Initiator != ""),

@@ -26,7 +26,7 @@ func TestAPaymentsTerms(t *testing.T) {
 		for i := range maxMetadata + 1 {
 			many[fmt.Sprint(i)] = ""
 		}
-		for want, bad := range map[string]terms{
+		for want, bad := range map[string]ownTerms{
 			"capture: ":                    {Capture: "later"},
 			"initiator: ":                  {Initiator: "bank"},
 			"capture_within: needs":        {CaptureWithin: "1d"},
@@ -41,10 +41,13 @@ func TestAPaymentsTerms(t *testing.T) {
 			"metadata: must not hold the ": {Metadata: map[string]string{"note": "4111-1111-1111-1111"}},
 		} {
 			o := s.order(t, visa)
-			o.terms = bad
+			o.ownTerms = bad
 			o.authorize().is(t, 400, want)
 			o.get().is(t, 404, "not_found")
 			equal(t, "what was sent", b.of(o.ID).asked.ID, "")
+		}
+		for _, value := range []string{"null", "1"} {
+			s.order(t, visa).do("POST", "", `{"metadata":{"a":`+value+`}}`).is(t, 400, `"metadata: expected text`)
 		}
 	})
 

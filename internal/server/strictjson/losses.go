@@ -43,6 +43,8 @@ func checkLosses(name string, value gjson.Result, t reflect.Type) (err error) {
 			member := memberOf(t, key.Str)
 			if seen[member.name] {
 				err = api.ErrInvalid.With("%.60s: given twice", api.MaskDigits(member.name))
+			} else if kind == reflect.Map && member.holds.Kind() == reflect.String && element.Type == gjson.Null {
+				err = api.ErrInvalid.With("%.60s: expected text in quotes, and null would be kept as an empty one", api.MaskDigits(name))
 			} else {
 				seen[member.name], err = true, checkLosses(member.name, element, member.holds)
 			}
