@@ -18,8 +18,10 @@ const (
 // then waits for the slow subscriptions alone, and tries again with more timeout.
 func (d *dispatcher) Pause(ctx context.Context) error {
 	defer time.AfterFunc(groupGrace, d.interruptGroups).Stop()
-	for grace := firstGrace; ; grace *= 4 {
-		d.holdAll()
+	for began, grace := time.Now(), firstGrace; ; grace *= 4 {
+		if d.holdAll(); time.Since(began) >= groupGrace { // they may have gone on while another was slow
+			d.interruptGroups()
+		}
 		brief, cancel := context.WithTimeout(ctx, grace)
 		err := d.drain(brief, false)
 		cancel()

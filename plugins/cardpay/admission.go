@@ -79,7 +79,11 @@ func (p *permit) parted(err error) bool { return p.joint && errors.Is(err, grid.
 // claim commits the transaction that creates the payment.
 func (a *attempt) claim(ctx context.Context, txn *grid.Txn) error {
 	a.notifier.checkRoom(txn, a.request.ID, a.request.Merchant)
-	return a.commitClaim(ctx, txn)
+	err := a.commitClaim(ctx, txn)
+	if errors.Is(err, grid.ErrFull) && a.notifier.tells(a.request.Merchant) {
+		a.notifier.full.Store(a.request.Merchant, true)
+	}
+	return err
 }
 
 // commitClaim commits a transaction that takes the payment's permit, its ID, or both.

@@ -90,6 +90,9 @@ func (a *attempt) begin(ctx context.Context) (_ *grid.Txn, err error) {
 	if err := a.awaitLink(ctx); err != nil {
 		return nil, err
 	}
+	if err := a.checkRoomAgain(ctx); err != nil {
+		return nil, err
+	}
 	if err := a.beginScreening(ctx); err != nil {
 		return nil, err
 	} else if a.screening.refusal != "" { // it needs no permit

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/paygrid/paygrid/grid"
@@ -27,6 +28,7 @@ type notice[P any] struct {
 // A notifier tells merchants of their payments. Every node has one, since it may change a payment,
 // or lead the shard of an event, whose merchant only other nodes have in their settings.
 type notifier struct {
+	full      sync.Map // the merchants whose last payment on this node found no room
 	queue     *grid.Queue[notice[payment]]
 	endpoints map[string]*merchantEndpoint // by merchant
 	peers     peerMerchants
@@ -61,6 +63,23 @@ func (n *notifier) checkRoom(txn *grid.Txn, id, merchant string) {
 	if n.tells(merchant) {
 		n.queue.In(txn).CheckRoom(noticeKey(id, merchant))
 	}
+}
+
+// checkRoomAgain spares a merchant that was full all the work that precedes checkRoom: a flood of its
+// payments must use up no trace numbers, and no permits of others.
+func (a *attempt) checkRoomAgain(ctx context.Context) error {
+	q := a.request
+	if _, full := a.notifier.full.Load(q.Merchant); !full {
+		return nil
+	}
+	txn := a.host.Grid().Txn()
+	if a.notifier.checkRoom(txn, q.ID, q.Merchant); txn.Len() > 0 {
+		if err := txn.Commit(ctx); err != nil {
+			return notScreened(err)
+		}
+	}
+	a.notifier.full.Delete(q.Merchant)
+	return nil
 }
 
 // notify queues the events of an edit in its own transaction, so an event exists exactly when its change does.
