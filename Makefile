@@ -23,7 +23,8 @@ BASE := HEAD
 quick: $(LINT)
 	.ci/quick $(LINT) $(BASE)
 
-# -short leaves out the tests that start other processes, which the detector cannot see into.
+# -short leaves out the tests that start other processes, which the detector cannot see into, and long ones
+# with a single goroutine.
 race:
 	CGO_ENABLED=1 go test -race -short -vet=off ./...
 

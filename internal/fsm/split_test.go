@@ -198,6 +198,9 @@ func (w workload) routedRequest(id int) command.Request {
 }
 
 func TestSplitsChangeNoResultEntryOrEvent(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine, so the race detector has nothing to find")
+	}
 	for seed := range uint64(6) {
 		w := workload{Rand: rand.New(rand.NewPCG(seed, 2))}
 		whole, split := newFamily(t), newFamily(t)

@@ -67,6 +67,9 @@ func TestTheHighestFewAreFoundThroughTheSparsestIndexThatIsInOrder(t *testing.T)
 }
 
 func TestIndexedAndUnindexedQueriesAgree(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is long, and has one goroutine, so the race detector has nothing to find")
+	}
 	t.Parallel()
 	random := rand.New(rand.NewPCG(3, 4))
 	indexed, plain, model := newShards(2), newShards(1), map[string]string{}
