@@ -59,6 +59,11 @@ type Security struct {
 	GossipKey     string  `yaml:"gossip_key,omitempty"`
 	EncryptionKey string  `yaml:"encryption_key,omitempty"` // for logs, snapshots and backups
 	Tokens        []Token `yaml:"tokens,omitempty"`
+
+	// AcceptedGossipKeys open other nodes' gossip while the key changes, and are never sent with.
+	AcceptedGossipKeys []string `yaml:"accepted_gossip_keys,omitempty"`
+	// OldEncryptionKeys open what was written before EncryptionKey changed, and are never written with.
+	OldEncryptionKeys []string `yaml:"old_encryption_keys,omitempty"`
 }
 
 // TLS names PEM files. Load makes their paths relative to the config file.

@@ -115,6 +115,9 @@ func TestAFaultIsGivenWithItsLineAndCause(t *testing.T) {
 		"node: &n {<<: *n}":                `grid.yaml:1: `,
 		"maps:\n  m:\n    listeners:\n    - {name: l, handler: h,\n       on: [gone]}": `grid.yaml:5: maps.m.listeners.0.on.0: expected one of`,
 
+		"security: {old_encryption_keys: [a]}":                                                    `security.old_encryption_keys: needs encryption_key`,
+		"security: {gossip_key: " + strings.Repeat("A", 43) + "=, accepted_gossip_keys: [short]}": `security.accepted_gossip_keys.0: expected 32 bytes`,
+
 		"security:\n  tokens:\n  - {name: a, role: read, secret: same-0123456789ab}\n  - {name: b, role: admin, secret: same-0123456789ab}": `grid.yaml:4: security.tokens.1.secret: is also that of token a`,
 	} {
 		if _, err := Parse("grid.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -100,6 +100,8 @@ func (s *Security) validate() error {
 	return cmp.Or(
 		under(checkKey(s.GossipKey), "gossip_key"),
 		under(checkKey(s.EncryptionKey), "encryption_key"),
+		checkFurtherKeys("accepted_gossip_keys", s.AcceptedGossipKeys, "gossip_key", s.GossipKey),
+		checkFurtherKeys("old_encryption_keys", s.OldEncryptionKeys, "encryption_key", s.EncryptionKey),
 		each("tokens", s.Tokens, (*Token).validate),
 		unique("tokens", s.Tokens, func(t Token) string { return t.Name }),
 		distinctSecrets(s.Tokens),
@@ -123,6 +125,25 @@ func checkKey(key string) error {
 		return fmt.Errorf("expected 32 bytes in base64, as from: openssl rand -base64 32")
 	}
 	return nil
+}
+
+// maxFurtherKeys bounds the keys that are tried in turn on one packet or file.
+const maxFurtherKeys = 32
+
+// checkFurtherKeys checks a list of keys that stand beside a main one.
+func checkFurtherKeys(name string, keys []string, mainName, main string) error {
+	switch {
+	case len(keys) > 0 && main == "":
+		return Invalid(name, "needs %s", mainName)
+	case len(keys) > maxFurtherKeys:
+		return Invalid(name, "takes at most %d keys", maxFurtherKeys)
+	}
+	return each(name, keys, func(key *string) error {
+		if *key == "" {
+			return fmt.Errorf("is empty; expected 32 bytes in base64")
+		}
+		return checkKey(*key)
+	})
 }
 
 func (t *TLS) resolve(configPath string) {
