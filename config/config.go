@@ -14,6 +14,7 @@ type Config struct {
 	Node        Node     `yaml:"node,omitempty"`
 	Cluster     Cluster  `yaml:"cluster,omitempty"`
 	Security    Security `yaml:"security,omitempty"`
+	Archive     Archive  `yaml:"archive,omitempty"`
 	Definitions `yaml:",inline"`
 	Plugins     map[string]Section `yaml:"plugins,omitempty"`
 }
@@ -99,6 +100,7 @@ func Default() Config {
 			TraceRatio:     1,
 		},
 		Cluster: Cluster{Name: "dev", Shards: AutoShards, Replicas: 3, RebuildAfter: 5 * time.Minute},
+		Archive: Archive{Keep: 30 * 24 * time.Hour},
 	}
 }
 
@@ -109,7 +111,7 @@ func Load(path string) (Config, error) {
 		return Config{}, err
 	}
 	config, err := Parse(path, data)
-	config.Security.TLS.resolve(path)
+	config.resolvePaths(path)
 	return config, err
 }
 

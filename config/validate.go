@@ -21,6 +21,7 @@ func (c *Config) Validate() error {
 		under(c.Node.validate(), "node"),
 		under(c.Cluster.validate(), "cluster"),
 		under(c.Security.validate(), "security"),
+		under(c.Archive.Validate(), "archive"),
 		c.Definitions.Validate(),
 	)
 }
@@ -146,8 +147,9 @@ func checkFurtherKeys(name string, keys []string, mainName, main string) error {
 	})
 }
 
-func (t *TLS) resolve(configPath string) {
-	for _, path := range []*string{&t.CA, &t.Cert, &t.Key} {
+func (c *Config) resolvePaths(configPath string) {
+	t := &c.Security.TLS
+	for _, path := range []*string{&t.CA, &t.Cert, &t.Key, &c.Archive.CA} {
 		if *path != "" && !filepath.IsAbs(*path) {
 			*path = filepath.Join(filepath.Dir(configPath), *path)
 		}
