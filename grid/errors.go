@@ -18,6 +18,8 @@ var (
 	ErrLimit error = api.ErrLimit
 	// ErrFull means that a listener or queue is at its bound, or a node past its memory budget or short of disk.
 	ErrFull error = api.ErrFull
+	// ErrStandby means that the cluster is a standby, which serves only reads. Nothing was applied.
+	ErrStandby error = api.ErrStandby
 	// ErrCondition means that IfAbsent, IfPresent or IfVersion did not hold, or a lock was lost.
 	ErrCondition error = api.ErrCondition
 	// ErrInvalid means bad input, which the message names.

@@ -92,11 +92,18 @@ func (b backend) ShardOf(mapName, key string) (int, bool) {
 }
 
 func (b backend) Attach(_ context.Context, mapName string, listener config.Listener) error {
-	return b.define(b.start, func(c *catalog.Catalog) error { return c.Attach(mapName, listener) })
+	return b.define(b.start, "listener "+catalog.SubscriptionName(mapName, listener.Name), func(c *catalog.Catalog) error { return c.Attach(mapName, listener) })
 }
 
 // define edits the definitions. While the node starts, it waits for a quorum as long as ctx lasts.
-func (b backend) define(ctx context.Context, edit func(*catalog.Catalog) error) error {
+func (b backend) define(ctx context.Context, name string, declare func(*catalog.Catalog) error) error {
+	b.node.declared.note(name, declare)
+	edit := func(c *catalog.Catalog) error {
+		if c.Standby() {
+			return nil
+		}
+		return declare(c)
+	}
 	if !b.node.started.Load() {
 		return b.node.untilQuorum(ctx, func(ctx context.Context) error { return b.node.schema.Edit(ctx, edit) })
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -35,6 +36,7 @@ func (h *host) Now() time.Time                 { return h.node().bed.Clock.Wall(
 func (h *host) Self() plugin.Member            { return h.node().self() }
 func (h *host) Members() []plugin.Member       { return h.node().members() }
 func (h *host) Format() int                    { return h.node().cluster.Format() }
+func (h *host) Standby() bool                  { return h.node().standby() }
 func (h *host) Loopback() bool                 { return exposed(&h.node().config.Node) == "" }
 func (h *host) Route(r plugin.Route) error     { return h.node().ports.http.Mount(h.name(), r) }
 func (h *host) Notify(hear func(plugin.Event)) { h.node().notify(h.Logger(), hear) }
@@ -49,16 +51,16 @@ func (h *host) Rewound() time.Time {
 
 // DeclareMap keeps a map that is meant for the disk in memory, and without its indexes, until all nodes are upgraded.
 func (h *host) DeclareMap(ctx context.Context, name string, definition config.Map) error {
-	var deferred bool
+	var deferred atomic.Bool
 	declare := func(c *catalog.Catalog) error {
 		now := definition
-		if deferred = now.Storage == "disk" && c.Format < format.V2; deferred {
+		if deferred.Store(now.Storage == "disk" && c.Format < format.V2); deferred.Load() {
 			now.Storage, now.Indexes = "", nil
 		}
 		return c.DeclareMap(h.name(), name, now)
 	}
-	err := h.backend.define(ctx, declare)
-	if n := h.node(); err == nil && deferred {
+	err := h.backend.define(ctx, "map "+name, declare)
+	if n := h.node(); err == nil && deferred.Load() {
 		n.workers.Go(func() {
 			for changed := n.cluster.Changed(); n.cluster.Format() < format.V2; changed = n.cluster.Changed() {
 				if !wait.Until(n.ctx, time.Hour, changed) {
@@ -74,7 +76,7 @@ func (h *host) DeclareMap(ctx context.Context, name string, definition config.Ma
 }
 
 func (h *host) DeclareQueue(ctx context.Context, name string, definition config.Queue) error {
-	return h.backend.define(ctx, func(c *catalog.Catalog) error { return c.DeclareQueue(h.name(), name, definition) })
+	return h.backend.define(ctx, "queue "+name, func(c *catalog.Catalog) error { return c.DeclareQueue(h.name(), name, definition) })
 }
 
 func (h *host) ReadyWhen(check func(context.Context) error) {

@@ -32,7 +32,7 @@ func (n *Node) get(ctx context.Context, mapName, key string) (*api.Entry, error)
 	if entry != nil || err != nil {
 		return entry, err
 	}
-	if l, ok := n.loaders.Load(mapName); ok {
+	if l, ok := n.loaders.Load(mapName); ok && !n.standby() {
 		return l.(*loader).fill(ctx, mapName, key)
 	}
 	return nil, nil

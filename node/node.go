@@ -57,19 +57,20 @@ type Node struct {
 
 	stopTracing, flushLog func()
 
-	cluster *cluster.Cluster
-	engine  *listeners.Engine
-	shards  *shard.Set
-	disk    *disk.Store
-	router  *router.Router
-	schema  *schema.Schema
-	store   *kv.Store
-	memory  *budget.Monitor
-	room    *inflight.Budget
-	admin   *admin.Admin
-	ports   ports
-	plugins plugins
-	loaders sync.Map // by map
+	cluster  *cluster.Cluster
+	engine   *listeners.Engine
+	shards   *shard.Set
+	disk     *disk.Store
+	router   *router.Router
+	schema   *schema.Schema
+	store    *kv.Store
+	memory   *budget.Monitor
+	room     *inflight.Budget
+	admin    *admin.Admin
+	ports    ports
+	plugins  plugins
+	loaders  sync.Map // by map
+	declared declarations
 
 	started  atomic.Bool
 	stopping atomic.Bool
@@ -191,7 +192,7 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	if err := n.applyFile(ctx); err != nil {
 		return err
 	}
-	known := n.members()
+	known, standby := n.members(), n.standby()
 	for _, p := range all {
 		if err := n.plugins.start(ctx, n, p); err != nil {
 			return fmt.Errorf("plugin %s: %w", p.Name(), err)
@@ -200,6 +201,7 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	n.started.Store(true)
 	n.announce(plugin.Started, n.self())
 	n.workers.Go(func() { n.announceMembers(known) })
+	n.workers.Go(func() { n.announceRole(standby) })
 	n.logger.Info("ready", "name", n.cluster.Name(), "http", n.HTTPAddr(), "cluster", n.cluster.Addr())
 	return nil
 }

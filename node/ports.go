@@ -121,7 +121,7 @@ func (p *ports) close() {
 func (n *Node) probe() wiring.Probe {
 	addresses := n.ports.addresses()
 	addresses["cluster"] = n.cluster.Addr()
-	return wiring.Probe{Addresses: addresses, Admin: n.admin, ShardOf: func(mapName, key string) int {
+	return wiring.Probe{Addresses: addresses, Admin: n.admin, SetStandby: n.setStandby, ShardOf: func(mapName, key string) int {
 		c, _ := n.schema.Catalog()
 		slot, _ := c.Slot(mapName, key)
 		return n.router.ShardOf(slot)

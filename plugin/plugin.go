@@ -62,6 +62,10 @@ type Host interface {
 	// Rewound returns when a restore or a recovery last took the cluster back to an older state, or
 	// the zero time. What was begun before then may have gone further than the grid knows.
 	Rewound() time.Time
+	// Standby reports whether the cluster follows another's archive. Writes then fail with grid.ErrStandby, no
+	// handler is called, and the plugin must start all the same and send nothing to the outside. BecameStandby
+	// and Promoted tell of a change, after which all that the plugin has read from the grid may be out of date.
+	Standby() bool
 	// Loopback reports whether all of this node's ports are bound to loopback.
 	Loopback() bool
 
@@ -128,12 +132,14 @@ type EventType string
 
 // The types of Event.
 const (
-	Started      EventType = "started"  // every plugin of this node has started
-	Stopping     EventType = "stopping" // this node begins to stop; the grid still works
-	MemberJoined EventType = "member_joined"
-	MemberDown   EventType = "member_down"
-	MemberUp     EventType = "member_up"
-	MemberLeft   EventType = "member_left"
+	Started       EventType = "started"  // every plugin of this node has started
+	Stopping      EventType = "stopping" // this node begins to stop; the grid still works
+	MemberJoined  EventType = "member_joined"
+	MemberDown    EventType = "member_down"
+	MemberUp      EventType = "member_up"
+	MemberLeft    EventType = "member_left"
+	BecameStandby EventType = "became_standby" // the cluster now follows another's archive
+	Promoted      EventType = "promoted"       // it no longer does, takes writes, and is in the hold
 )
 
 // An Event is a step in this node's life, or a change of membership as this node sees it.

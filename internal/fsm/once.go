@@ -47,6 +47,9 @@ func (s *State) writeOnce(request *command.Request) command.Result {
 	if request.Independent && !s.owns(request.Ops) {
 		return refuse(request, command.Moved)
 	}
+	if s.catalog.Refuses(request.Ops) {
+		return refuse(request, command.Standby)
+	}
 	if request.ID.IsZero() {
 		return s.writeKeyed(request)
 	}
@@ -87,6 +90,7 @@ func (s *State) writeKeyed(request *command.Request) command.Result {
 	}
 	if applied {
 		s.keyed.add(remembered{id: request.Key, at: s.now, fingerprint: s.fingerprint(request.Ops), result: s.encode(result, request, true)})
+		s.journal.key(&s.keyed, request.Key)
 	}
 	return result
 }

@@ -45,7 +45,7 @@ func (s *State) applyOp(op *command.Op, m *mapState, old *table.Entry) command.O
 			result.Version = s.version
 		}
 		s.retime(m, old, m.lifetimeAfter(op, old, s.now), &result)
-	case op.Kind == command.Get && lifetimeOf(old).maxIdle != 0:
+	case op.Kind == command.Get && lifetimeOf(old).maxIdle != 0 && !s.catalog.Standby():
 		s.retime(m, old, lifetimeOf(old), &result)
 	}
 	return result

@@ -15,7 +15,7 @@ func (s *State) Get(mapName, key string, now int64) (entry *table.Entry, settled
 		defer table.Catch(new(error)) // the read is then not settled, and the log fails it
 		entry = m.entries.Cold(key)
 	}
-	return entry, entry == nil || !m.overdue(entry, max(now, s.now)) && lifetimeOf(entry).maxIdle == 0
+	return entry, entry == nil || s.catalog.Standby() || !m.overdue(entry, max(now, s.now)) && lifetimeOf(entry).maxIdle == 0
 }
 
 // Table returns a copy of a map's entries, which stays as it is and may be read at leisure.

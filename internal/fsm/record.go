@@ -2,9 +2,7 @@ package fsm
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
-	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -32,16 +30,21 @@ const (
 	DeadRecord
 	callRecord
 	KeyedRecord
-	ticksRecord
+	TicksRecord
 	retriedRecord
 	slotsRecord
 	coldRecord
 	removedRecord
+	EntryGoneRecord // from format 2, as are all below
+	ItemGoneRecord
+	positionRecord
+	partRecord
 )
 
 const maxRecord = 64 << 20
 
-// A Record is one piece of a snapshot, or of a Load command.
+// A Record is one piece of a snapshot, of a journal or of a Load command. Of an entry or item that is gone, only
+// the key and the ID are encoded.
 type Record struct {
 	Kind   RecordKind
 	Name   string // of the map or subscription
@@ -60,12 +63,12 @@ func (record *Record) Timeless() Record {
 	return Record{Kind: CountersRecord, counters: counters{version: record.counters.version, item: record.counters.item}}
 }
 
-// Slot returns the slot of an entry, event or task. Other records have none.
+// Slot returns the slot of an entry, event or task, also of one that is gone. Other records have none.
 func (record *Record) Slot(c *catalog.Catalog) (slot int, has bool) {
 	switch record.Kind {
-	case EntryRecord:
+	case EntryRecord, EntryGoneRecord:
 		slot, _ = c.Slot(record.Name, record.Entry.Key())
-	case WaitingRecord, DeadRecord:
+	case WaitingRecord, DeadRecord, ItemGoneRecord:
 		key := record.Item.Entry.Key()
 		if mapName, _, isListener := strings.Cut(record.Name, "/"); isListener {
 			slot, _ = c.Slot(mapName, key)
@@ -97,6 +100,12 @@ func (record *Record) Append(buffer []byte) []byte {
 		record.Entry.Encode(&w)
 	case WaitingRecord, DeadRecord:
 		record.Item.Encode(&w)
+	case EntryGoneRecord:
+		w.Uint(record.Number) // the type of its event
+		w.Text(record.Entry.Key())
+	case ItemGoneRecord:
+		w.Uint(record.Item.ID)
+		w.Text(record.Item.Entry.Key())
 	case callRecord, retriedRecord, KeyedRecord:
 		record.result.id.Encode(&w)
 		w.Int(record.result.at)
@@ -129,7 +138,11 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 	if _, err := io.ReadFull(from, reader.buffer); err != nil {
 		return nil, err
 	}
-	r := wire.NewReader(reader.buffer[4:])
+	return reader.decode(reader.buffer[4:])
+}
+
+func (reader *recordReader) decode(data []byte) (*Record, error) {
+	r := wire.NewReader(data)
 	record := &reader.record
 	*record = Record{Kind: RecordKind(r.Byte()), Name: record.Name}
 	if name := r.Bytes(); string(name) != record.Name { // a map's entries come together, and share one string
@@ -143,9 +156,17 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 		record.Entry = table.DecodeEntry(r)
 	case WaitingRecord, DeadRecord:
 		record.Item = outbox.DecodeItem(r)
+	case EntryGoneRecord:
+		record.Number, record.Entry = r.Uint(), table.NewEntry(r.Bytes(), "", table.Extra{})
+	case ItemGoneRecord:
+		record.Item = &outbox.Item{ID: r.Uint(), Entry: table.NewEntry(r.Bytes(), "", table.Extra{})}
+	case positionRecord, partRecord:
+		if record.Number, record.Data = r.Uint(), r.Bytes(); len(record.Data) != 1 {
+			r.Fail()
+		}
 	case callRecord, retriedRecord, KeyedRecord:
 		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Bytes()}
-	case endRecord, CatalogRecord, mapRecord, refusedRecord, ticksRecord, slotsRecord, coldRecord, removedRecord:
+	case endRecord, CatalogRecord, mapRecord, refusedRecord, TicksRecord, slotsRecord, coldRecord, removedRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
 	default:
 		r.Fail()
@@ -153,30 +174,25 @@ func (reader *recordReader) read(from *bufio.Reader) (*Record, error) {
 	return record, r.Close()
 }
 
-// loadAll takes the records of a Load command. Taking them twice changes nothing more, and a repeat
-// that comes after the restore has ended must not undo later writes.
-func (s *State) loadAll(data []byte) error {
-	if s.catalog.Restoring == "" {
-		return nil
-	}
-	from := bufio.NewReader(bytes.NewReader(data))
+// ReadRecords calls visit with each of the records that Append has put in data. A record is good until visit returns,
+// but for its Entry and Item, which may be kept.
+func ReadRecords(data []byte, visit func(*Record) error) error {
 	var reader recordReader
-	for {
-		record, err := reader.read(from)
-		if errors.Is(err, io.EOF) {
-			return nil
+	for len(data) > 0 {
+		if len(data) < 4 || int(binary.BigEndian.Uint32(data)) > len(data)-4 {
+			return wire.ErrMalformed
+		}
+		end := 4 + int(binary.BigEndian.Uint32(data))
+		record, err := reader.decode(data[4:end])
+		if err == nil {
+			err = visit(record)
 		}
 		if err != nil {
 			return err
 		}
-		// After a split, the restore sends the same command to the child.
-		if slot, has := record.Slot(s.catalog); has && s.slots != nil && !s.slots.Has(slot) {
-			continue
-		}
-		if err := s.load(record); err != nil {
-			return err
-		}
+		data = data[end:]
 	}
+	return nil
 }
 
 func (s *State) load(record *Record) error {
@@ -199,11 +215,19 @@ func (s *State) load(record *Record) error {
 	case refusedRecord:
 		s.mapNamed(record.Name).refused[string(record.Data)] = record.Number
 	case EntryRecord:
-		m := s.mapNamed(record.Name)
-		m.replace(m.get(record.Entry.Key()), record.Entry)
+		s.loadEntry(s.mapNamed(record.Name), record.Entry)
+	case EntryGoneRecord:
+		s.unloadEntry(s.mapNamed(record.Name), record.Entry.Key(), api.EventType(record.Number))
+	case ItemGoneRecord:
+		s.outbox.Remove(record.Name, record.Item.ID)
+	case positionRecord:
+		if s.positions == nil {
+			s.positions = map[int]uint64{}
+		}
+		s.positions[int(record.Data[0])] = record.Number
 	case WaitingRecord, DeadRecord:
 		s.outbox.Store(record.Name, record.Item, record.Kind == DeadRecord)
-	case ticksRecord:
+	case TicksRecord:
 		return s.outbox.LoadTicks(record.Name, record.Data)
 	case callRecord:
 		s.calls.add(record.result)
@@ -212,10 +236,11 @@ func (s *State) load(record *Record) error {
 	case KeyedRecord:
 		if _, found := s.keyed.find(record.result.id); !found {
 			s.keyed.add(record.result)
+			s.journal.key(&s.keyed, record.result.id)
 		}
 	case coldRecord, removedRecord: // only Restore takes these
 		return wire.ErrMalformed
-	case endRecord:
+	case endRecord, partRecord:
 	}
 	return nil
 }

@@ -29,6 +29,7 @@ type Snapshot struct {
 	maps                  []*mapState
 	Outbox                *outbox.Outbox
 	calls, retried, keyed *results
+	positions             map[int]uint64
 }
 
 // View is a Snapshot without the results of recent requests: cheaper, and not for Encode.
@@ -47,6 +48,7 @@ func (s *State) View() *Snapshot {
 func (s *State) Snapshot() *Snapshot {
 	snapshot := s.View()
 	snapshot.calls, snapshot.retried, snapshot.keyed = s.calls.copy(), s.retried.copy(), s.keyed.copy()
+	snapshot.positions = s.Positions()
 	return snapshot
 }
 
@@ -131,6 +133,9 @@ func (s *Snapshot) encode(to io.Writer, entries func(m *mapState, emit func(Reco
 	if s.slots != nil {
 		emit(Record{Kind: slotsRecord, Number: uint64(s.youngest), Data: s.slots[:]})
 	}
+	for _, source := range slices.Sorted(maps.Keys(s.positions)) {
+		emit(Position(source, s.positions[source]))
+	}
 	for _, m := range s.maps {
 		var inherited []byte
 		if m.inherited > 0 {
@@ -150,7 +155,7 @@ func (s *Snapshot) encode(to io.Writer, entries func(m *mapState, emit func(Reco
 			emit(Record{Kind: DeadRecord, Name: subscription, Item: item})
 		}
 		if ticks := s.Outbox.EncodeTicks(subscription); ticks != nil {
-			emit(Record{Kind: ticksRecord, Name: subscription, Data: ticks})
+			emit(Record{Kind: TicksRecord, Name: subscription, Data: ticks})
 		}
 	}
 	for _, result := range s.calls.all() {

@@ -2,6 +2,7 @@ package fsm
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 
@@ -81,6 +82,8 @@ func (s *State) split(c *command.Command) error {
 	s.holding, child.holding = hold(d.Keep, d.Child), hold(d.Give, 0)
 	child.calls, child.retried, child.keyed = s.calls.clone(), s.retried.clone(), s.keyed.clone()
 	child.outbox = s.outbox.Split(func(subscription string, item *outbox.Item) bool { return s.goes(subscription, item, child) })
+	child.positions = maps.Clone(s.positions)
+	child.KeepJournal(s.journal.on)
 
 	all := s.ordered
 	s.maps, s.ordered = map[string]*mapState{}, nil

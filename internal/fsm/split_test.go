@@ -31,6 +31,7 @@ type family struct {
 	shards  [][2]*State
 	tables  [][command.Slots]int // the slot table after each split
 	now     int64
+	applied func(shard int) // if set, hears of each batch
 }
 
 func newFamily(t *testing.T) *family {
@@ -55,6 +56,9 @@ func (f *family) apply(shard int, c command.Command) command.Result {
 	}
 	if !reflect.DeepEqual(results[0], results[1]) {
 		f.t.Fatalf("two replicas answer %+v and %+v", results[0], results[1])
+	}
+	if f.applied != nil {
+		f.applied(shard)
 	}
 	return results[0]
 }

@@ -54,6 +54,9 @@ type State struct {
 	txn      txn
 	observer func(Change)
 	children []Child
+	journal  journal
+
+	positions map[int]uint64 // by shard of the catalog's Source
 }
 
 // counters only grow.
@@ -89,7 +92,7 @@ func (s *State) Outbox() *outbox.Outbox { return s.outbox }
 // apply the log, or that the disk has failed, and the node must stop.
 func (s *State) Apply(batch *command.Batch) (_ []command.Result, failure error) {
 	defer table.Catch(&failure)
-	s.now, s.memory = max(s.now, batch.Now), batch.Memory
+	s.now, s.memory, s.journal.records = max(s.now, batch.Now), batch.Memory, nil
 	s.calls.forget(s.now, s.callBounds())
 	s.retried.forget(s.now, keyBounds)
 	s.keyed.forget(s.now, keyBounds)
@@ -113,7 +116,7 @@ func (s *State) Apply(batch *command.Batch) (_ []command.Result, failure error) 
 		case command.Define:
 			err = s.define(c.Number, c.Data)
 		case command.Load:
-			err = s.loadAll(c.Data)
+			results[i], err = s.loadAll(c)
 		case command.Split:
 			err = s.split(c)
 		}
@@ -121,13 +124,16 @@ func (s *State) Apply(batch *command.Batch) (_ []command.Result, failure error) 
 			return nil, err
 		}
 	}
+	s.journal.close(s.counters)
 	return results, nil
 }
 
 func (s *State) ack(acks []command.Ack) command.Result {
 	result := make(command.Result, len(acks))
 	for i := range acks {
-		if acks[i].Kind == command.Tick {
+		if s.catalog.Standby() {
+			result[i].Status = command.Standby
+		} else if acks[i].Kind == command.Tick {
 			s.outbox.Tick(&acks[i], s.now, s.nextItemID, s.slots)
 		} else {
 			result[i].Version = uint64(s.outbox.Ack(&acks[i], s.now))
@@ -140,9 +146,12 @@ func (s *State) define(version uint64, data []byte) error {
 	if version <= s.catalog.Version {
 		return nil
 	}
+	before := s.catalog.Source
 	if err := s.takeCatalog(version, data); err != nil {
 		return err
 	}
+	s.journal.catalog(version, data)
+	s.changeSource(before)
 	return s.defineMaps()
 }
 
@@ -182,13 +191,18 @@ func (s *State) adopt(m *mapState) {
 	s.ordered = slices.Insert(s.ordered, at, m)
 }
 
-// publish gives a committed change to the map's listeners and to the observer.
+// publish gives a committed change to the journal, the map's listeners and the observer.
 func (s *State) publish(m *mapState, eventType api.EventType, entry, old *table.Entry) {
+	s.journal.entry(m, eventType, entry)
 	for i := range m.listeners {
 		if l := &m.listeners[i]; l.wants(eventType, entry) {
 			s.outbox.Add(l.subscription, &outbox.Item{ID: s.nextItemID(), Type: eventType, Entry: entry, Old: old, Created: s.now, Due: s.now})
 		}
 	}
+	s.observe(m, eventType, entry, old)
+}
+
+func (s *State) observe(m *mapState, eventType api.EventType, entry, old *table.Entry) {
 	m.changes++
 	if s.observer != nil {
 		s.observer(Change{Map: m.name, Sequence: m.changes, Type: eventType, Entry: entry, Old: old})

@@ -139,6 +139,8 @@ func (s *State) commit() {
 		if !st.silent {
 			eventType, entry, old := st.event()
 			s.publish(st.m, eventType, entry, old)
+		} else {
+			s.journal.entry(st.m, api.Updated, st.next)
 		}
 	}
 	for _, st := range s.txn.steps {

@@ -21,9 +21,10 @@ type Bed struct {
 
 // A Probe looks into a node.
 type Probe struct {
-	Addresses map[string]string // by protocol, and "cluster"
-	Admin     api.Admin
-	ShardOf   func(mapName, key string) int
+	Addresses  map[string]string // by protocol, and "cluster"
+	Admin      api.Admin
+	ShardOf    func(mapName, key string) int
+	SetStandby func(ctx context.Context, standby bool) error
 }
 
 type key struct{}

@@ -33,6 +33,8 @@ type Catalog struct {
 	Held bool `json:"held,omitempty"`
 	// Restoring is the ID of a backup that is only partly loaded.
 	Restoring string `json:"restoring,omitempty"`
+	// Source is the archive that is being loaded or followed.
+	Source *Source `json:"source,omitempty"`
 	// VersionFloor lies below every version that is given from now on.
 	VersionFloor uint64 `json:"version_floor,omitempty"`
 }

@@ -19,7 +19,7 @@ const (
 	Expire                  // expire up to Number entries that are due
 	Define                  // take the catalog in Data, whose version is Number
 	Acknowledge             // apply Acks; each result's Version is the number of items changed
-	Load                    // take the records of a backup in Data
+	Load                    // take the records in Data: of a backup, or of the run of an archive that Number names
 	Split                   // hand slots to a new shard, as Division says; from format 2
 	kinds
 )

@@ -16,6 +16,7 @@ const (
 	Reused                 // the idempotency key was first used for other content
 	TooLarge               // the values that the request reads pass MaxResult
 	Moved                  // a split has given the slot of some op to another shard
+	Standby                // the cluster follows another, and takes no write or ack
 	statuses
 )
 

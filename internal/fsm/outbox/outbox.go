@@ -18,6 +18,15 @@ type Outbox struct {
 	subscriptions map[string]*subscription
 	bytes         int64
 	observer      Observer
+	journal       Journal
+}
+
+// A Journal hears every change of the items and ticks, but for those of a split.
+type Journal interface {
+	Stored(subscription string, item *Item, dead bool)
+	Removed(subscription string, item *Item)
+	// Ticked gives what EncodeTicks now does.
+	Ticked(subscription string, ticks []byte)
 }
 
 type subscription struct {
@@ -32,7 +41,10 @@ func New() *Outbox { return &Outbox{subscriptions: map[string]*subscription{}} }
 // Observe sets the observer, which may be nil.
 func (o *Outbox) Observe(observer Observer) { o.observer = observer }
 
-// Copy returns a copy, without the observer and the sizes of groups, that another goroutine may
+// Journal sets the journal, which may be nil.
+func (o *Outbox) Journal(journal Journal) { o.journal = journal }
+
+// Copy returns a copy, without the observer, the journal and the sizes of groups, that another goroutine may
 // read. It takes time only per subscription.
 func (o *Outbox) Copy() *Outbox {
 	copied := &Outbox{definitions: o.definitions, subscriptions: make(map[string]*subscription, len(o.subscriptions)), bytes: o.bytes}
@@ -72,7 +84,9 @@ func (o *Outbox) Define(definitions map[string]catalog.Subscription) {
 		if _, kept := definitions[name]; !kept {
 			for _, dead := range []bool{false, true} {
 				for item := range o.Items(name, dead) {
-					o.bytes -= item.size()
+					if o.bytes -= item.size(); o.journal != nil {
+						o.journal.Removed(name, item)
+					}
 				}
 			}
 			delete(o.subscriptions, name)
@@ -144,16 +158,29 @@ func (o *Outbox) Store(name string, item *Item, dead bool) {
 	} else {
 		l.groups.add(item, 1)
 	}
-	o.bytes += item.size()
+	if o.bytes += item.size(); o.journal != nil {
+		o.journal.Stored(name, item, dead)
+	}
 	if !dead && o.observer != nil {
 		o.observer.Changed(name, old, item)
+	}
+}
+
+// Remove forgets an item, whether it waits or is dead.
+func (o *Outbox) Remove(name string, id uint64) {
+	for _, dead := range []bool{false, true} {
+		if l := o.subscriptions[name]; l != nil && l.part(dead).get(id) != nil {
+			o.remove(name, l.part(dead).get(id), dead)
+		}
 	}
 }
 
 func (o *Outbox) remove(name string, item *Item, dead bool) {
 	o.subscriptions[name].part(dead).delete(item.ID)
 	o.subscriptions[name].groups.add(item, -1)
-	o.bytes -= item.size()
+	if o.bytes -= item.size(); o.journal != nil {
+		o.journal.Removed(name, item)
+	}
 	if !dead && o.observer != nil {
 		o.observer.Changed(name, item, nil)
 	}

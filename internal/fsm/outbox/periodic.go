@@ -62,6 +62,13 @@ func (o *Outbox) Tick(s *command.Ack, now int64, nextID func() uint64, slots *co
 		next.tasks = [2]uint64{last.tasks[1], task.ID}
 	}
 	l.ticks[s.ID] = next
+	o.ticked(s.Subscription)
+}
+
+func (o *Outbox) ticked(name string) {
+	if o.journal != nil {
+		o.journal.Ticked(name, o.EncodeTicks(name))
+	}
 }
 
 // EncodeTicks returns what a snapshot keeps of a subscription's periodic tasks, or nil.
@@ -77,7 +84,7 @@ func (o *Outbox) EncodeTicks(name string) []byte {
 	return w.Buffer
 }
 
-// LoadTicks takes what EncodeTicks gave.
+// LoadTicks takes what EncodeTicks gave. Of two ticks the later counts, as a split leaves an old one on one shard.
 func (o *Outbox) LoadTicks(name string, data []byte) error {
 	l := o.subscriptions[name]
 	if l == nil {
@@ -85,8 +92,11 @@ func (o *Outbox) LoadTicks(name string, data []byte) error {
 	}
 	r := wire.NewReader(data)
 	for r.More() {
-		id := r.Uint()
-		l.ticks[id] = tick{r.Int(), [2]uint64{r.Uint(), r.Uint()}}
+		id, loaded := r.Uint(), tick{r.Int(), [2]uint64{r.Uint(), r.Uint()}}
+		if own, known := l.ticks[id]; !known || own.at < loaded.at {
+			l.ticks[id] = loaded
+		}
 	}
+	o.ticked(name)
 	return r.Close()
 }

@@ -35,6 +35,7 @@ var (
 	ErrUnavailable     = &Error{Status: http.StatusServiceUnavailable, Code: "unavailable", Message: "unavailable; nothing was applied"}
 	ErrUnknown         = &Error{Status: http.StatusGatewayTimeout, Code: "outcome_unknown", Message: "outcome unknown"}
 	ErrFull            = &Error{Status: http.StatusInsufficientStorage, Code: "full", Message: "full"}
+	ErrStandby         = &Error{Status: http.StatusServiceUnavailable, Code: "standby", Message: "this cluster is a standby and only serves reads: use the primary, or see paygrid cluster promote; nothing was applied"}
 )
 
 func (e *Error) Error() string { return e.Message }
@@ -150,6 +151,8 @@ func OpError(op *command.Op, result *command.OpResult) error {
 		return ErrInvalid.With("key %q of map %s does not hold an integer, or the sum passes 64 bits", op.Key, op.Target)
 	case command.TooLarge:
 		return ErrTooLarge.With("the values to return pass the limit of 16 MiB: ask for fewer keys at once")
+	case command.Standby:
+		return ErrStandby
 	case command.Reused:
 		return ErrKeyReused
 	default:

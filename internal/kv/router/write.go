@@ -116,7 +116,7 @@ func (r *Router) writeShard(ctx context.Context, id int, request *command.Reques
 	switch {
 	case err != nil:
 		return nil, nil, err
-	case result[0].Status == command.Forgotten:
+	case result[0].Status == command.Forgotten || result[0].Status == command.Standby:
 		return nil, nil, api.OpError(&request.Ops[0], &result[0])
 	case result[0].Status != command.Moved:
 		return result, nil, nil
@@ -139,5 +139,9 @@ func inDoubt(doubt bool, err error) error {
 
 // Propose has a shard apply a command. One that is not a Write must tolerate being applied twice.
 func (r *Router) Propose(ctx context.Context, id int, c command.Command) (command.Result, error) {
-	return r.commands.Call(ctx, id, c)
+	result, err := r.commands.Call(ctx, id, c)
+	if len(result) > 0 && result[0].Status == command.Standby {
+		return nil, api.ErrStandby
+	}
+	return result, err
 }

@@ -22,6 +22,11 @@ func (s *Schema) Admit(ctx context.Context, plugin string, request *command.Requ
 	if err != nil {
 		return nil, err
 	}
+	if c.Refuses(ops) {
+		if c, err = s.CurrentCatalog(ctx); err != nil || c.Refuses(ops) { // it may just have been promoted
+			return nil, api.ErrStandby
+		}
+	}
 	if slices.ContainsFunc(ops, func(op command.Op) bool { _, known := originOf(c, &op); return !known }) {
 		if c, err = s.create(ctx, request); err != nil {
 			return nil, err
@@ -62,7 +67,7 @@ func originOf(c *catalog.Catalog, op *command.Op) (catalog.Origin, bool) {
 func (s *Schema) create(ctx context.Context, request *command.Request) (*catalog.Catalog, error) {
 	// A transaction's conditions must be tested in the real map, which may gain entries meanwhile.
 	transaction := !request.Independent && len(request.Ops) > 1
-	err := s.edit(ctx, func(c *catalog.Catalog) (err error) {
+	err := s.edit(ctx, exceptOnStandby(func(c *catalog.Catalog) (err error) {
 		for _, op := range request.Ops {
 			switch {
 			case op.Kind == command.Enqueue:
@@ -74,7 +79,7 @@ func (s *Schema) create(ctx context.Context, request *command.Request) (*catalog
 			}
 		}
 		return err
-	})
+	}))
 	if errors.Is(err, api.ErrUnknown) { // of the map's creation; the write itself was never sent
 		return nil, api.ErrUnavailable.With("a new map or queue cannot be created without a quorum; nothing was applied")
 	} else if err != nil {

@@ -94,8 +94,26 @@ func CheckMapName(name string) error {
 }
 
 // Edit changes the definitions, and returns once every shard has applied them. edit may run
-// several times, each on a fresh copy.
+// several times, each on a fresh copy. A standby refuses a change of its maps, listeners and queues.
 func (s *Schema) Edit(ctx context.Context, edit func(*catalog.Catalog) error) error {
+	return s.Adopt(ctx, exceptOnStandby(edit))
+}
+
+func exceptOnStandby(edit func(*catalog.Catalog) error) func(*catalog.Catalog) error {
+	return func(c *catalog.Catalog) error {
+		if !c.Standby() {
+			return edit(c)
+		}
+		before := c.Followed()
+		if err := edit(c); err != nil || c.Followed() == before {
+			return err
+		}
+		return api.ErrStandby.With("this cluster is a standby, whose definitions follow the primary's: change them there; nothing was applied")
+	}
+}
+
+// Adopt is Edit for the definitions of a backup or an archive, which a standby takes too.
+func (s *Schema) Adopt(ctx context.Context, edit func(*catalog.Catalog) error) error {
 	ctx, cancel := api.Bounded(ctx)
 	defer cancel()
 	if err := s.edit(ctx, edit); err != nil {

@@ -11,6 +11,9 @@ import (
 // Hold stops or resumes all expiry and delivery.
 func (a *Admin) Hold(ctx context.Context, held bool) error {
 	return a.schema.Edit(ctx, func(c *catalog.Catalog) error {
+		if c.Standby() && !held {
+			return api.ErrConflict.With("this cluster is a standby, which expires and delivers nothing: paygrid cluster promote comes first")
+		}
 		if c.Restoring != "" && !held {
 			return api.ErrConflict.With("a restore is not complete; if it was interrupted, run it again")
 		}

@@ -33,6 +33,7 @@ var firstWords = map[string]string{
 	api.ErrUnknown.Code:     "UNKNOWN",
 	api.ErrFull.Code:        "FULL",
 	api.ErrForbidden.Code:   "NOPERM",
+	api.ErrStandby.Code:     "READONLY",
 }
 
 // replies is encoded output. The two versions of the protocol differ here only in nulls and maps.

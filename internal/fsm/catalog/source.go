@@ -1,0 +1,37 @@
+package catalog
+
+import (
+	"slices"
+
+	"github.com/paygrid/paygrid/internal/fsm/command"
+	"github.com/paygrid/paygrid/internal/kv/api"
+)
+
+// A Source is the archive that a cluster takes its data from, during a restore or as a standby. It needs format 2.
+type Source struct {
+	URL string `json:"url"`
+	// Run names one loading of the archive from its snapshots on. Shards ignore the loads of any other.
+	Run uint64 `json:"run"`
+	// Clear makes each shard drop its data as the run begins.
+	Clear bool `json:"clear,omitempty"`
+	// Follow makes the cluster a standby.
+	Follow bool `json:"follow,omitempty"`
+}
+
+// Standby reports whether the cluster follows another's archive. It is then Held too.
+func (c *Catalog) Standby() bool { return c.Source != nil && c.Source.Follow }
+
+// Followed returns a Fingerprint of what a standby takes from its source.
+func (c *Catalog) Followed() string {
+	return Fingerprint([]any{c.Maps, c.Patterns, c.Queues, c.Paused})
+}
+
+// Clears reports whether a Source that clears the shards empties a map. A restore leaves what plugins have noted.
+func (c *Catalog) Clears(mapName string) bool {
+	return c.Standby() || !c.Maps[api.BaseMap(mapName)].Bookkeeping
+}
+
+// Refuses reports whether the cluster is a standby, and one of the ops would write.
+func (c *Catalog) Refuses(ops []command.Op) bool {
+	return c.Standby() && slices.ContainsFunc(ops, command.Op.Writes)
+}
