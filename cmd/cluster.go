@@ -13,6 +13,7 @@ import (
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/ops/settings"
 )
 
 const (
@@ -50,6 +51,11 @@ func (c *cli) statusCommand() *cobra.Command {
 		}
 		if status.Held {
 			summary = append(summary, row("Expiry and delivery are held."))
+		}
+		for _, n := range status.Nodes {
+			if n.Drift != nil {
+				summary = append(summary, row(fmt.Sprintf("%s differs from other nodes in %s.", n.Name, settings.Brief(n.Drift))))
+			}
 		}
 		if status.Growth != nil {
 			summary = append(summary, row(fmt.Sprintf("Splitting into %d shards, %s.", status.Growth.Shards, status.Growth.Reason)))

@@ -39,7 +39,8 @@ func (c *cli) configCommand() *cobra.Command {
 		}
 		return err
 	})
-	return group("config", "Check or import a grid.yaml, and show or change the cluster's definitions", local(check), show, c.applyCommand(), local(c.importConfigCommand()))
+	return group("config", "Check, import or reload a grid.yaml, and show or change the cluster's definitions",
+		local(check), show, c.applyCommand(), c.reloadCommand(), local(c.importConfigCommand()))
 }
 
 func (c *cli) applyCommand() *cobra.Command {
@@ -52,7 +53,7 @@ func (c *cli) applyCommand() *cobra.Command {
 		notApplied := func() {
 			if len(unapplied) > 0 {
 				c.say("Not applied: %s", joined(unapplied))
-				c.say("Only maps and queues change live. For the rest, edit each node's file and restart it; paygrid cluster resize changes shards and replicas.")
+				c.say("This command changes only maps and queues. For the rest, edit each node's file and run paygrid config reload; paygrid cluster resize changes shards and replicas.")
 			}
 		}
 		if len(file.Maps)+len(file.Queues) == 0 && !force {
@@ -84,7 +85,7 @@ func (c *cli) applyCommand() *cobra.Command {
 		return err
 	})
 	command.Long = command.Short + ".\n\nA limit or index that was changed live stays, unless the file changes that very one. The other\n" +
-		"sections take a restart, and each of their settings that differs from the node's is named."
+		"sections take config reload, and each of their settings that differs from the node's is named."
 	command.Flags().BoolVar(&force, "force", false, "also remove a listener or queue that has work waiting, which is then lost")
 	command.Flags().BoolVar(&reset, "reset", false, "also undo the live changes to limits and indexes")
 	return command

@@ -34,7 +34,7 @@ func (c *cli) serveCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.serve(ctx, settings, unread)
+		return c.serve(ctx, settings, c.source(command), unread)
 	})
 	command.Long = "Run a node. With no flags and no file, it is a cluster of one on loopback.\n\n" +
 		"Each flag is also a variable (--data-dir is PAYGRID_DATA_DIR) and a key under node: in the\n" +
@@ -46,8 +46,8 @@ func (c *cli) serveCommand() *cobra.Command {
 	return command
 }
 
-func (c *cli) serve(ctx context.Context, settings config.Config, unread []string) error {
-	var level slog.Level
+func (c *cli) serve(ctx context.Context, settings config.Config, source func() (config.Config, error), unread []string) error {
+	level := new(slog.LevelVar)
 	if err := level.UnmarshalText([]byte(settings.Node.LogLevel)); err != nil {
 		return err
 	}
@@ -65,20 +65,21 @@ func (c *cli) serve(ctx context.Context, settings config.Config, unread []string
 	defer workers.Wait()
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	workers.Go(func() { logHangups(serving, hangups, logger) })
 	if c.getenv("GOGC") == "" {
 		workers.Go(func() { paceCollector(serving) })
 	}
 	if err := relaxTimers(); err != nil {
 		logger.Debug("cannot set the timer slack; build with CGO_ENABLED=0 to save some CPU", "error", err)
 	}
-	running, err := node.Start(ctx, settings, node.Options{Plugins: c.plugins, Logger: logger})
+	options := node.Options{Plugins: c.plugins, Logger: logger, LogLevel: level, Source: source}
+	running, err := node.Start(ctx, settings, options)
 	if err != nil && ctx.Err() != nil {
 		logger.Info("stopped before the node was ready")
 		return nil
 	} else if err != nil {
 		return err
 	}
+	workers.Go(func() { reloadOnHangup(serving, hangups, running, options) }) // one that came during the start has waited
 	select {
 	case err = <-running.Failed():
 	case <-ctx.Done():
@@ -87,15 +88,4 @@ func (c *cli) serve(ctx context.Context, settings config.Config, unread []string
 	stopping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopWithin)
 	defer cancel()
 	return cmp.Or(err, running.Stop(stopping))
-}
-
-func logHangups(ctx context.Context, hangups <-chan os.Signal, logger *slog.Logger) {
-	for {
-		select {
-		case <-hangups:
-			logger.Warn("SIGHUP reloads nothing: paygrid config apply changes maps and queues, and the rest takes a restart")
-		case <-ctx.Done():
-			return
-		}
-	}
 }

@@ -21,6 +21,10 @@ type Token struct {
 	// a payment must match both. A null is refused, since it would lift the bound.
 	Systems   []string `yaml:"systems,omitempty" config:"notnull"`
 	Merchants []string `yaml:"merchants,omitempty" config:"notnull"`
+	// These bound its share of each node; 0 is no bound. Rate is in calls a second, and Burst is one second's by default.
+	Rate           float64 `yaml:"rate,omitempty"`
+	Burst          int     `yaml:"burst,omitempty"`
+	MaxConnections int     `yaml:"max_connections,omitempty"`
 }
 
 // IsTenant reports whether the token is bound to systems or merchants.
@@ -33,7 +37,19 @@ func (t *Token) validate() error {
 	if len(t.Maps)+len(t.Queues)+len(t.Plugins) == 0 && (t.Maps != nil || t.Queues != nil || t.Plugins != nil) {
 		return errors.New("its maps, queues and plugins are empty, so it would reach everything: name some, or leave the keys out")
 	}
-	return cmp.Or(under(CheckName(t.Name), "name"), under(oneOf(t.Role, "read", "write", "admin"), "role"), t.validateTenant())
+	return cmp.Or(under(CheckName(t.Name), "name"), under(oneOf(t.Role, "read", "write", "admin"), "role"), t.validateTenant(), t.validateShare())
+}
+
+func (t *Token) validateShare() error {
+	switch {
+	case t.Rate != 0 && !(t.Rate >= 0.001 && t.Rate <= 1e9):
+		return Invalid("rate", "must be a number of calls a second, from 0.001 to a billion")
+	case t.Burst < 0 || t.Burst > 0 && t.Rate == 0:
+		return Invalid("burst", "must be above 0, and needs a rate")
+	case t.MaxConnections < 0:
+		return Invalid("max_connections", "must not be negative")
+	}
+	return nil
 }
 
 func (t *Token) validateTenant() error {

@@ -30,6 +30,8 @@ var (
 	ErrForbidden error = api.ErrForbidden
 	// ErrUnauthenticated means that the client's token is missing or wrong.
 	ErrUnauthenticated error = api.ErrUnauthenticated
+	// ErrRateLimited means that the client's token is past its rate or its number of connections.
+	ErrRateLimited error = api.ErrShare
 	// ErrKeyReused means that the IdempotencyKey was first used for another write.
 	ErrKeyReused error = api.ErrKeyReused
 )

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,7 +30,7 @@ type Options struct {
 	Nodes int
 	// Config is the text of grid.yaml. Names, folders and addresses are chosen for each node.
 	Config string
-	// Configure, if set, has the last word on a node's configuration, at each of its starts. A port
+	// Configure, if set, has the last word on a node's configuration, at each start and reload. A port
 	// such as RESPAddr opens when it is set to "127.0.0.1:0".
 	Configure func(*config.Config)
 	// Plugins returns new plugins for each start of each node.
@@ -45,6 +46,7 @@ type Options struct {
 type Cluster struct {
 	t        testing.TB
 	options  Options
+	text     atomic.Pointer[string] // of grid.yaml
 	dir      string
 	log      *log
 	faults   mux.Faults
@@ -57,6 +59,7 @@ func Start(t testing.TB, options Options) *Cluster {
 	t.Helper()
 	options.Nodes = cmp.Or(options.Nodes, 3)
 	c := &Cluster{t: t, options: options, dir: t.TempDir(), log: &log{to: options.Log}}
+	c.SetConfig(options.Config)
 	t.Cleanup(func() {
 		for _, n := range c.nodes {
 			n.Kill()
@@ -78,6 +81,20 @@ func (c *Cluster) newNode() *Node {
 	n.clock.Advance(c.advanced)
 	c.nodes = append(c.nodes, n)
 	return n
+}
+
+// SetConfig replaces the text of grid.yaml, which each node reads at its next start or reload.
+func (c *Cluster) SetConfig(text string) { c.text.Store(&text) }
+
+// Reload is SetConfig, and Reload of each running node until one fails.
+func (c *Cluster) Reload(text string) (needsRestart []string, err error) {
+	c.SetConfig(text)
+	for _, n := range c.nodes {
+		if n.Running() && err == nil {
+			needsRestart, err = n.Reload()
+		}
+	}
+	return needsRestart, err
 }
 
 // Add starts one more node, which joins the others.

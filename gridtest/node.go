@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,7 @@ var setsShards = regexp.MustCompile(`\bshards\s*:`)
 type started interface {
 	Grid() *grid.Grid
 	Failed() <-chan error
+	Reload(context.Context, config.Config) ([]string, error)
 	Stop(context.Context) error
 }
 
@@ -38,6 +40,7 @@ type Node struct {
 	upgraded bool
 
 	probe   wiring.Probe
+	reread  func() (config.Config, error)
 	secure  bool
 	last    atomic.Pointer[started]
 	running atomic.Bool
@@ -105,6 +108,15 @@ func (n *Node) Restart() {
 	n.cluster.Restart(n)
 }
 
+// Reload has the node take its configuration anew, as SIGHUP would, and returns the keys that need a restart.
+func (n *Node) Reload() (needsRestart []string, err error) {
+	c, err := n.reread()
+	if err != nil {
+		return nil, err
+	}
+	return (*n.last.Load()).Reload(context.Background(), c)
+}
+
 // Upgrade restarts the node as one that reads the newest format.
 func (n *Node) Upgrade() {
 	n.cluster.t.Helper()
@@ -115,11 +127,14 @@ func (n *Node) Upgrade() {
 
 // launch returns once the node's ports are open, so that the next one can be told where it is.
 func (n *Node) launch(ctx context.Context) (wait func() error) {
-	c, err := n.configuration()
+	join := n.joinAddresses()
+	c, err := n.configuration(join)
 	if err != nil {
 		return func() error { return err }
 	}
 	options := node.Options{Logger: slog.New(slog.NewTextHandler(n.cluster.log, nil)).With("node", n.name)}
+	n.reread = func() (config.Config, error) { return n.configuration(join) }
+	options.Source = n.reread
 	if n.cluster.options.Plugins != nil {
 		options.Plugins = n.cluster.options.Plugins()
 	}
@@ -147,24 +162,32 @@ func (n *Node) launch(ctx context.Context) (wait func() error) {
 	}
 }
 
-func (n *Node) configuration() (config.Config, error) {
+func (n *Node) joinAddresses() []string {
+	if len(n.cluster.nodes) == 1 {
+		return nil
+	}
+	join := []string{anyPort} // the first node knows no address yet, and waits for the others to call
+	for _, other := range n.cluster.nodes {
+		if other.bound {
+			join = append(join, other.Addr("cluster"))
+		}
+	}
+	return join
+}
+
+func (n *Node) configuration(join []string) (config.Config, error) {
 	options := n.cluster.options
-	c, err := config.Parse("grid.yaml", []byte(options.Config))
+	text := *n.cluster.text.Load()
+	c, err := config.Parse("grid.yaml", []byte(text))
 	if err != nil {
 		return c, err
 	}
-	if !setsShards.MatchString(options.Config) {
+	if !setsShards.MatchString(text) {
 		c.Cluster.Shards = 2
 	}
 	c.Node.Name, c.Node.DataDir, c.Node.ClusterAddr, c.Node.HTTPAddr = n.name, n.DataDir(), anyPort, anyPort
-	if len(n.cluster.nodes) > 1 {
-		// The first node knows no address yet, and waits for the others to call.
-		c.Node.Join, c.Node.Expect = []string{anyPort}, n.expect
-		for _, other := range n.cluster.nodes {
-			if other.bound {
-				c.Node.Join = append(c.Node.Join, other.Addr("cluster"))
-			}
-		}
+	if join != nil {
+		c.Node.Join, c.Node.Expect = slices.Clone(join), n.expect
 	}
 	if options.Configure != nil {
 		options.Configure(&c)

@@ -15,6 +15,7 @@ import (
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/raft/wal"
+	"github.com/paygrid/paygrid/plugin"
 )
 
 // firstCatalog returns the definitions of a cluster that this node helps to bootstrap.
@@ -25,49 +26,73 @@ func firstCatalog(c *config.Config) ([]byte, error) {
 	return first.Encode(), err
 }
 
-// applyFile applies what the file changed in its maps and queues since this node last started, so that
-// a restart undoes nothing that was changed live. A node's first start applies nothing: it either
-// bootstrapped the cluster with them, or joined one that has its own. Nor does a start with no
-// definitions at all, which is more likely a start in the wrong folder than a wish to drop them.
-func (n *Node) applyFile(ctx context.Context) error {
+func (n *Node) applyFileAtStart(ctx context.Context) error {
 	n.warnOfFixedSettings()
-	sumPath := filepath.Join(n.config.Node.DataDir, "definitions.sum")
-	summaryPath := filepath.Join(n.config.Node.DataDir, "definitions.json")
-	current := catalog.Fingerprint(n.config.Definitions)
-	last, err := os.ReadFile(sumPath)
-	switch empty := len(n.config.Maps)+len(n.config.Queues) == 0; {
-	case errors.Is(err, fs.ErrNotExist):
-		if !empty && !n.clusterHasFile() {
-			n.logger.Warn("not applied: the file's maps and queues, since the cluster has others; paygrid config apply replaces those")
-		}
-	case err != nil:
-		return err
-	case empty:
-		return nil
-	case string(last) != current:
-		if err := n.applyEdits(ctx, summaryPath); err != nil {
-			return fmt.Errorf("applying the changed definitions: %w", err)
-		}
-	}
-	summary, _ := json.Marshal(catalog.Summarize(n.config.Definitions)) // plain data always encodes
-	if err := wal.ReplaceFile(summaryPath, summary); err != nil {
-		return err
-	}
-	return wal.ReplaceFile(sumPath, []byte(current))
+	return n.applyFile(ctx, n.config.Definitions)
 }
 
-func (n *Node) applyEdits(ctx context.Context, summaryPath string) error {
-	var earlier catalog.Summary
-	data, err := os.ReadFile(summaryPath)
+// reloadDefinitions does what a restart would.
+func (n *Node) reloadDefinitions(ctx context.Context, next *config.Config) (plugin.Change, error) {
+	earlier, edited, err := n.lastFile(next.Definitions)
+	if err == nil && edited {
+		err = n.admin.CheckEdits(ctx, next.Definitions, earlier)
+	}
+	if err != nil || !edited {
+		return plugin.Change{}, err
+	}
+	return plugin.Change{Apply: func(ctx context.Context) error { return n.applyFile(ctx, next.Definitions) }}, nil
+}
+
+// The files in which a node remembers its file's definitions.
+const sumFile, summaryFile = "definitions.sum", "definitions.json"
+
+func (n *Node) inDataDir(name string) string { return filepath.Join(n.config.Node.DataDir, name) }
+
+// lastFile reports whether the definitions have changed since this node last applied its file, and sums up
+// that version. None at all are more likely a start in the wrong folder than a wish to drop them.
+func (n *Node) lastFile(definitions config.Definitions) (earlier catalog.Summary, edited bool, err error) {
+	last, err := os.ReadFile(n.inDataDir(sumFile))
+	if err != nil || len(definitions.Maps)+len(definitions.Queues) == 0 || string(last) == catalog.Fingerprint(definitions) {
+		return earlier, false, err
+	}
+	data, err := os.ReadFile(n.inDataDir(summaryFile))
 	if err == nil {
 		err = json.Unmarshal(data, &earlier)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) { // the first release kept only the sum
-		return fmt.Errorf("%s: %w; remove it, and the whole file is applied", summaryPath, err)
+		return earlier, false, fmt.Errorf("%s: %w; remove it, and the whole file is applied", n.inDataDir(summaryFile), err)
 	}
-	n.logger.Info("applying the file's maps and queues, which changed since the last start")
+	return earlier, true, nil
+}
+
+// applyFile applies only what the file has changed in its maps and queues, so that it undoes nothing that was
+// changed live. A node's first start applies nothing: it either bootstrapped the cluster with them, or joined
+// one that has its own.
+func (n *Node) applyFile(ctx context.Context, definitions config.Definitions) error {
+	earlier, edited, err := n.lastFile(definitions)
+	switch empty := len(definitions.Maps)+len(definitions.Queues) == 0; {
+	case errors.Is(err, fs.ErrNotExist):
+		if !empty && !n.clusterHasFile() {
+			n.logger.Warn("not applied: the file's maps and queues, since the cluster has others; paygrid config apply replaces those")
+		}
+	case err != nil || empty:
+		return err
+	case edited:
+		if err := n.applyEdits(ctx, definitions, earlier); err != nil {
+			return fmt.Errorf("applying the changed definitions: %w", err)
+		}
+	}
+	summary, _ := json.Marshal(catalog.Summarize(definitions)) // plain data always encodes
+	if err := wal.ReplaceFile(n.inDataDir(summaryFile), summary); err != nil {
+		return err
+	}
+	return wal.ReplaceFile(n.inDataDir(sumFile), []byte(catalog.Fingerprint(definitions)))
+}
+
+func (n *Node) applyEdits(ctx context.Context, definitions config.Definitions, earlier catalog.Summary) error {
+	n.logger.Info("applying the file's maps and queues, which have changed")
 	return n.untilQuorum(ctx, func(ctx context.Context) error {
-		notes, err := n.admin.ApplyEdits(ctx, n.config.Definitions, earlier)
+		notes, err := n.admin.ApplyEdits(ctx, definitions, earlier)
 		if err == nil && len(notes) > 0 {
 			n.logger.Warn("the definitions are not all as the file has them; paygrid config apply --reset makes them so", "notes", strings.Join(notes, "; "))
 		}

@@ -33,6 +33,7 @@ func (n *Node) registerMetrics(certificates *tls.Config) {
 	n.metrics.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		metric.Reader(n.cluster.Report), metric.Reader(n.shards.Report), metric.Reader(n.report),
+		metric.Reader(n.guard.Report), metric.Reader(n.drift.Report),
 	)
 	if certificates != nil {
 		ends := float64(certificates.Certificates[0].Leaf.NotAfter.Unix())
@@ -44,7 +45,7 @@ func (n *Node) report(to metric.Scrape) {
 	buildInfo.Report(to, 1, n.cluster.Name(), release.Version(), runtime.Version())
 	startedFlag.Report(to, metric.Flag(n.started.Load() && !n.stopping.Load()))
 	memoryUsed.Report(to, float64(n.shards.Bytes()))
-	memoryBudget.Report(to, float64(n.config.Node.MemoryBudget))
+	memoryBudget.Report(to, float64(n.running.budget.Load()))
 	diskUsed.Report(to, float64(n.disk.Used()))
 	room := n.room.Stats()
 	inflightBytes.Report(to, float64(room.Used))

@@ -12,8 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/paygrid/paygrid/internal/kv/disk"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/paygrid/paygrid/cluster"
@@ -26,11 +24,15 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/autosplit"
 	"github.com/paygrid/paygrid/internal/kv/budget"
 	"github.com/paygrid/paygrid/internal/kv/crosscheck"
+	"github.com/paygrid/paygrid/internal/kv/disk"
 	"github.com/paygrid/paygrid/internal/kv/router"
 	"github.com/paygrid/paygrid/internal/kv/schema"
 	"github.com/paygrid/paygrid/internal/kv/shard"
 	"github.com/paygrid/paygrid/internal/ops/admin"
 	"github.com/paygrid/paygrid/internal/ops/backup"
+	"github.com/paygrid/paygrid/internal/ops/fleet"
+	"github.com/paygrid/paygrid/internal/ops/settings"
+	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/telemetry/logfold"
 	"github.com/paygrid/paygrid/internal/telemetry/metric"
 	"github.com/paygrid/paygrid/internal/telemetry/tracing"
@@ -44,11 +46,17 @@ import (
 type Options struct {
 	Plugins []plugin.Plugin
 	Logger  *slog.Logger // slog.Default() if nil
+	// LogLevel, if set, is Logger's level, which a reload sets to node.log_level.
+	LogLevel *slog.LevelVar
+	// Source, if set, reads the configuration again for `paygrid config reload`.
+	Source func() (config.Config, error)
 }
 
 // A Node is one running member of a cluster.
 type Node struct {
-	config   config.Config
+	config   config.Config // as of the start
+	options  Options
+	running  running
 	bed      wiring.Bed
 	logger   *slog.Logger
 	metrics  *prometheus.Registry
@@ -67,6 +75,8 @@ type Node struct {
 	memory   *budget.Monitor
 	room     *inflight.Budget
 	admin    *admin.Admin
+	guard    *auth.Guard
+	drift    *fleet.Drift
 	ports    ports
 	plugins  plugins
 	loaders  sync.Map // by map
@@ -98,9 +108,11 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 		return nil, err
 	}
 	n := &Node{
-		config: c, bed: wiring.BedFrom(ctx),
+		config: c, options: options, bed: wiring.BedFrom(ctx),
 		metrics: prometheus.NewRegistry(), failed: make(chan error, 1), stopTracing: func() {},
 	}
+	n.running.digests.Store(new(settings.Of(c)))
+	n.running.budget.Store(int64(c.Node.MemoryBudget))
 	n.logger, n.flushLog = logfold.Fold(cmp.Or(options.Logger, slog.Default()))
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
 	ctx, cancel := context.WithCancel(ctx)
@@ -155,7 +167,7 @@ func (n *Node) assemble() error {
 		Memory: func(shard int) command.Memory { return n.memory.Level(shard) }, Hashed: checker.Hashed, Disk: n.disk, Tracer: n.tracer,
 	})
 	n.memory = budget.New(n.cluster, func() budget.Use {
-		return budget.Use{Bytes: n.shards.Bytes(), Budget: int64(n.config.Node.MemoryBudget), DiskUsed: n.disk.Used(), DiskFree: n.disk.Free()}
+		return budget.Use{Bytes: n.shards.Bytes(), Budget: n.running.budget.Load(), DiskUsed: n.disk.Used(), DiskFree: n.disk.Free()}
 	})
 	n.router = router.New(n.cluster, n.shards, n.bed.Clock)
 	n.schema = schema.New(n.cluster, n.router.Ping)
@@ -163,8 +175,11 @@ func (n *Node) assemble() error {
 	backups := backup.New(backup.Options{
 		Cluster: n.cluster, Schema: n.schema, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey,
 	})
+	n.guard = auth.NewGuard(n.config.Security.Tokens, n.schema.Catalog)
+	n.drift = fleet.NewDrift(n.cluster, n.logger, n.shared())
 	n.admin = admin.New(admin.Options{
-		Config: &n.config, Cluster: n.cluster, Schema: n.schema, Router: n.router,
+		Running: func() settings.Digests { return *n.running.digests.Load() }, Reloader: fleet.NewReloader(n.cluster, n.reloadSource), Drift: n.drift,
+		Cluster: n.cluster, Schema: n.schema, Router: n.router,
 		Memory: n.memory, Backups: backups, Ready: n.ready, Digests: n.shards.Digests,
 	})
 	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
@@ -189,7 +204,7 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	if err := n.untilQuorum(ctx, n.router.Ping); err != nil {
 		return err
 	}
-	if err := n.applyFile(ctx); err != nil {
+	if err := n.applyFileAtStart(ctx); err != nil {
 		return err
 	}
 	known, standby := n.members(), n.standby()
@@ -202,6 +217,7 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	n.announce(plugin.Started, n.self())
 	n.workers.Go(func() { n.announceMembers(known) })
 	n.workers.Go(func() { n.announceRole(standby) })
+	n.workers.Go(func() { n.drift.Run(n.ctx) })
 	n.logger.Info("ready", "name", n.cluster.Name(), "http", n.HTTPAddr(), "cluster", n.cluster.Addr())
 	return nil
 }
@@ -263,6 +279,7 @@ func (n *Node) fail(err error) {
 func (n *Node) Stop(ctx context.Context) (err error) {
 	n.stop.Do(func() {
 		n.stopping.Store(true)
+		n.running.end(ctx)
 		gentle := ctx.Err() == nil && n.ctx.Err() == nil && n.started.Load()
 		if gentle {
 			n.announce(plugin.Stopping, n.self())

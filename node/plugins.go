@@ -22,8 +22,8 @@ type plugins struct {
 	answers sync.Map // by "plugin/name"
 }
 
-// configure checks that each section has its plugin, and has those that can read theirs do so.
-func configure(c *config.Config, all []plugin.Plugin) error {
+// checkSections checks that each section has its plugin.
+func checkSections(c *config.Config, all []plugin.Plugin) error {
 	var names []string
 	for _, p := range all {
 		if err := config.CheckName(p.Name()); err != nil {
@@ -37,6 +37,14 @@ func configure(c *config.Config, all []plugin.Plugin) error {
 		if !slices.Contains(names, name) {
 			return c.Plugins[name].Errorf("this binary has no such plugin; it has %q", names)
 		}
+	}
+	return nil
+}
+
+// configure has the plugins that can read their sections do so.
+func configure(c *config.Config, all []plugin.Plugin) error {
+	if err := checkSections(c, all); err != nil {
+		return err
 	}
 	for _, p := range all {
 		if configurer, ok := p.(plugin.Configurer); ok {

@@ -14,7 +14,6 @@ import (
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/base/release"
 	"github.com/paygrid/paygrid/internal/ops/doctor"
-	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/server/httpapi"
 	"github.com/paygrid/paygrid/internal/server/resp"
 	"github.com/paygrid/paygrid/internal/transport/inflight"
@@ -76,10 +75,9 @@ func (p *ports) addresses() map[string]string {
 
 // serve starts a server on each port that is bound.
 func (n *Node) serve() {
-	guard := auth.NewGuard(n.config.Security.Tokens, n.schema.Catalog)
 	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.schema.Catalog, Metrics: n.metrics})
 	web := httpapi.New(httpapi.Options{
-		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.store.Leads, Guard: guard, Metrics: n.metrics, Logger: n.logger,
+		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.store.Leads, Guard: n.guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: release.Version(), Tracer: n.tracer, Examine: health.Examine,
 		Console: n.startConsole(health),
 	})
@@ -94,10 +92,10 @@ func (n *Node) serve() {
 	if listener := n.ports.listeners["resp"]; listener != nil {
 		n.ports.others = append(n.ports.others, resp.Serve(listener, resp.Options{
 			Backend: n.observed("resp", outside{n}), Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
-			Guard: guard, Now: n.bed.Clock.Wall, Budget: n.room, Logger: n.logger,
+			Guard: n.guard, Now: n.bed.Clock.Wall, Budget: n.room, Logger: n.logger,
 		}))
 	}
-	n.serveHazelcast(guard)
+	n.serveHazelcast()
 }
 
 // finish takes no new request, and waits for the running ones. close ends what is left.

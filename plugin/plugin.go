@@ -49,6 +49,7 @@ type Multitenant interface {
 type Host interface {
 	// Grid returns the grid, with the right to write this plugin's maps and queues.
 	Grid() *grid.Grid
+	// Config returns the plugin's section as of the node's start. A Reloader is given the later ones.
 	Config() config.Section
 	Logger() *slog.Logger
 	Metrics() prometheus.Registerer

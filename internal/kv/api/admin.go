@@ -30,6 +30,8 @@ type Admin interface {
 	ApplyDefinitions(ctx context.Context, definitions config.Definitions, force, reset bool) (notes []string, err error)
 	// Unapplied returns the settings, of those given as digests by path, that this node does not run with.
 	Unapplied(digests map[string]string) []string
+	// Reload has every node read its file again. It fails, and changes none, if any finds a fault.
+	Reload(ctx context.Context) ([]Reloaded, error)
 
 	// Limits lists the limits of one map, or of all for "", each with its busiest values.
 	Limits(ctx context.Context, mapName string) ([]LimitStats, error)
@@ -101,6 +103,7 @@ type NodeStatus struct {
 	MemoryBudget int64             `json:"memory_budget,omitempty"`
 	DiskUsed     int64             `json:"disk_used"` // by maps on disk
 	DiskFree     int64             `json:"disk_free"`
+	Drift        []string          `json:"drift,omitempty"` // the settings in which it differs from most nodes
 }
 
 // ShardStatus describes one raft group.

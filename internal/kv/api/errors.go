@@ -31,6 +31,7 @@ var (
 	ErrTooLarge        = &Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Message: "too large"}
 	ErrKeyReused       = &Error{Status: http.StatusUnprocessableEntity, Code: "idempotency_key_reused", Message: "the idempotency key was first used for another request"}
 	ErrLimit           = &Error{Status: http.StatusTooManyRequests, Code: "limit", Message: "over a limit"}
+	ErrShare           = &Error{Status: http.StatusTooManyRequests, Code: "rate_limited", Message: "past the token's share; nothing was applied"}
 	ErrInternal        = &Error{Status: http.StatusInternalServerError, Code: "internal", Message: "internal error"}
 	ErrUnavailable     = &Error{Status: http.StatusServiceUnavailable, Code: "unavailable", Message: "unavailable; nothing was applied"}
 	ErrUnknown         = &Error{Status: http.StatusGatewayTimeout, Code: "outcome_unknown", Message: "outcome unknown"}

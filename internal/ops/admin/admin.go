@@ -9,37 +9,42 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/cluster"
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/budget"
 	"github.com/paygrid/paygrid/internal/kv/router"
 	"github.com/paygrid/paygrid/internal/kv/schema"
 	"github.com/paygrid/paygrid/internal/ops/backup"
+	"github.com/paygrid/paygrid/internal/ops/fleet"
+	"github.com/paygrid/paygrid/internal/ops/settings"
 )
 
 // Options are the parts of a node that an Admin works with.
 type Options struct {
-	Config  *config.Config
-	Cluster *cluster.Cluster
-	Schema  *schema.Schema
-	Router  *router.Router
-	Memory  *budget.Monitor
-	Backups *backup.Service
-	Ready   func(context.Context) error
-	Digests func() ([]api.Digest, error)
+	Running  func() settings.Digests // of this node
+	Reloader *fleet.Reloader
+	Drift    *fleet.Drift
+	Cluster  *cluster.Cluster
+	Schema   *schema.Schema
+	Router   *router.Router
+	Memory   *budget.Monitor
+	Backups  *backup.Service
+	Ready    func(context.Context) error
+	Digests  func() ([]api.Digest, error)
 }
 
 // An Admin answers for the whole cluster from one node.
 type Admin struct {
-	config  *config.Config
-	cluster *cluster.Cluster
-	schema  *schema.Schema
-	router  *router.Router
-	memory  *budget.Monitor
-	backups *backup.Service
-	ready   func(context.Context) error
-	digests func() ([]api.Digest, error)
+	running  func() settings.Digests
+	reloader *fleet.Reloader
+	drift    *fleet.Drift
+	cluster  *cluster.Cluster
+	schema   *schema.Schema
+	router   *router.Router
+	memory   *budget.Monitor
+	backups  *backup.Service
+	ready    func(context.Context) error
+	digests  func() ([]api.Digest, error)
 
 	stats  *router.Endpoint[struct{}, shardStats]
 	limits *router.Endpoint[string, []api.LimitStats]
@@ -53,7 +58,8 @@ var _ api.Admin = (*Admin)(nil)
 // New returns an Admin that also answers the other nodes'.
 func New(options Options) *Admin {
 	return &Admin{
-		config: options.Config, cluster: options.Cluster, schema: options.Schema, router: options.Router,
+		running: options.Running, reloader: options.Reloader, drift: options.Drift,
+		cluster: options.Cluster, schema: options.Schema, router: options.Router,
 		memory: options.Memory, backups: options.Backups, ready: options.Ready, digests: options.Digests,
 		stats:  router.ServeJSON(options.Router, router.MethodStats, readStats),
 		limits: router.ServeJSON(options.Router, router.MethodLimits, readLimits),
@@ -102,6 +108,12 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	var calls sync.WaitGroup
+	calls.Go(func() {
+		differ := a.drift.Compare(ctx)
+		for i := range status.Nodes {
+			status.Nodes[i].Drift = differ[status.Nodes[i].Name]
+		}
+	})
 	for id, placed := range layout.Shards {
 		shard := &status.Shards[id]
 		shard.ID, shard.Moving, shard.Reason = id, placed.Moving, placed.Reason

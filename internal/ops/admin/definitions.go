@@ -75,16 +75,31 @@ func maskWebhook(webhook string) string {
 
 // ApplyDefinitions makes definitions the whole of what grid.yaml defines.
 func (a *Admin) ApplyDefinitions(ctx context.Context, definitions config.Definitions, force, reset bool) ([]string, error) {
-	return a.merge(ctx, definitions, catalog.Summary{}, force, reset)
+	return a.merge(ctx, definitions, catalog.Summary{}, force, reset, a.schema.Edit)
 }
 
 // ApplyEdits applies what a file has changed since the version that earlier sums up.
 func (a *Admin) ApplyEdits(ctx context.Context, definitions config.Definitions, earlier catalog.Summary) ([]string, error) {
-	return a.merge(ctx, definitions, earlier, false, false)
+	return a.merge(ctx, definitions, earlier, false, false, a.schema.Edit)
 }
 
-func (a *Admin) merge(ctx context.Context, definitions config.Definitions, earlier catalog.Summary, force, reset bool) (notes []string, err error) {
-	err = a.editSubscriptions(ctx, force, func(c *catalog.Catalog) (err error) {
+// CheckEdits returns the error that ApplyEdits would, and changes nothing.
+func (a *Admin) CheckEdits(ctx context.Context, definitions config.Definitions, earlier catalog.Summary) error {
+	_, err := a.merge(ctx, definitions, earlier, false, false, func(_ context.Context, edit func(*catalog.Catalog) error) error {
+		c, err := catalog.Decode(a.cluster.Catalog())
+		if err != nil {
+			return err
+		}
+		return edit(c)
+	})
+	return err
+}
+
+// An editor runs an edit on the definitions.
+type editor func(ctx context.Context, edit func(*catalog.Catalog) error) error
+
+func (a *Admin) merge(ctx context.Context, definitions config.Definitions, earlier catalog.Summary, force, reset bool, run editor) (notes []string, err error) {
+	err = a.editSubscriptions(ctx, run, force, func(c *catalog.Catalog) (err error) {
 		stored, before := map[string]config.Delivery{}, maps.Clone(c.Maps)
 		withDeliveries(c.Definitions(), func(subscription string, delivery *config.Delivery) { stored[subscription] = *delivery })
 		unmasked := withDeliveries(definitions, func(subscription string, delivery *config.Delivery) {
@@ -142,21 +157,28 @@ func (a *Admin) checkRoom(ctx context.Context, moves func(name string) bool, c *
 
 // Unapplied returns the settings, of those given, that this node does not run with.
 func (a *Admin) Unapplied(digests map[string]string) []string {
-	running := *a.config
+	running := a.running()
 	if layout := a.cluster.Layout(); layout != nil {
-		running.Cluster.Shards, running.Cluster.Replicas = len(layout.Shards), layout.Replicas
+		sized := settings.Of(config.Config{Cluster: config.Cluster{Shards: len(layout.Shards), Replicas: layout.Replicas}})
+		running = running.Take(sized, []string{"cluster.replicas"}, nil)
+		if digests["cluster.shards"] != "" { // which auto leaves out
+			running = running.Take(sized, []string{"cluster.shards"}, nil)
+		}
 	}
-	return settings.Differences(digests, settings.Of(running))
+	return settings.Differences(digests, running)
 }
+
+// Reload has every node read its file again.
+func (a *Admin) Reload(ctx context.Context) ([]api.Reloaded, error) { return a.reloader.Reload(ctx) }
 
 // RemoveListener removes a listener that a plugin attached.
 func (a *Admin) RemoveListener(ctx context.Context, subscription string, force bool) error {
-	return a.editSubscriptions(ctx, force, func(c *catalog.Catalog) error { return c.Detach(subscription) })
+	return a.editSubscriptions(ctx, a.schema.Edit, force, func(c *catalog.Catalog) error { return c.Detach(subscription) })
 }
 
 // editSubscriptions makes an edit unless it would drop waiting work.
-func (a *Admin) editSubscriptions(ctx context.Context, force bool, edit func(*catalog.Catalog) error) error {
-	return a.schema.Edit(ctx, func(c *catalog.Catalog) error {
+func (a *Admin) editSubscriptions(ctx context.Context, run editor, force bool, edit func(*catalog.Catalog) error) error {
+	return run(ctx, func(c *catalog.Catalog) error {
 		removed := c.Subscriptions()
 		if err := edit(c); err != nil {
 			return err

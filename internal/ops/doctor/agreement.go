@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/ops/settings"
 )
 
 // releases finds an upgrade that is not finished.
@@ -17,6 +18,15 @@ func (e *exam) releases() {
 		if n.Format < newest {
 			e.note(api.Warning, "upgrade it; if it is gone for good: paygrid node remove "+n.Name,
 				"%s holds the cluster at format %d, and others read %d", n.Name, e.status.Format, newest)
+		}
+	}
+}
+
+func (e *exam) drift() {
+	for _, n := range e.nodes {
+		if n.Drift != nil {
+			e.note(api.Warning, "make the files and their variables agree, and run paygrid config reload",
+				"%s differs from other nodes in %s", n.Name, settings.Brief(n.Drift))
 		}
 	}
 }

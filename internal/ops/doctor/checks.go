@@ -65,6 +65,7 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"quorum", "every shard has a leader and can lose a node", e.quorum},
 		{"nodes", "every node answers and is ready", e.members},
 		{"releases", "every node reads the cluster's format and no newer one", e.releases},
+		{"settings", "the nodes' settings agree", e.drift},
 		{"replicas", "no two were found to differ", e.replicas},
 		{"clocks", "the clocks agree", e.clocks},
 		{"disk", "there is room", e.disks},

@@ -1,5 +1,5 @@
-// Package settings owns the comparison of a file with a running node, in the sections that only a
-// restart applies. It compares digests, so that no secret travels.
+// Package settings owns the comparison of configurations: of a file with a running node, and of nodes with
+// each other. It compares digests, so that no secret travels.
 package settings
 
 import (
@@ -14,11 +14,15 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/duration"
 )
 
 // Digests hold a digest of each setting by its path, such as plugins.cardpay.confirm_within. A
 // section's name alone says that its settings are all there.
 type Digests map[string]string
+
+// unknown stands for a value that names a variable which is not set here.
+const unknown = "?"
 
 // Of returns the digests of all of a configuration but its definitions.
 func Of(c config.Config) Digests {
@@ -28,16 +32,17 @@ func Of(c config.Config) Digests {
 		}
 	}
 	d := Digests{}
-	var root yaml.Node
-	_ = root.Encode(config.Config{Node: c.Node, Cluster: c.Cluster, Security: c.Security}) // plain data always encodes
-	d.add("", &root)
+	for _, token := range c.Security.Tokens { // by name, since their order means nothing
+		d.addValue("security.tokens."+token.Name, token)
+	}
 	for name, section := range c.Plugins {
-		written, _ := section.MarshalYAML() // it has no errors to give
-		if node, ok := written.(*yaml.Node); ok && node != nil {
+		if section.Present() {
 			d["plugins."+name] = "present"
-			d.add("plugins."+name, node)
+			d.addSection("plugins."+name, section)
 		}
 	}
+	c.Security.Tokens, c.Plugins, c.Definitions = nil, nil, config.Definitions{}
+	d.addValue("", c)
 	return d
 }
 
@@ -60,43 +65,65 @@ func Stated(c config.Config, file []byte) Digests {
 	return stated
 }
 
-// Differences returns the paths at which what a file states is not what runs.
-func Differences(stated, running Digests) []string {
-	paths := maps.Clone(running)
-	maps.Copy(paths, stated)
-	maps.DeleteFunc(paths, func(path, _ string) bool {
-		_, whole := stated[sectionOf(path)]
-		return stated[path] == running[path] || !whole && stated[path] == ""
-	})
-	return slices.Sorted(maps.Keys(paths))
+func (d Digests) addValue(path string, value any) {
+	var root yaml.Node
+	_ = root.Encode(value) // plain data always encodes
+	d.addNode(path, &root)
 }
 
-func sectionOf(path string) string {
-	section, _, _ := strings.Cut(path, ".")
-	return section
+func (d Digests) addNode(path string, node *yaml.Node) {
+	for i, child := range node.Content {
+		if node.Kind == yaml.SequenceNode {
+			d.addNode(below(path, strconv.Itoa(i)), child)
+		} else if i%2 == 1 {
+			d.addNode(below(path, node.Content[i-1].Value), child)
+		}
+	}
+	if node.Kind == yaml.ScalarNode {
+		d.add(path, node.Value)
+	}
+}
+
+// addSection takes a plugin's values as the plugin would read them, with aliases and variables filled in.
+func (d Digests) addSection(path string, section config.Section) {
+	written, _ := section.MarshalYAML() // it has no errors to give
+	var entries map[string]config.Section
+	var items []config.Section
+	var text string
+	var err error
+	switch node := written.(*yaml.Node); node.Kind {
+	case yaml.MappingNode:
+		err = section.Decode(&entries)
+	case yaml.SequenceNode:
+		err = section.Decode(&items)
+	default:
+		if err = section.Decode(&text); err == nil && node.Tag != "!!null" {
+			if span, err := duration.Parse(text); err == nil && text != "0" {
+				text = span.String()
+			}
+			d.add(path, text)
+		}
+	}
+	if err != nil {
+		d[path] = unknown
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		d.addSection(below(path, strings.ReplaceAll(strings.ToLower(key), "-", "_")), entries[key])
+	}
+	for i, item := range items {
+		d.addSection(below(path, strconv.Itoa(i)), item)
+	}
+}
+
+func (d Digests) add(path, value string) {
+	sum := sha256.Sum256([]byte(d[path] + path + "\x00" + value))
+	d[path] = hex.EncodeToString(sum[:12])
 }
 
 // longestPath stops a path from growing with the depth of a file. What lies below it has one digest.
 const longestPath = 200
 
-func (d Digests) add(path string, node *yaml.Node) {
-	below := func(key string) string {
-		joined := strings.TrimPrefix(path+"."+key[:min(len(key), longestPath)], ".")
-		return joined[:min(len(joined), longestPath)]
-	}
-	switch node.Kind {
-	case yaml.AliasNode:
-		d.add(path, node.Alias)
-	case yaml.MappingNode:
-		for pair := range slices.Chunk(node.Content, 2) {
-			d.add(below(pair[0].Value), pair[1])
-		}
-	case yaml.SequenceNode:
-		for i, item := range node.Content {
-			d.add(below(strconv.Itoa(i)), item)
-		}
-	default:
-		sum := sha256.Sum256([]byte(d[path] + path + "\x00" + node.Value))
-		d[path] = hex.EncodeToString(sum[:12])
-	}
+func below(path, key string) string {
+	joined := strings.TrimPrefix(path+"."+key[:min(len(key), longestPath)], ".")
+	return joined[:min(len(joined), longestPath)]
 }

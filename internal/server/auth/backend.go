@@ -8,15 +8,27 @@ import (
 )
 
 // Restrict returns the backend as this caller may use it, so that no protocol checks data calls itself.
-func (c *Caller) Restrict(backend api.Backend) api.Backend { return restricted{c, backend} }
+// Each key, query and watch counts as a call against the token's rate.
+func (c *Caller) Restrict(backend api.Backend) api.Backend { return restricted{c, backend, 0} }
+
+// RestrictAdmitted is Restrict for a request that Admit has counted, so that only further keys count.
+func (c *Caller) RestrictAdmitted(backend api.Backend) api.Backend { return restricted{c, backend, 1} }
 
 type restricted struct {
 	caller  *Caller
 	backend api.Backend
+	counted int
+}
+
+func (r restricted) mayRead(ctx context.Context, mapName string) error {
+	if err := r.caller.Allow(Read, Resource{Map: mapName}); err != nil {
+		return err
+	}
+	return r.caller.pace(ctx, 1-r.counted)
 }
 
 func (r restricted) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
-	if err := r.caller.Allow(Read, Resource{Map: mapName}); err != nil {
+	if err := r.mayRead(ctx, mapName); err != nil {
 		return nil, err
 	}
 	return r.backend.Get(ctx, mapName, key)
@@ -37,19 +49,41 @@ func (r restricted) Write(ctx context.Context, request command.Request) (command
 			return nil, err
 		}
 	}
+	if err := r.caller.pace(ctx, len(request.Ops)-r.counted); err != nil {
+		return nil, err
+	}
 	return r.backend.Write(ctx, request)
 }
 
 func (r restricted) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
-	if err := r.caller.Allow(Read, Resource{Map: query.Map}); err != nil {
+	if err := r.mayRead(ctx, query.Map); err != nil {
 		return api.QueryResult{}, err
 	}
 	return r.backend.Query(ctx, query)
 }
 
 func (r restricted) Watch(ctx context.Context, mapName, where string) (api.Stream, error) {
-	if err := r.caller.Allow(Read, Resource{Map: mapName}); err != nil {
+	if err := r.mayRead(ctx, mapName); err != nil {
 		return nil, err
 	}
-	return r.backend.Watch(ctx, mapName, where)
+	stream, err := r.backend.Watch(ctx, mapName, where)
+	if err != nil {
+		return nil, err
+	}
+	return restrictedStream{stream, r.caller, mapName}, nil
+}
+
+// A restrictedStream ends at its first event after a reload has taken the map from its token.
+type restrictedStream struct {
+	api.Stream
+	caller  *Caller
+	mapName string
+}
+
+func (s restrictedStream) Next(ctx context.Context) ([]api.Event, error) {
+	events, err := s.Stream.Next(ctx)
+	if refusal := s.caller.Allow(Read, Resource{Map: s.mapName}); refusal != nil {
+		return nil, refusal
+	}
+	return events, err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/server/hazelcast/protocol"
 	"github.com/paygrid/paygrid/internal/server/hazelcast/serial"
 )
@@ -45,6 +46,13 @@ func (s *session) authenticate(in *protocol.Message) error {
 	}
 	if err == nil && clusterName != s.ClusterName {
 		err = fmt.Errorf("it asked for the cluster %.80q, and cluster.name is %q", clusterName, s.ClusterName)
+	}
+	if err == nil {
+		s.seat.HangUp = auth.HangUp(s.conn)
+		if err := s.seat.Take(caller); err != nil { // a client that is told of bad credentials gives up for good
+			s.Logger.Warn("a Hazelcast client was refused", "client", s.conn.RemoteAddr(), "cause", err)
+			return err
+		}
 	}
 	status := byte(statusAuthenticated)
 	if err != nil {

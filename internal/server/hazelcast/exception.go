@@ -30,6 +30,8 @@ var exceptionKinds = []exceptionKind{
 	{api.ErrUnavailable, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"},
 	{api.ErrLimit, 43, "com.hazelcast.map.ReachedMaxSizeException"},
 	{api.ErrFull, 20, "com.hazelcast.core.HazelcastOverloadException"},
+	{api.ErrShare, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"},
+	{api.ErrUnauthenticated, 64, "java.security.AccessControlException"},
 	{api.ErrForbidden, 64, "java.security.AccessControlException"},
 	{serial.ErrUnsupported, 61, "java.lang.UnsupportedOperationException"},
 	{serial.ErrCorrupt, 21, "com.hazelcast.nio.serialization.HazelcastSerializationException"},

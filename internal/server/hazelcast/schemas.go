@@ -40,7 +40,7 @@ func (c *call) takeSchema() error {
 	c.in.End()
 	schema, err := serial.NewSchema(name, fields)
 	// A reader sends the schema of a key that it looks up. It stores nothing that would need it.
-	if err = cmp.Or(c.in.Err(), err); err != nil || c.caller.Role < auth.Write {
+	if err = cmp.Or(c.in.Err(), err); err != nil || c.caller.Latest().Role < auth.Write {
 		return err
 	}
 	return c.meta.addSchema(c.ctx, schema)

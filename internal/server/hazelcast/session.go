@@ -44,7 +44,8 @@ type session struct {
 
 	client  protocol.UUID
 	caller  *auth.Caller // nil until the client has authenticated
-	backend api.Backend  // as the caller may use it
+	seat    auth.Seat
+	backend api.Backend // as the caller may use it
 
 	tasks           sync.WaitGroup
 	work            chan *call
@@ -86,6 +87,7 @@ func (s *session) run() {
 }
 
 func (s *session) leave() {
+	s.seat.Leave()
 	s.end()
 	s.mu.Lock()
 	defer s.mu.Unlock()

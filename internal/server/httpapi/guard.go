@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/auth"
@@ -24,7 +26,10 @@ func (s *Server) admit(r *route, c *call) (err error) {
 		c.Header().Set("WWW-Authenticate", `Bearer realm="paygrid"`)
 		return err
 	}
-	c.backend = c.caller.Restrict(s.options.Backend)
+	if err := c.takeShare(); err != nil {
+		return err
+	}
+	c.backend = c.caller.RestrictAdmitted(s.options.Backend)
 	switch {
 	case r.anyScope:
 		return nil
@@ -33,6 +38,19 @@ func (s *Server) admit(r *route, c *call) (err error) {
 	default:
 		return c.caller.Allow(r.role, auth.Resource{Map: c.mapName, Queue: c.request.PathValue("queue")})
 	}
+}
+
+// takeShare counts the request and its connection against the caller's token.
+func (c *call) takeShare() error {
+	if err := c.seat().Take(c.caller); err != nil {
+		c.Header().Set("Connection", "close")
+		return err
+	}
+	retryAfter, err := c.caller.Admit()
+	if err != nil {
+		c.Header().Set("Retry-After", strconv.Itoa(int(retryAfter/time.Second)+1))
+	}
+	return err
 }
 
 // withCaller returns the request as a plugin gets it.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/transport/inflight"
 )
 
@@ -35,13 +36,16 @@ func (l meteredListener) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	account := l.budget.Open(conn, "http", conn.RemoteAddr().String())
-	return &meteredConn{Conn: conn, account: account, permit: account.Permit()}, nil
+	c := &meteredConn{Conn: conn, account: account, permit: account.Permit()}
+	c.seat.HangUp = auth.HangUp(c)
+	return c, nil
 }
 
 // A meteredConn counts a request's head, which net/http reads before any handler runs.
 type meteredConn struct {
 	net.Conn
 	account *inflight.Account
+	seat    auth.Seat // with the token of its last request
 
 	permit   *inflight.Permit // of the current request
 	head     int
@@ -67,6 +71,7 @@ func (c *meteredConn) Read(buffer []byte) (n int, err error) {
 }
 
 func (c *meteredConn) Close() error {
+	c.seat.Leave()
 	c.account.Fail()
 	return c.Conn.Close()
 }
@@ -86,6 +91,13 @@ func withConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, metered(conn))
 }
 
+func (c *call) seat() *auth.Seat {
+	if conn, _ := c.ctx.Value(connKey{}).(*meteredConn); conn != nil {
+		return &conn.seat
+	}
+	return &auth.Seat{HangUp: func() {}}
+}
+
 func followConn(conn net.Conn, state http.ConnState) {
 	switch c := metered(conn); {
 	case c == nil:
@@ -95,7 +107,10 @@ func followConn(conn net.Conn, state http.ConnState) {
 		c.permit.End()
 		c.permit, c.head = c.account.Permit(), 0
 		c.pastHead.Store(false)
-	case state == http.StateHijacked, state == http.StateClosed:
+	case state == http.StateHijacked:
+		c.account.Close()
+	case state == http.StateClosed:
+		c.seat.Leave() // a request may have taken it after the close
 		c.account.Close()
 	}
 }

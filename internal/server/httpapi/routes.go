@@ -14,6 +14,7 @@ func (s *Server) ownRoutes() []route {
 		s.clusterRoutes(),
 		s.backupRoutes(),
 		s.definitionRoutes(),
+		s.reloadRoutes(),
 		s.limitRoutes(),
 		s.listenerRoutes(),
 		s.queueRoutes(),

@@ -105,6 +105,6 @@ func (s *Server) link(c *call) error {
 	c.status = http.StatusSwitchingProtocols
 	ctx, cancel := s.untilStopping(context.WithoutCancel(c.ctx))
 	defer cancel()
-	native.Serve(ctx, conn, c.backend, s.options.Leads, inflight.From(ctx).Account().Budget())
+	native.Serve(ctx, conn, c.caller.Restrict(s.options.Backend), s.options.Leads, inflight.From(ctx).Account().Budget())
 	return nil
 }

@@ -17,6 +17,10 @@ func (s *session) authenticate(secret string) error {
 	if err != nil {
 		return replyError("WRONGPASS invalid username-password pair or user is disabled.")
 	}
+	if err := s.seat.Take(caller); err != nil {
+		s.ended = s.caller == nil
+		return errorf("ERR max number of clients reached: %v", err)
+	}
 	s.caller, s.backend = caller, caller.Restrict(s.Backend)
 	return nil
 }

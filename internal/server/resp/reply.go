@@ -32,6 +32,7 @@ var firstWords = map[string]string{
 	api.ErrUnavailable.Code: "UNAVAILABLE",
 	api.ErrUnknown.Code:     "UNKNOWN",
 	api.ErrFull.Code:        "FULL",
+	api.ErrShare.Code:       "RATELIMITED",
 	api.ErrForbidden.Code:   "NOPERM",
 	api.ErrStandby.Code:     "READONLY",
 }

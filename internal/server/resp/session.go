@@ -25,6 +25,7 @@ type session struct {
 
 	caller  *auth.Caller // nil until the client has authenticated
 	backend api.Backend  // as the caller may use it
+	seat    auth.Seat
 
 	midRequest bool
 	requestDue time.Time // zero until the request has had to be waited for
@@ -44,6 +45,7 @@ func newSession(server *Server, conn net.Conn, id int64) *session {
 	s := &session{Options: &server.options, ctx: server.working, reading: server.reading, conn: conn, id: id, opened: time.Now()}
 	s.permit = s.Budget.Open(conn, "resp", conn.RemoteAddr().String()).Permit()
 	s.ctx = inflight.With(s.ctx, s.permit)
+	s.seat.HangUp = auth.HangUp(conn)
 	if s.Guard.Open() {
 		_ = s.authenticate("") // an open guard admits everybody
 	}
@@ -54,6 +56,7 @@ func newSession(server *Server, conn net.Conn, id int64) *session {
 // which was refused.
 func (s *session) run() (broken bool) {
 	defer s.permit.Account().Close()
+	defer s.seat.Leave()
 	s.sender = startSender(s.conn, s.permit.Account(), s.SlowTimeout)
 	defer s.sender.stop()
 	input := bufio.NewReaderSize(s, readBuffer)
