@@ -116,6 +116,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its memory budget"
           description: "Past it, new data is refused. Remove data, add nodes or raise node.memory_budget."
+      - alert: PaygridSettingsDiffer
+        expr: max by (job, node, key) (paygrid_setting_differs) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.node }} differs from other nodes in {{ $labels.key }}"
+          description: "Make the nodes' files and variables agree, and run paygrid config reload."
       - alert: PaygridCertificateEnding
         expr: paygrid_certificate_expiry_timestamp_seconds - time() < 30 * 86400
         labels: {severity: warning}

@@ -67,7 +67,7 @@ spec:
             - {name: PAYGRID_HTTP_ADDR, value: ":7780"}
             - {name: PAYGRID_DATA_DIR, value: /data/node}
             - {name: PAYGRID_LOG_FORMAT, value: json}
-            - {name: PAYGRID_MEMORY_BUDGET, value: 1GiB}
+            - {name: PAYGRID_MEMORY_BUDGET, value: 1GiB} # to change it by a reload, put it in the file instead
             - {name: GOMEMLIMIT, value: 3GiB}
           ports:
             - {name: cluster, containerPort: 7700, protocol: TCP}
@@ -94,6 +94,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: data, mountPath: /data}
+            # The whole Secret, with no subPath, so that an update reaches running pods for "paygrid config reload".
             - {name: config, mountPath: /etc/paygrid, readOnly: true}
       volumes:
         - name: config
