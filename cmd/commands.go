@@ -15,6 +15,7 @@ func (c *cli) commands() []*cobra.Command {
 		c.queueCommand(),
 		c.limitCommand(),
 		c.configCommand(),
+		c.auditCommand(),
 		c.nodeCommand(),
 		c.clusterCommand(),
 		local(c.initCommand()),

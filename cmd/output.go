@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -44,11 +46,24 @@ func (c *cli) Print(value any, table [][]string) error {
 	if !c.wantsJSON() {
 		return writeTable(c.out, table)
 	}
-	encoder := json.NewEncoder(c.out)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(c.out, unprinted.ReplaceAllStringFunc(text.String(), func(char string) (escaped string) {
+		for _, unit := range utf16.Encode([]rune(char)) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	}))
+	return err
 }
+
+// unprinted matches what a terminal would act on, and JSON does not spell out by itself.
+var unprinted = regexp.MustCompile(`[\x7f-\x{9f}\p{Cf}]`)
 
 // report is Print for a result that is one line for people.
 func (c *cli) report(value any, format string, args ...any) error {

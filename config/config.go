@@ -15,6 +15,7 @@ type Config struct {
 	Cluster     Cluster  `yaml:"cluster,omitempty"`
 	Security    Security `yaml:"security,omitempty"`
 	Archive     Archive  `yaml:"archive,omitempty"`
+	Audit       Audit    `yaml:"audit,omitempty"`
 	Definitions `yaml:",inline"`
 	Plugins     map[string]Section `yaml:"plugins,omitempty"`
 }
@@ -101,6 +102,7 @@ func Default() Config {
 		},
 		Cluster: Cluster{Name: "dev", Shards: AutoShards, Replicas: 3, RebuildAfter: 5 * time.Minute},
 		Archive: Archive{Keep: 30 * 24 * time.Hour},
+		Audit:   Audit{Keep: DefaultAuditKeep},
 	}
 }
 

@@ -22,6 +22,7 @@ func (c *Config) Validate() error {
 		under(c.Cluster.validate(), "cluster"),
 		under(c.Security.validate(), "security"),
 		under(c.Archive.Validate(), "archive"),
+		under(c.Audit.validate(), "audit"),
 		c.Definitions.Validate(),
 	)
 }

@@ -84,13 +84,13 @@ func (m *Map[K, V]) Page(ctx context.Context, cursor string, limit int, predicat
 // the field, and the predicates hold its other fields to single values; otherwise each page tests every
 // candidate. It needs cluster format 2.
 func (m *Map[K, V]) PageDown(ctx context.Context, field, cursor string, limit int, predicates ...Predicate) ([]Entry[K, V], string, error) {
-	below, err := base64.RawURLEncoding.DecodeString(cursor)
+	below, err := api.ParsePosition(cursor)
 	if field == "" {
 		return nil, "", api.ErrInvalid.With("order: needs a field")
-	} else if err != nil || cursor != "" && (len(below) < 10 || below[len(below)-9] != 0) {
-		return nil, "", api.ErrInvalid.With("cursor: %.40q is not one that a page gave", cursor)
+	} else if err != nil {
+		return nil, "", err
 	}
-	entries, result, err := m.page(ctx, api.Query{Descend: field, Below: string(below), Limit: limit}, And(predicates...))
+	entries, result, err := m.page(ctx, api.Query{Descend: field, Below: below, Limit: limit}, And(predicates...))
 	return entries, base64.RawURLEncoding.EncodeToString([]byte(result.Below)), err
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
+	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 	"github.com/paygrid/paygrid/plugin"
 )
@@ -78,7 +79,8 @@ func (n *Node) applyFile(ctx context.Context, definitions config.Definitions) er
 	case err != nil || empty:
 		return err
 	case edited:
-		if err := n.applyEdits(ctx, definitions, earlier); err != nil {
+		record := api.AuditRecord{Action: "config.apply", Target: "cluster", Details: map[string]string{"definitions": "the node's file"}}
+		if err := n.audit.Do(ctx, record, func(ctx context.Context) error { return n.applyEdits(ctx, definitions, earlier) }); err != nil {
 			return fmt.Errorf("applying the changed definitions: %w", err)
 		}
 	}

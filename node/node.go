@@ -29,6 +29,7 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/schema"
 	"github.com/paygrid/paygrid/internal/kv/shard"
 	"github.com/paygrid/paygrid/internal/ops/admin"
+	"github.com/paygrid/paygrid/internal/ops/audit"
 	"github.com/paygrid/paygrid/internal/ops/backup"
 	"github.com/paygrid/paygrid/internal/ops/fleet"
 	"github.com/paygrid/paygrid/internal/ops/settings"
@@ -75,6 +76,7 @@ type Node struct {
 	memory   *budget.Monitor
 	room     *inflight.Budget
 	admin    *admin.Admin
+	audit    *audit.Trail
 	guard    *auth.Guard
 	drift    *fleet.Drift
 	ports    ports
@@ -172,6 +174,9 @@ func (n *Node) assemble() error {
 	n.router = router.New(n.cluster, n.shards, n.bed.Clock)
 	n.schema = schema.New(n.cluster, n.router.Ping)
 	n.store = &kv.Store{Schema: n.schema, Router: n.router, Clock: n.bed.Clock}
+	if err := n.openAudit(); err != nil {
+		return err
+	}
 	backups := backup.New(backup.Options{
 		Cluster: n.cluster, Schema: n.schema, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey,
 	})
@@ -197,6 +202,7 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 		return err
 	}
 	n.workers.Go(func() { n.memory.Run(n.ctx) })
+	n.workers.Go(func() { n.audit.Run(n.ctx) })
 	if n.config.Cluster.Shards == config.AutoShards {
 		splitter := &autosplit.Splitter{Rules: autosplit.DefaultRules(), Cluster: n.cluster, Shards: n.shards, Logger: n.logger}
 		n.workers.Go(func() { splitter.Run(n.ctx) })
@@ -304,6 +310,9 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, n.plugins.stop(n.ctx))
 		n.workers.Wait()
+		if n.audit != nil {
+			n.audit.Close()
+		}
 		n.stopTracing()
 		n.flushLog()
 	})

@@ -79,7 +79,7 @@ func (n *Node) serve() {
 	web := httpapi.New(httpapi.Options{
 		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.store.Leads, Guard: n.guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: release.Version(), Tracer: n.tracer, Examine: health.Examine,
-		Console: n.startConsole(health),
+		Console: n.startConsole(health), Audit: n.audit,
 	})
 	n.ports.http = web
 	if listener := n.ports.listeners["http"]; listener != nil {
@@ -92,7 +92,7 @@ func (n *Node) serve() {
 	if listener := n.ports.listeners["resp"]; listener != nil {
 		n.ports.others = append(n.ports.others, resp.Serve(listener, resp.Options{
 			Backend: n.observed("resp", outside{n}), Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
-			Guard: n.guard, Now: n.bed.Clock.Wall, Budget: n.room, Logger: n.logger,
+			Guard: n.guard, Now: n.bed.Clock.Wall, Budget: n.room, Logger: n.logger, Audit: n.audit,
 		}))
 	}
 	n.serveHazelcast()

@@ -29,6 +29,7 @@ func (n *Node) steps() []step {
 		{[]string{"node.log_level"}, n.reloadLogLevel},
 		{[]string{"node.memory_budget"}, n.reloadBudget},
 		{[]string{"security.tokens"}, n.reloadTokens},
+		{[]string{"audit.keep"}, n.reloadAudit},
 	}, append(n.plugins.steps(), step{nil, n.reloadDefinitions})...) // last, as it may wait for a quorum
 }
 

@@ -101,6 +101,9 @@ type Route struct {
 	// Tenants says that the handler shows and changes only what its Caller Owns. Any other route
 	// refuses a token that is bound to systems or merchants.
 	Tenants bool
+	// Action, such as "card.refund", gives each request a record in the audit trail, which is durable before
+	// the handler runs. An Admin route other than a GET has one even without it, named after its path. See Audit.
+	Action string
 	// Streamed bodies are not limited as a whole, so the plugin limits each part.
 	Streamed bool
 	// Input, unless nil, states all that the route takes, and the node refuses anything else.

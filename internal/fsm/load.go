@@ -59,6 +59,9 @@ func (s *State) loadAll(c *command.Command) (command.Result, error) {
 
 func (s *State) loadEntry(m *mapState, entry *table.Entry) {
 	old := m.get(entry.Key())
+	if m.sealed(old) {
+		return
+	}
 	m.replace(old, entry)
 	switch {
 	case old == nil:

@@ -117,7 +117,7 @@ func (m *mapState) age(entry *table.Entry) int64 {
 
 func (m *mapState) define(s *State) error {
 	c := s.catalog
-	definition := c.Maps[m.name]
+	definition, _ := c.Stored(m.name)
 	if definition.SingleSlot { // as a restore can make it
 		m.purgeAll()
 		m.locks.purgeAll()

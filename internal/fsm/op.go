@@ -13,7 +13,7 @@ import (
 // applyOp stages an op on old, its key's present entry or nil.
 func (s *State) applyOp(op *command.Op, m *mapState, old *table.Entry) command.OpResult {
 	var result command.OpResult
-	if !holds(op, old) {
+	if !holds(op, old) || m.sealed(old) {
 		result.Status = command.ConditionFailed
 	}
 	if old != nil {

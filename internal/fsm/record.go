@@ -215,7 +215,7 @@ func (s *State) load(record *Record) error {
 	case refusedRecord:
 		s.mapNamed(record.Name).refused[string(record.Data)] = record.Number
 	case EntryRecord:
-		s.loadEntry(s.mapNamed(record.Name), record.Entry)
+		s.loadEntry(s.mapToWrite(record.Name), record.Entry)
 	case EntryGoneRecord:
 		s.unloadEntry(s.mapNamed(record.Name), record.Entry.Key(), api.EventType(record.Number))
 	case ItemGoneRecord:

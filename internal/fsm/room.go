@@ -25,7 +25,7 @@ const (
 
 // noRoomIn returns what keeps a new entry out of a map, if anything.
 func (s *State) noRoomIn(m *mapState) *command.Refusal {
-	if s.txn.finishing {
+	if s.txn.finishing || m.name == api.AuditMap { // the record of a cancel meets only the hard bound
 		return nil
 	}
 	for i := range m.listeners {

@@ -171,6 +171,9 @@ func (s *State) defineMaps() error {
 			return err
 		}
 	}
+	if trail := s.maps[api.AuditMap]; trail != nil {
+		return trail.define(s)
+	}
 	return nil
 }
 

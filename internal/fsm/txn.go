@@ -100,7 +100,7 @@ func (s *State) attempt(ops []command.Op, result command.Result) int {
 	var live *table.Entry
 	for i := range ops {
 		if op := &ops[i]; op.Kind != command.Enqueue {
-			m = s.mapNamed(op.Target)
+			m = s.mapToWrite(op.Target)
 			s.expireUnder(m, op.Key)
 			if live = m.get(op.Key); s.expireIfDue(m, live) {
 				live = nil

@@ -24,10 +24,10 @@ func (s *service) serveHTTP() error {
 		{Pattern: "GET " + paymentsPath + "/{id}", Summary: "Look up a card payment", Input: nothing, Handler: onPayment(http.StatusOK, s.lookUp)},
 		{Pattern: "POST " + paymentsPath + "/{id}/confirm", Summary: "Confirm a card payment", Input: nothing, Handler: onPayment(http.StatusOK, s.confirm)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-confirm", Summary: "Repeat a confirm that a restore has lost", Admin: true, Input: nothing, Handler: onPayment(http.StatusOK, s.replayConfirm)},
-		{Pattern: "POST " + paymentsPath + "/{id}/settle", Summary: "Close a card payment that needed attention", Admin: true, Input: nothing, Handler: onPayment(http.StatusOK, s.settle)},
-		{Pattern: "POST " + paymentsPath + "/{id}/cancel", Summary: "Reverse a card payment now", Input: nothing, Handler: onPayment(http.StatusAccepted, s.cancel)},
-		{Pattern: "POST " + paymentsPath + "/{id}/refunds", Summary: "Refund a confirmed card payment", Input: body, Handler: s.serveRefund},
-		{Pattern: "POST " + paymentsPath + "/{id}/captures", Summary: "Capture a held card payment", Input: body, Handler: s.serveCapture},
+		{Pattern: "POST " + paymentsPath + "/{id}/settle", Summary: "Close a card payment that needed attention", Action: "card.settle", Admin: true, Input: nothing, Handler: onPayment(http.StatusOK, s.settle)},
+		{Pattern: "POST " + paymentsPath + "/{id}/cancel", Summary: "Reverse a card payment now", Action: "card.cancel", Input: nothing, Handler: onPayment(http.StatusAccepted, s.cancel)},
+		{Pattern: "POST " + paymentsPath + "/{id}/refunds", Summary: "Refund a confirmed card payment", Action: "card.refund", Input: body, Handler: s.serveRefund},
+		{Pattern: "POST " + paymentsPath + "/{id}/captures", Summary: "Capture a held card payment", Action: "card.capture", Input: body, Handler: s.serveCapture},
 		{Pattern: "GET " + tokensPath + "/{token}", Summary: "Look up a saved card", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.showCard)},
 		{Pattern: "DELETE " + tokensPath + "/{token}", Summary: "Forget a saved card", Input: nothing, Handler: endpoint.Answer(s.forgetCard)},
 	}
@@ -115,6 +115,7 @@ func (s *service) serveTransfer(w http.ResponseWriter, r *http.Request, k *kind,
 				return record{}, err
 			}
 		}
+		auditTransfer(ctx, k, q)
 		return s.transferUnlessExposing(ctx, k, id, q, key)
 	})(w, r)
 }
@@ -137,6 +138,7 @@ func onPayment(status int, action func(ctx context.Context, id string) (record, 
 		} else if payment, err := action(r.Context(), id); err != nil {
 			plugin.WriteError(w, err)
 		} else {
+			auditPayment(r.Context(), &payment)
 			writePayment(w, status, &payment)
 		}
 	}

@@ -14,9 +14,9 @@ const restorePath = "/v1/card/restore"
 func (s *service) serveOperators() error {
 	nothing, body := &plugin.Input{}, &plugin.Input{Body: true}
 	for _, route := range []plugin.Route{
-		{Pattern: "POST " + paymentsPath + "/{id}/settle-refund", Summary: "End a refund that needed attention", Input: body, Handler: withBody(s.settleRefund)},
+		{Pattern: "POST " + paymentsPath + "/{id}/settle-refund", Summary: "End a refund that needed attention", Action: "card.settle-refund", Input: body, Handler: withBody(s.settleRefund)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-refund", Summary: "Record a paid refund that a restore has lost", Input: body, Handler: withBody(s.replayRefund)},
-		{Pattern: "POST " + paymentsPath + "/{id}/settle-capture", Summary: "End a capture that needed attention", Input: body, Handler: withBody(s.settleCapture)},
+		{Pattern: "POST " + paymentsPath + "/{id}/settle-capture", Summary: "End a capture that needed attention", Action: "card.settle-capture", Input: body, Handler: withBody(s.settleCapture)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-capture", Summary: "Record a capture that a restore has lost", Input: body, Handler: withBody(s.replayCapture)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-id", Summary: "Keep the ID of a payment that a restore may have lost", Input: nothing, Handler: onPayment(http.StatusOK, s.replayID)},
 		{Pattern: "POST " + restorePath + "/settle", Summary: "Let all payments from before a restore take refunds and captures again", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.settleRestore)},

@@ -90,6 +90,7 @@ func (s *service) switchPhase(r *http.Request) (body phaseBody, err error) {
 	if body.Phase = strings.ToLower(body.Phase); !slices.Contains(phases, body.Phase) {
 		return body, invalid("phase", "must be %s, %s or %s", phaseBoth, phaseDraining, phaseGridOnly)
 	}
+	s.auditPhase(r.Context(), body.Phase)
 	if err := s.migration.phases.Put(r.Context(), "phase", body.Phase); err != nil {
 		return body, err
 	}

@@ -125,6 +125,7 @@ func (s *service) settleTransfer(ctx context.Context, k *kind, id, transferID, s
 	}
 	return s.change(ctx, id, func(r *record, _ grid.MapTxn[string, deadline]) error {
 		f := k.find(&r.payment, transferID)
+		auditSettlement(ctx, k, f, status)
 		switch {
 		case f == nil:
 			return problem.NotFound("%s: the payment has none with this id", k.name)

@@ -35,7 +35,7 @@ func (s *service) serveHTTP() error {
 		{Pattern: "POST " + sessionsPath + "/{id}/payment", Summary: "Pay, with a customer's token", Public: true, Input: keyed, Handler: s.forCustomer(s.postPayment)},
 		{Pattern: "GET " + sessionsPath + "/{id}/payment", Summary: "Look up a payment, with a customer's token", Public: true, Input: nothing, Handler: s.forCustomer(s.getPayment)},
 		{Pattern: "GET " + paymentsPath + "/marked", Summary: "List the QR payments that need an operator", Input: cursor, Handler: endpoint.Answer(s.listMarked)},
-		{Pattern: "POST " + paymentsPath + "/{id}/settle", Summary: "Decide a marked QR payment", Admin: true, Input: body, Handler: endpoint.Answer(s.settle)},
+		{Pattern: "POST " + paymentsPath + "/{id}/settle", Summary: "Decide a marked QR payment", Action: "qr.settle", Admin: true, Input: body, Handler: endpoint.Answer(s.settle)},
 	})
 }
 
@@ -124,6 +124,7 @@ func (s *service) getMerchant(r *http.Request) (int, any, error) {
 func (s *service) removeMerchant(r *http.Request) (int, any, error) {
 	m, err := s.merchant(r.Context(), r.PathValue("id"))
 	if err == nil {
+		auditMerchant(r.Context(), m, merchant{})
 		_, err = s.merchants.Remove(r.Context(), m.ID)
 	}
 	return http.StatusNoContent, nil, err

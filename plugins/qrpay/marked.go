@@ -49,6 +49,7 @@ func (s *service) settle(r *http.Request) (int, any, error) {
 		return 0, nil, err
 	}
 	d, err := s.debits.Settle(r.Context(), r.PathValue("id"), idempotency.Decision(strings.ToLower(body.Decision)))
+	auditSettlement(r.Context(), d, body.Decision)
 	return http.StatusOK, paymentOf(d), err
 }
 

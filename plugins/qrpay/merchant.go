@@ -57,11 +57,12 @@ func (s *service) register(ctx context.Context, id string, m merchant) (merchant
 	if _, err := m.payload(s.settings.Scheme, 0); err != nil {
 		return m, err
 	}
-	_, err := s.merchants.Update(ctx, id, func(_ merchant, found bool) (merchant, error) {
+	_, err := s.merchants.Update(ctx, id, func(old merchant, found bool) (merchant, error) {
 		refusal := cmp.Or(plugin.RefuseCardNumber("name", m.Name), plugin.RefuseCardNumber("city", m.City), plugin.RefuseCardNumber("local_name", m.LocalName))
 		if !found && !slices.Contains(s.settings.AllowCardLike, "merchant") { // a registered ID is in printed codes
 			refusal = cmp.Or(refusal, plugin.RefuseCardNumber("id", id))
 		}
+		auditMerchant(ctx, old, m)
 		return m, refusal
 	})
 	return m, err

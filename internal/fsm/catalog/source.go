@@ -26,9 +26,10 @@ func (c *Catalog) Followed() string {
 	return Fingerprint([]any{c.Maps, c.Patterns, c.Queues, c.Paused})
 }
 
-// Clears reports whether a Source that clears the shards empties a map. A restore leaves what plugins have noted.
+// Clears reports whether a Source that clears the shards empties a map. A restore leaves what plugins have
+// noted, and nothing empties the audit trail.
 func (c *Catalog) Clears(mapName string) bool {
-	return c.Standby() || !c.Maps[api.BaseMap(mapName)].Bookkeeping
+	return mapName != api.AuditMap && (c.Standby() || !c.Maps[api.BaseMap(mapName)].Bookkeeping)
 }
 
 // Refuses reports whether the cluster is a standby, and one of the ops would write.

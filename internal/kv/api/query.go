@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -194,6 +195,15 @@ func ParseCursor(text string) (uint64, error) {
 		return 0, ErrInvalid.With("cursor: %.40q is not one that a page gave", text)
 	}
 	return cursor, nil
+}
+
+// ParsePosition is ParseCursor for a query that descends, whose Below users hold in base64.
+func ParsePosition(text string) (string, error) {
+	below, err := base64.RawURLEncoding.DecodeString(text)
+	if err != nil || text != "" && (len(below) < 10 || below[len(below)-9] != 0) {
+		return "", ErrInvalid.With("cursor: %.40q is not one that a page gave", text)
+	}
+	return string(below), nil
 }
 
 // PredicateError gives its kind to an error from package where. It returns nil for nil.

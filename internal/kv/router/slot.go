@@ -73,7 +73,7 @@ const nowhere = "#"
 
 func withoutUnknownMaps(c *catalog.Catalog, ops []command.Op) []command.Op {
 	unknown := func(op command.Op) bool {
-		_, known := c.Maps[api.BaseMap(op.Target)]
+		_, known := c.Stored(api.BaseMap(op.Target))
 		return !known && op.Kind != command.Enqueue
 	}
 	if !slices.ContainsFunc(ops, unknown) {

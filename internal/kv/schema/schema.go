@@ -116,7 +116,7 @@ func exceptOnStandby(edit func(*catalog.Catalog) error) func(*catalog.Catalog) e
 func (s *Schema) Adopt(ctx context.Context, edit func(*catalog.Catalog) error) error {
 	ctx, cancel := api.Bounded(ctx)
 	defer cancel()
-	if err := s.edit(ctx, edit); err != nil {
+	if err := s.edit(ctx, noting(ctx, edit)); err != nil {
 		return err
 	}
 	if err := s.spread(ctx); err != nil {

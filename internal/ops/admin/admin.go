@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -163,7 +164,24 @@ func (a *Admin) Resize(ctx context.Context, size api.Resize) error {
 			return api.ErrInvalid.With("replicas: must lie between 1 and %d", command.MaxReplicas)
 		}
 	}
-	return change(ctx, a, func(ctx context.Context, shards int) error { return a.cluster.Resize(ctx, shards, replicas) }, shards)
+	return change(ctx, a, func(ctx context.Context, shards int) error {
+		a.noteSize(ctx, shards, replicas)
+		return a.cluster.Resize(ctx, shards, replicas)
+	}, shards)
+}
+
+// noteSize tells the audit trail of a resize. A number that is 0 stays as it is.
+func (a *Admin) noteSize(ctx context.Context, shards, replicas int) {
+	var changes []api.AuditChange
+	add := func(key string, old, next int) {
+		if next != 0 {
+			changes = append(changes, api.AuditChange{Key: key, Old: strconv.Itoa(old), New: strconv.Itoa(next)})
+		}
+	}
+	layout := a.cluster.Layout()
+	add("cluster.shards", len(layout.Shards), shards)
+	add("cluster.replicas", layout.Replicas, replicas)
+	api.NoteAudit(ctx, api.AuditNote{Changes: changes})
 }
 
 // change makes a request of the meta group, and gives its error a kind.

@@ -26,6 +26,7 @@ func readStats(ctx context.Context, replica *shard.Replica, _ struct{}) (shardSt
 		return shardStats{}, err
 	}
 	stats := shardStats{Leader: replica.Leader(), Maps: view.MapStats(now)}
+	stats.Maps = slices.DeleteFunc(stats.Maps, func(m api.MapStats) bool { return m.Name == api.AuditMap })
 	for _, name := range view.Outbox.Names() {
 		waiting, dead := view.Outbox.Len(name)
 		subscription := api.SubscriptionStats{Subscription: name, Pending: int64(waiting), Dead: int64(dead)}

@@ -96,7 +96,9 @@ func (l *loader) deal(record *fsm.Record) error {
 	}
 	switch record.Kind {
 	case fsm.EntryRecord:
-		l.counts.Entries++
+		if record.Name != api.AuditMap {
+			l.counts.Entries++
+		}
 	case fsm.WaitingRecord:
 		l.counts.Waiting++
 	case fsm.DeadRecord:
@@ -115,7 +117,7 @@ func (l *loader) deal(record *fsm.Record) error {
 }
 
 func (l *loader) add(shard int, record *fsm.Record) {
-	if record.Kind == fsm.EntryRecord && l.catalog.Maps[record.Name].Storage == "disk" {
+	if m, _ := l.catalog.Stored(record.Name); record.Kind == fsm.EntryRecord && m.Storage == "disk" {
 		l.fillsDisk = true
 	}
 	if l.waiting[shard] = record.Append(l.waiting[shard]); len(l.waiting[shard]) >= loadBytes {

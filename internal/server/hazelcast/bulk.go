@@ -30,8 +30,13 @@ func (c *call) putAll() error {
 	return err
 }
 
-func (c *call) clear() error    { return c.removeUnlocked("") }
-func (c *call) evictAll() error { return c.removeUnlocked(api.AsEviction) }
+func (c *call) clear() error {
+	return c.audited("map.clear", func() error { return c.removeUnlocked("") })
+}
+
+func (c *call) evictAll() error {
+	return c.audited("map.evict", func() error { return c.removeUnlocked(api.AsEviction) })
+}
 
 // removeUnlocked leaves the keys that were locked when it began.
 func (c *call) removeUnlocked(how string) error {

@@ -23,6 +23,8 @@ type call struct {
 	partition int32
 	thread    int64 // for a keyed method that has one
 	refusal   error
+	action    string // in the audit trail, if it has one
+	recorded  bool
 
 	inLine bool
 	next   *call  // in line for the key
@@ -62,6 +64,7 @@ func (c *call) run() {
 	if err == nil {
 		err = c.method.run(c)
 	}
+	c.noteRefusal(err)
 	c.leaveLine()
 	c.session.out.expected.Add(-1)
 	if malformed := c.in.Err(); malformed != nil {

@@ -57,6 +57,7 @@ func (s *session) authenticate(in *protocol.Message) error {
 	status := byte(statusAuthenticated)
 	if err != nil {
 		s.Logger.Warn("a Hazelcast client was refused", "client", s.conn.RemoteAddr(), "cause", err)
+		s.Audit.Refused(s.attempt("login", "cluster"), api.ErrUnauthenticated)
 		status, current = statusCredentialsFailed, &view{}
 	} else {
 		s.caller, s.backend = caller, caller.Restrict(s.Backend)
@@ -97,6 +98,10 @@ func (c *call) destroyProxy() error {
 	if err := c.createProxy(); err != nil {
 		return err
 	}
+	return c.audited("map.destroy", c.destroy)
+}
+
+func (c *call) destroy() error {
 	if err := c.removeSelected(c.everything(), "", nil); err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ const (
 )
 
 // addIndex takes the write role, since programs call it as they start, and an index changes no answer.
-// It is logged as an admin's change is, unless the map has the index already.
+// It is logged and audited as an admin's change is, unless the map has the index already.
 func (c *call) addIndex() error {
 	var index config.Index
 	c.in.Begin()
@@ -37,14 +37,16 @@ func (c *call) addIndex() error {
 			return c.logIndex(index, api.ErrTooLarge.With("addIndex: the fields of an index may have %d bytes in all", maxIndexText))
 		}
 	}
+	if known, err := c.Definitions.Catalog(); cmp.Or(err, c.in.Err(), c.allow(auth.Write)) == nil && hasIndex(known.Maps[c.mapName], index) {
+		return nil
+	}
 	var added bool
-	err := cmp.Or(c.in.Err(), c.allow(auth.Write))
-	if err == nil {
-		err = c.Definitions.Edit(c.ctx, func(edited *catalog.Catalog) (err error) {
+	err := c.audited("index.add", func() error {
+		return c.Definitions.Edit(c.ctx, func(edited *catalog.Catalog) (err error) {
 			added, err = addIndex(edited, c.mapName, index)
 			return err
 		})
-	}
+	})
 	if err == nil && !added {
 		return nil
 	}
@@ -62,6 +64,11 @@ func (c *call) logIndex(index config.Index, err error) error {
 	return err
 }
 
+// hasIndex takes no note of the type, since either serves every test.
+func hasIndex(m catalog.Map, index config.Index) bool {
+	return slices.ContainsFunc(m.Indexes, func(other config.Index) bool { return slices.Equal(other.Fields, index.Fields) })
+}
+
 func addIndex(c *catalog.Catalog, mapName string, index config.Index) (added bool, err error) {
 	if err := c.UseMap(mapName); err != nil {
 		return false, err
@@ -71,8 +78,8 @@ func addIndex(c *catalog.Catalog, mapName string, index config.Index) (added boo
 		total += len(other.Indexes)
 	}
 	switch {
-	case slices.ContainsFunc(m.Indexes, func(other config.Index) bool { return slices.Equal(other.Fields, index.Fields) }):
-		return false, nil // either type serves every test
+	case hasIndex(m, index):
+		return false, nil
 	case m.Owner != "":
 		return false, api.ErrForbidden.With("%s belongs to plugin %s, which chooses its indexes", mapName, m.Owner)
 	case len(m.Indexes) >= maxIndexes:

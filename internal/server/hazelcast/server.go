@@ -44,7 +44,7 @@ type Definitions interface {
 	Edit(ctx context.Context, edit func(*catalog.Catalog) error) error
 }
 
-// Options is what a Server works with. Only the timeouts may be left out.
+// Options is what a Server works with. Only the auditor and the timeouts may be left out.
 type Options struct {
 	Backend     api.Backend // for clients
 	Own         api.Backend // with the rights of the owner Name
@@ -54,6 +54,7 @@ type Options struct {
 	Started     func() bool
 	Guard       *auth.Guard
 	Now         func() time.Time // on the clock that deadlines are set by
+	Audit       api.Auditor
 	Budget      *inflight.Budget
 	Logger      *slog.Logger
 
@@ -83,6 +84,7 @@ type Server struct {
 
 // New returns a server that answers the other nodes.
 func New(options Options) *Server {
+	options.Audit = cmp.Or(options.Audit, api.NoAudit)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, 5*time.Minute)
 	options.SlowTimeout = cmp.Or(options.SlowTimeout, 30*time.Second)
 	s := &Server{Options: options, meta: &meta{backend: options.Own, definitions: options.Definitions}, sessions: map[*session]bool{}}

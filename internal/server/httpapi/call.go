@@ -28,6 +28,8 @@ type call struct {
 	caller       *auth.Caller // nil on a public route
 	backend      api.Backend  // as the caller may use it
 	change       []any        // what the log says of an admin's change, beside its address
+	endAction    func(error)  // nil unless the audit trail has its record
+	code         string       // of a refusal
 
 	timeout time.Duration
 	renewed time.Time // when the write deadline was last set
@@ -56,6 +58,7 @@ func (s *Server) serve(r *route, w http.ResponseWriter, request *http.Request, m
 		c.refuse(err)
 	}
 	c.renew()
+	s.finishAction(r, c, err)
 	s.record(r, c, err, time.Since(start))
 	if err != nil && begun {
 		panic(http.ErrAbortHandler) // so that a part of an answer does not pass for the whole
@@ -86,6 +89,9 @@ func (s *Server) run(r *route, c *call) (err error) {
 	default:
 		c.request.Body = http.MaxBytesReader(c.ResponseWriter, c.request.Body, api.MaxRequest)
 	}
+	if err := s.beginAction(r, c); err != nil {
+		return err
+	}
 	return r.handle(c)
 }
 
@@ -115,6 +121,8 @@ func (c *call) WriteHeader(status int) {
 func (c *call) Write(data []byte) (int, error) {
 	if c.status == 0 {
 		c.status = http.StatusOK
+	} else if c.status >= http.StatusBadRequest {
+		c.noteCode(data)
 	}
 	c.renew()
 	return c.ResponseWriter.Write(data)

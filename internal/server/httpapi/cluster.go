@@ -60,7 +60,12 @@ func (s *Server) resize(c *call) error {
 	if err := c.readJSON(&size); err != nil {
 		return err
 	}
-	c.change = []any{"replicas", size.Replicas}
+	if size.Shards != nil {
+		c.change = []any{"shards", *size.Shards}
+	}
+	if size.Replicas != nil {
+		c.change = append(c.change, "replicas", *size.Replicas)
+	}
 	return c.done(s.options.Admin.Resize(c.ctx, size))
 }
 

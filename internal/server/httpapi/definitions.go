@@ -57,11 +57,11 @@ func (s *Server) definitionRoutes() []route {
 		{
 			pattern: "PUT /v1/config", summary: "Replace the definitions with those of a grid.yaml, or the same as JSON",
 			role: auth.Admin, params: []param{forceParam, {name: "reset", about: "true also undoes the live changes to limits and indexes"}},
-			body: media{contentType: "application/yaml"}, handle: func(c *call) error { return s.applyDefinitions(c, turn) },
+			action: "config.apply", body: media{contentType: "application/yaml"}, handle: func(c *call) error { return s.applyDefinitions(c, turn) },
 		},
 		{
 			pattern: "POST /v1/config/compare", summary: "Name the settings of a file that differ from this node's",
-			role: auth.Admin, body: Comparison{}, answer: Unapplied{}, handle: s.compareSettings,
+			role: auth.Admin, action: noAction, body: Comparison{}, answer: Unapplied{}, handle: s.compareSettings,
 		},
 	}
 }

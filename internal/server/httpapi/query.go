@@ -82,7 +82,7 @@ func (s *Server) queryRoutes() []route {
 		{
 			pattern: "DELETE /v1/maps/{map}/entries", summary: "Remove the entries that a predicate selects, or all",
 			role: auth.Write, params: slices.Concat(selectParams, []param{{name: "all", about: "true clears the map"}}),
-			actsAgain: true, answer: Removal{}, handle: removeWhere,
+			action: "map.clear", actsWith: "all", actsAgain: true, answer: Removal{}, handle: removeWhere,
 		},
 	}
 }
@@ -181,6 +181,7 @@ func removeWhere(c *call) error {
 		return api.ErrInvalid.With("where: give either a predicate, or all=true to clear the map")
 	}
 	removed, err := api.RemoveWhere(c.ctx, c.backend, query)
+	c.change = []any{"removed", removed}
 	if err != nil && removed > 0 {
 		return &extentError{fmt.Errorf("%w; before that, %d entries were removed", err, removed), Extent{Removed: &removed}}
 	}

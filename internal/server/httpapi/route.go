@@ -26,6 +26,10 @@ type route struct {
 	public   bool // needs no token
 	anyScope bool // takes a token of any reach, and shows or touches only what that reaches
 
+	// action names the route's records in the audit trail. An admin's change has one by default.
+	action   string
+	actsWith string // if set, only a request with this parameter is that action
+
 	lenient   bool // takes any input; other routes refuse a parameter, condition or body that they do not state
 	actsAgain bool // a repeat is not harmless, so an Idempotency-Key would mislead
 
@@ -70,6 +74,9 @@ func (s *Server) Mount(pluginName string, r plugin.Route) (err error) {
 	if r.Tenants && r.Public {
 		return fmt.Errorf("route %q: a Public route has no Caller, so it cannot keep Tenants apart", r.Pattern)
 	}
+	if r.Action != "" && !validAction.MatchString(r.Action) {
+		return fmt.Errorf("route %q: an Action is up to 64 small letters, digits and . _ -, such as %s.refund", r.Pattern, pluginName)
+	}
 	role := auth.Write
 	if r.Admin {
 		role = auth.Admin
@@ -82,7 +89,7 @@ func (s *Server) Mount(pluginName string, r plugin.Route) (err error) {
 		}
 	}()
 	mounted := &route{
-		pattern: r.Pattern, summary: r.Summary, role: role, plugin: pluginName, tenants: r.Tenants, public: r.Public, streamed: r.Streamed,
+		pattern: r.Pattern, summary: r.Summary, role: role, plugin: pluginName, tenants: r.Tenants, public: r.Public, streamed: r.Streamed, action: r.Action,
 		handle: func(c *call) error {
 			r.Handler(c, s.withCaller(c))
 			return nil
@@ -131,6 +138,7 @@ func (s *Server) addOwnRoutes() {
 }
 
 func (s *Server) add(r *route) {
+	r.nameAction()
 	s.mux.HandleFunc(r.pattern, func(w http.ResponseWriter, request *http.Request) {
 		s.serve(r, w, request, request.PathValue("map"), request.PathValue("key"))
 	})

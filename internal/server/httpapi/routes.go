@@ -13,6 +13,7 @@ func (s *Server) ownRoutes() []route {
 		s.streamRoutes(),
 		s.clusterRoutes(),
 		s.backupRoutes(),
+		s.auditRoutes(),
 		s.definitionRoutes(),
 		s.reloadRoutes(),
 		s.limitRoutes(),

@@ -22,11 +22,12 @@ import (
 	"github.com/paygrid/paygrid/internal/telemetry/tracing"
 )
 
-// Options are what a Server serves. Guard, Metrics, Logger and Tracer may be nil.
+// Options are what a Server serves. Audit, Guard, Metrics, Logger and Tracer may be nil.
 type Options struct {
 	Backend api.Backend
 	Admin   api.Admin
 	Leases  api.Leases
+	Audit   api.Auditor
 	Leads   func() *api.Leads
 	Console *console.Source
 	Guard   *auth.Guard
@@ -69,6 +70,7 @@ type Server struct {
 // New returns a server with the grid's own routes.
 func New(options Options) *Server {
 	options.Guard = cmp.Or(options.Guard, auth.NewGuard(nil, nil))
+	options.Audit = cmp.Or(options.Audit, api.NoAudit)
 	options.Metrics = cmp.Or(options.Metrics, prometheus.NewRegistry())
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/server/native"
 	"github.com/paygrid/paygrid/internal/transport/inflight"
 )
@@ -105,6 +106,8 @@ func (s *Server) link(c *call) error {
 	c.status = http.StatusSwitchingProtocols
 	ctx, cancel := s.untilStopping(context.WithoutCancel(c.ctx))
 	defer cancel()
-	native.Serve(ctx, conn, c.caller.Restrict(s.options.Backend), s.options.Leads, inflight.From(ctx).Account().Budget())
+	attempt := api.AuditRecord{Token: c.caller.Name, Address: c.request.RemoteAddr, Action: otherRequest, Details: map[string]string{"port": "go"}}
+	backend := auth.Audited(c.caller.Restrict(s.options.Backend), s.options.Audit, attempt)
+	native.Serve(ctx, conn, backend, s.options.Leads, inflight.From(ctx).Account().Budget())
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/server/auth"
 )
 
 // redisVersion is the release whose replies these match. Clients choose their commands by it.
@@ -15,14 +16,19 @@ const redisVersion = "7.0.0"
 func (s *session) authenticate(secret string) error {
 	caller, err := s.Guard.Authenticate(secret)
 	if err != nil {
+		s.Audit.Refused(s.attempt("", "login"), err)
 		return replyError("WRONGPASS invalid username-password pair or user is disabled.")
 	}
 	if err := s.seat.Take(caller); err != nil {
 		s.ended = s.caller == nil
 		return errorf("ERR max number of clients reached: %v", err)
 	}
-	s.caller, s.backend = caller, caller.Restrict(s.Backend)
+	s.caller, s.backend = caller, auth.Audited(caller.Restrict(s.Backend), s.Audit, s.attempt(caller.Name, "request"))
 	return nil
+}
+
+func (s *session) attempt(token, action string) api.AuditRecord {
+	return api.AuditRecord{Token: token, Address: s.conn.RemoteAddr().String(), Action: action, Target: "cluster", Details: map[string]string{"port": "redis"}}
 }
 
 // auth ignores the user name, since the secret alone identifies a token.

@@ -18,13 +18,14 @@ import (
 	"github.com/paygrid/paygrid/internal/transport/inflight"
 )
 
-// Options is what a Server works with. Only the budget and the timeouts may be left out.
+// Options is what a Server works with. Only the auditor, the budget and the timeouts may be left out.
 type Options struct {
 	Backend      api.Backend
 	DeclaredMaps func() []string   // those that a key's prefix can name
 	Declared     func(string) bool // whether DeclaredMaps has this one; called for every key
 	Guard        *auth.Guard
 	Now          func() time.Time // on the clock that deadlines are set by
+	Audit        api.Auditor
 	Budget       *inflight.Budget
 	Logger       *slog.Logger
 
@@ -48,6 +49,7 @@ type Server struct {
 // Serve takes over the listener and serves it until Close. TLS and the bound on connections are the
 // listener's.
 func Serve(listener net.Listener, options Options) *Server {
+	options.Audit = cmp.Or(options.Audit, api.NoAudit)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, 30*time.Minute)
 	options.SlowTimeout = cmp.Or(options.SlowTimeout, 30*time.Second)
 	s := &Server{options: options, listener: listener}
