@@ -106,7 +106,7 @@ func (c *Cluster) open() (err error) {
 	}
 	c.self = contact{
 		ID: record.NodeID, Addr: c.mux.Addr(), Start: record.Starts, Advertise: reachableAt(c.mux.Addr(), o.Advertise),
-		Format: o.Format, Version: release.Version(),
+		Format: o.Format, Version: release.Version(), Plugins: o.Plugins,
 	}
 	c.host, err = group.OpenHost(group.HostOptions{
 		Dir: c.folder.raftDir(), NodeID: record.NodeID, Mux: c.mux, Logger: c.log,

@@ -40,7 +40,7 @@ func (c *Cluster) enter(ctx context.Context) error {
 func (c *Cluster) join(ctx context.Context) error {
 	for {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
-		err := c.callMeta(attempt, request{Kind: requestJoin, Member: c.asMember(), Contact: c.self})
+		err := c.callMeta(attempt, request{Kind: requestJoin, Member: c.asMember(), Contact: c.self, Downgrade: c.options.Downgrade})
 		cancel()
 		if err == nil {
 			c.log.Info("joined a cluster", "id", c.ID())

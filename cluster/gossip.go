@@ -33,7 +33,7 @@ func startGossip(c *Cluster) (*gossip, error) {
 		mux: c.mux, peers: c.peers, self: c.self, ctx: c.ctx,
 		packets: make(chan *memberlist.Packet, 256), streams: make(chan net.Conn),
 	}
-	g.self.Advertise = nil // it could pass memberlist's 512 bytes; heartbeats carry it
+	g.self.Advertise, g.self.Plugins = nil, nil // they could pass memberlist's 512 bytes; heartbeats carry them
 
 	config := memberlist.DefaultLANConfig()
 	// memberlist refuses a known name at a new address, so each run of a node has its own.

@@ -48,7 +48,7 @@ func (c *Cluster) greeting() greeting {
 }
 
 func (c *Cluster) asMember() member {
-	return member{ID: c.NodeID(), Name: c.Name(), Zone: c.options.Zone}
+	return member{ID: c.NodeID(), Name: c.Name(), Zone: c.options.Zone, Plugins: c.options.Plugins}
 }
 
 // proof catches a wrong key early, with a clear message. It is TLS that keeps strangers out.

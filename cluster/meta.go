@@ -125,6 +125,7 @@ func (c *Cluster) change(ctx context.Context, edit func(*state) (bool, error)) e
 		return refusal
 	}
 	next.plan(c.healthOf)
+	next.raisePluginFloors()
 	future := r.group.Apply(encode(swap{previous, next}), raftTimeout)
 	if err := future.Error(); err != nil {
 		return err

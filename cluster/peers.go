@@ -27,6 +27,7 @@ type contact struct {
 	Advertise map[string]string `json:"advertise,omitempty"`
 	Format    int               `json:"format,omitempty"`  // the highest that it reads
 	Version   string            `json:"version,omitempty"` // of its release
+	Plugins   map[string]int    `json:"plugins,omitempty"` // for as long as the members' record cannot hold them
 }
 
 // A peer is what this node has seen of another.

@@ -30,6 +30,7 @@ const (
 	requestResize  requestKind = "resize"
 	requestSplit   requestKind = "split"
 	requestBorn    requestKind = "born"
+	requestPlugins requestKind = "plugins"
 )
 
 // A request goes to the meta group's leader. Each is safe to repeat.
@@ -48,6 +49,7 @@ type request struct {
 	Shards         int      `json:"shards,omitempty"`
 	Slots          []byte   `json:"slots,omitempty"` // a command.SlotSet
 	Reason         string   `json:"reason,omitempty"`
+	Downgrade      []string `json:"downgrade,omitempty"` // the plugins that may go below their floors
 }
 
 type response struct {
@@ -150,7 +152,13 @@ func (s *state) grant(q request, healthOf func(string) health) (bool, error) {
 		if reads := q.Contact.reads(); reads < s.Format {
 			return false, refuse(ErrRefused, "the cluster has format %d, and this version of paygrid reads %d: upgrade it", s.Format, reads)
 		}
-		return s.admit(q.Member)
+		if admitted, err := s.admit(q.Member); !admitted {
+			return false, err
+		}
+		_, err := s.recordPlugins(q)
+		return true, err
+	case requestPlugins:
+		return s.recordPlugins(q)
 	case requestZone:
 		m := s.member(q.Member.ID)
 		if m == nil || m.Zone == q.Member.Zone {
@@ -233,5 +241,5 @@ func (s *state) retire(q request) (bool, error) {
 	}
 	old := *m
 	m.Draining, m.Removed = q.Kind != requestUndrain, m.Removed || q.Kind == requestRemove
-	return *m != old, nil
+	return m.Draining != old.Draining || m.Removed != old.Removed, nil
 }

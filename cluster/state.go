@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/paygrid/paygrid/internal/base/format"
@@ -37,6 +38,8 @@ type state struct {
 	// WantedShards, unless 0, is how many there are to be after some more splits. From format 2.
 	WantedShards int    `json:"wanted_shards,omitempty"`
 	WantedReason string `json:"wanted_reason,omitempty"`
+	// PluginFloors has, by plugin, the version that every member has had, below which none starts. From format 2.
+	PluginFloors map[string]int `json:"plugin_floors,omitempty"`
 
 	CatalogVersion uint64 `json:"catalog_version"`
 	Catalog        []byte `json:"catalog"`
@@ -51,6 +54,8 @@ type member struct {
 	Zone     string `json:"zone,omitempty"`
 	Draining bool   `json:"draining,omitempty"`
 	Removed  bool   `json:"removed,omitempty"` // it stays listed until it holds nothing
+	// Plugins has the version of each that it last ran. It is replaced whole. From format 2.
+	Plugins map[string]int `json:"plugins,omitempty"`
 }
 
 // A groupPlacement says where one raft group lives.
@@ -86,7 +91,7 @@ func bootstrapState(options wiring.Cluster, initialMembers []member, common int)
 	}
 	s := &state{
 		Format: common, Version: 1, ClusterID: options.ClusterID, BootstrapID: rand.Text(),
-		Replicas: options.Replicas, Members: initialMembers,
+		Replicas: options.Replicas, Members: initialMembers, PluginFloors: map[string]int{},
 		Slots: command.SlotTable(options.Shards), Groups: make([]groupPlacement, 1+options.Shards),
 		CatalogVersion: 1, Catalog: definitions,
 	}
@@ -95,7 +100,12 @@ func bootstrapState(options wiring.Cluster, initialMembers []member, common int)
 	}
 	if common >= format.V2 {
 		s.LeaderZones = options.LeaderZones
+	} else {
+		for i := range s.Members {
+			s.Members[i].Plugins = nil
+		}
 	}
+	s.raisePluginFloors()
 	s.plan(func(string) health { return healthy })
 	for id := range s.Groups {
 		g := &s.Groups[id]
@@ -139,6 +149,8 @@ func (s *state) next() *state {
 	next := *s
 	next.Version++
 	next.Members, next.Groups, next.layout, next.born = slices.Clone(s.Members), slices.Clone(s.Groups), nil, nil
+	next.PluginFloors = map[string]int{}
+	maps.Copy(next.PluginFloors, s.PluginFloors)
 	return &next
 }
 

@@ -45,9 +45,10 @@ type Member struct {
 	ID, Name, Zone, Addr string
 	State                string // "alive", "suspect", "dead" or "draining"
 	Advertise            map[string]string
-	Version              string        // of its release; empty for the first, which does not say
-	Format               int           // the highest that it reads
-	Skew                 time.Duration // how far its wall clock is ahead of the middle one
+	Version              string         // of its release; empty for the first, which does not say
+	Format               int            // the highest that it reads
+	Plugins              map[string]int // the version of each; it must not be changed
+	Skew                 time.Duration  // how far its wall clock is ahead of the middle one
 }
 
 // indexed returns a copy of s with its layouts filled in.
@@ -161,6 +162,9 @@ func (c *Cluster) Members() []Member {
 			p = peer{contact: c.self, up: true, offset: own, sampled: time.Now()}
 		}
 		members[i] = Member{ID: m.ID, Name: m.Name, Zone: m.Zone, Addr: p.Addr, State: "alive", Advertise: p.Advertise, Version: p.Version, Format: p.reads()}
+		if members[i].Plugins = m.Plugins; m.Plugins == nil {
+			members[i].Plugins = p.Plugins
+		}
 		switch {
 		case p.dead:
 			members[i].State = "dead"

@@ -3,8 +3,10 @@ package cmd
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -96,6 +98,19 @@ func nodeTable(status api.ClusterStatus) [][]string {
 	return table
 }
 
+// withPlugins adds a column to a nodeTable.
+func withPlugins(table [][]string, nodes []api.NodeStatus) [][]string {
+	table[0] = append(table[0], "PLUGINS")
+	for i, n := range nodes {
+		var plugins []string
+		for _, name := range slices.Sorted(maps.Keys(n.Plugins)) {
+			plugins = append(plugins, fmt.Sprintf("%s=%d", name, n.Plugins[name]))
+		}
+		table[i+1] = append(table[i+1], orDash(strings.Join(plugins, ",")))
+	}
+	return table
+}
+
 // share counts the shards that a node holds, and those that it leads.
 func share(status api.ClusterStatus, name string) (replicas, leads int) {
 	for _, shard := range status.Shards {
@@ -115,7 +130,7 @@ func (c *cli) nodeCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.Print(map[string]any{"nodes": status.Nodes}, nodeTable(status))
+		return c.Print(map[string]any{"nodes": status.Nodes}, withPlugins(nodeTable(status), status.Nodes))
 	})
 	var noWait bool
 	drain := leaf("drain NODE", "Move a node's replicas to the others, and wait until it has none", func(ctx context.Context, args []string) error {

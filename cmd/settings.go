@@ -39,6 +39,7 @@ func nodeSettings(n *config.Node) []setting {
 		{"log-format", "the `format` of the log: text or json (default text)", &n.LogFormat},
 		{"trace-endpoint", "send traces to the OTLP/HTTP collector at this `URL` (default none)", &n.TraceEndpoint},
 		{"trace-ratio", "the `share` of new traces to record, from 0 to 1 (default 1)", &n.TraceRatio},
+		{"downgrade", "let these `plugins`, as NAME=VERSION, go back from a version that every node has had", &n.Downgrade},
 	}
 }
 

@@ -39,6 +39,7 @@ type Node struct {
 	LogFormat      string   `yaml:"log_format,omitempty" config:"lower"`
 	TraceEndpoint  string   `yaml:"trace_endpoint,omitempty"` // an OTLP/HTTP collector; none turns tracing off
 	TraceRatio     float64  `yaml:"trace_ratio,omitempty"`
+	Downgrade      []string `yaml:"downgrade,omitempty"` // plugins that may go back to this binary's version, as NAME=VERSION
 }
 
 // AutoShards, which a file writes as auto, starts a cluster with one shard and splits as data, load and nodes grow.

@@ -33,7 +33,7 @@ type Options struct {
 	// Configure, if set, has the last word on a node's configuration, at each start and reload. A port
 	// such as RESPAddr opens when it is set to "127.0.0.1:0".
 	Configure func(*config.Config)
-	// Plugins returns new plugins for each start of each node.
+	// Plugins returns new plugins for each start of each node, until Node.RestartWith gives it others.
 	Plugins func() []plugin.Plugin
 	// Format, if set, makes the nodes state that they read no higher format, until Node.Upgrade.
 	Format int
@@ -77,7 +77,7 @@ func Start(t testing.TB, options Options) *Cluster {
 }
 
 func (c *Cluster) newNode() *Node {
-	n := &Node{cluster: c, name: fmt.Sprintf("n%d", len(c.nodes)+1), clock: clock.New()}
+	n := &Node{cluster: c, name: fmt.Sprintf("n%d", len(c.nodes)+1), clock: clock.New(), plugins: c.options.Plugins}
 	n.clock.Advance(c.advanced)
 	c.nodes = append(c.nodes, n)
 	return n

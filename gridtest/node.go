@@ -15,6 +15,7 @@ import (
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/wiring"
 	"github.com/paygrid/paygrid/node"
+	"github.com/paygrid/paygrid/plugin"
 )
 
 const anyPort = "127.0.0.1:0"
@@ -38,6 +39,9 @@ type Node struct {
 	clock    *clock.Clock
 	isolated bool
 	upgraded bool
+
+	plugins   func() []plugin.Plugin
+	downgrade []string
 
 	probe   wiring.Probe
 	reread  func() (config.Config, error)
@@ -135,8 +139,8 @@ func (n *Node) launch(ctx context.Context) (wait func() error) {
 	options := node.Options{Logger: slog.New(slog.NewTextHandler(n.cluster.log, nil)).With("node", n.name)}
 	n.reread = func() (config.Config, error) { return n.configuration(join) }
 	options.Source = n.reread
-	if n.cluster.options.Plugins != nil {
-		options.Plugins = n.cluster.options.Plugins()
+	if n.plugins != nil {
+		options.Plugins = n.plugins()
 	}
 	probes, done := make(chan wiring.Probe, 1), make(chan struct{})
 	bed := wiring.Bed{Clock: n.clock, Faults: &n.cluster.faults, Timing: group.TestTiming(), Bound: func(p wiring.Probe) { probes <- p }}
@@ -189,6 +193,7 @@ func (n *Node) configuration(join []string) (config.Config, error) {
 	if join != nil {
 		c.Node.Join, c.Node.Expect = slices.Clone(join), n.expect
 	}
+	c.Node.Downgrade = append(c.Node.Downgrade, n.downgrade...)
 	if options.Configure != nil {
 		options.Configure(&c)
 	}

@@ -37,7 +37,7 @@ func newLoneShard(t *testing.T, delivery config.Delivery, handlers map[string]ap
 		t.Fatal(err)
 	}
 	s := &loneShard{t: t, port: port, items: outbox.New()}
-	s.engine = New(wiring.Listeners{Clock: clock.New(), Logger: slog.New(slog.DiscardHandler), Cluster: s})
+	s.engine = New(wiring.Listeners{Clock: clock.New(), Logger: slog.New(slog.DiscardHandler), Cluster: s, Others: func() []string { return nil }})
 	t.Cleanup(func() {
 		if err := errors.Join(s.engine.Close(context.Background()), port.Close()); err != nil {
 			t.Error(err)

@@ -10,6 +10,8 @@
 // queue's holds for the cluster: its pool works within a quota that one coordinator leases to it.
 // A queue with groups has neither: each of its receivers has workers and a breaker of its own.
 //
+// A leader that lacks a handler relays the calls to the nodes that have it, and keeps all the rest.
+//
 // Nothing here is durable. A new leader builds its schedules from the replicated outbox, and so
 // repeats whatever has no committed ack.
 //
@@ -39,7 +41,9 @@ type Engine struct {
 	cancel context.CancelFunc
 	group  sync.WaitGroup
 
-	handlers sync.Map // name to api.Handler
+	handlers  sync.Map // name to api.Handler
+	directory directory
+	guests    guests
 
 	mu          sync.Mutex
 	closed      bool
@@ -52,7 +56,9 @@ func New(options wiring.Listeners) *Engine {
 	e := &Engine{options: options, client: newWebhookClient(), pools: map[string]*pool{}, dispatchers: map[int]*dispatcher{}}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
 	e.metrics = newMetrics(e)
+	e.directory.wanted, e.guests.panicLog.Interval = make(chan struct{}, 1), logEvery
 	e.servePeers()
+	e.group.Go(e.keepDirectory)
 	return e
 }
 
@@ -72,12 +78,14 @@ func (e *Engine) Close(ctx context.Context) error {
 	e.mu.Lock()
 	e.closed = true
 	e.mu.Unlock()
+	e.guests.refuse()
 	e.cancel()
 	defer e.client.CloseIdleConnections()
 
 	returned := make(chan struct{})
 	go func() {
 		e.group.Wait()
+		e.guests.running.Wait()
 		close(returned)
 	}()
 	select {
@@ -93,12 +101,11 @@ func (e *Engine) handlerFor(subscription *catalog.Subscription) api.Handler {
 	if subscription.Webhook != "" {
 		return (&webhook{client: e.client, clock: e.options.Clock, subscription: subscription}).deliver
 	}
-	names := []string{subscription.Handler}
-	if subscription.Map != "" {
-		names = []string{catalog.SubscriptionName(subscription.Map, subscription.Handler), subscription.Handler}
-	} else if subscription.Handler == "" {
-		names = []string{subscription.Name}
-	}
+	return e.registered(subscription.HandlerNames())
+}
+
+// registered returns this node's handler with the first of the names that has one, or nil.
+func (e *Engine) registered(names []string) api.Handler {
 	for _, name := range names {
 		if handler, ok := e.handlers.Load(name); ok {
 			return handler.(api.Handler)

@@ -33,6 +33,8 @@ func (e *Engine) servePeers() {
 	serve(e, methodReady, e.answerReady)
 	serve(e, methodClaim, e.answerClaim)
 	serve(e, methodAck, e.answerAck)
+	e.options.Cluster.Mux().Handle(methodHandlers, e.answerHandlers)
+	e.options.Cluster.Mux().Handle(methodRelay, e.answerRelay)
 }
 
 // serve answers a method in JSON. An answer of nil stands for errElsewhere.

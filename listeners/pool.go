@@ -33,11 +33,12 @@ type pool struct {
 	metrics subscriptionMetrics
 	woken   chan struct{}
 
-	failureLog, deadLetterLog, panicLog, slowLog, unservedLog rate.Sometimes
+	failureLog, deadLetterLog, panicLog, slowLog, unservedLog, relayLog rate.Sometimes
 
 	mu           sync.Mutex
 	subscription *catalog.Subscription // as last heard from any shard
 	handler      api.Handler           // nil until there is one
+	relaying     bool                  // handler is a relay
 	schedules    []*schedule
 	running      [ranks]int
 	groups       groups
@@ -55,7 +56,7 @@ func newPool(e *Engine, subscription *catalog.Subscription) *pool {
 	for _, log := range []*rate.Sometimes{&p.failureLog, &p.deadLetterLog, &p.panicLog, &p.slowLog} {
 		log.Interval = logEvery
 	}
-	p.unservedLog.Interval = time.Minute
+	p.unservedLog.Interval, p.relayLog.Interval = time.Minute, time.Hour
 	if subscription.Map == "" {
 		p.quota = &quota{changed: make(chan struct{}, 1)}
 	}
@@ -117,9 +118,7 @@ func (p *pool) step() time.Duration {
 			sleep = min(sleep, time.Duration(due-now), time.Second)
 		}
 	}
-	if p.handler == nil {
-		p.handler = p.engine.handlerFor(p.subscription)
-	}
+	sleep = min(sleep, p.findHandler())
 	defer p.reviewQuota()
 	if p.handler == nil {
 		return min(sleep, p.warnIfUnserved())
@@ -139,7 +138,7 @@ func (p *pool) warnIfUnserved() time.Duration {
 		p.unserved = time.Now()
 	case time.Since(p.unserved) >= unservedAfter:
 		p.unservedLog.Do(func() {
-			p.logger.Warn("items are waiting for a handler that this node has not registered: run a binary with its plugin on every node",
+			p.logger.Warn("items are waiting for a handler that this node has not registered, nor any that it can reach: see paygrid doctor",
 				"handler", p.subscription.Handler)
 		})
 	}

@@ -3,7 +3,6 @@ package node
 import (
 	"context"
 
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv"
@@ -89,10 +88,6 @@ func (b backend) ShardOf(mapName, key string) (int, bool) {
 	}
 	slot, known := c.Slot(mapName, key)
 	return b.node.router.ShardOf(slot), known
-}
-
-func (b backend) Attach(_ context.Context, mapName string, listener config.Listener) error {
-	return b.define(b.start, "listener "+catalog.SubscriptionName(mapName, listener.Name), func(c *catalog.Catalog) error { return c.Attach(mapName, listener) })
 }
 
 // define edits the definitions. While the node starts, it waits for a quorum as long as ctx lasts.

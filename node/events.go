@@ -18,6 +18,16 @@ func (n *Node) members() []plugin.Member {
 	return members
 }
 
+// others returns the IDs of the other members that are not dead.
+func (n *Node) others() (ids []string) {
+	for _, m := range n.cluster.Members() {
+		if m.ID != n.cluster.NodeID() && m.State != "dead" {
+			ids = append(ids, m.ID)
+		}
+	}
+	return ids
+}
+
 func (n *Node) self() plugin.Member {
 	members := n.members()
 	if i := slices.IndexFunc(members, func(m plugin.Member) bool { return m.ID == n.cluster.NodeID() }); i >= 0 {

@@ -5,17 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
-	"github.com/paygrid/paygrid/internal/base/format"
-	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/base/wire"
-	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/router"
 	"github.com/paygrid/paygrid/internal/transport/mux"
@@ -47,36 +43,6 @@ func (h *host) Rewound() time.Time {
 		return time.Time{}
 	}
 	return time.UnixMicro(int64(c.VersionFloor))
-}
-
-// DeclareMap keeps a map that is meant for the disk in memory, and without its indexes, until all nodes are upgraded.
-func (h *host) DeclareMap(ctx context.Context, name string, definition config.Map) error {
-	var deferred atomic.Bool
-	declare := func(c *catalog.Catalog) error {
-		now := definition
-		if deferred.Store(now.Storage == "disk" && c.Format < format.V2); deferred.Load() {
-			now.Storage, now.Indexes = "", nil
-		}
-		return c.DeclareMap(h.name(), name, now)
-	}
-	err := h.backend.define(ctx, "map "+name, declare)
-	if n := h.node(); err == nil && deferred.Load() {
-		n.workers.Go(func() {
-			for changed := n.cluster.Changed(); n.cluster.Format() < format.V2; changed = n.cluster.Changed() {
-				if !wait.Until(n.ctx, time.Hour, changed) {
-					return
-				}
-			}
-			if err := n.untilQuorum(n.ctx, func(ctx context.Context) error { return n.schema.Edit(ctx, declare) }); err != nil && n.ctx.Err() == nil {
-				h.Logger().Error("a map could not be moved to the disk; a restart of this node tries again", "map", name, "error", err)
-			}
-		})
-	}
-	return err
-}
-
-func (h *host) DeclareQueue(ctx context.Context, name string, definition config.Queue) error {
-	return h.backend.define(ctx, "queue "+name, func(c *catalog.Catalog) error { return c.DeclareQueue(h.name(), name, definition) })
 }
 
 func (h *host) ReadyWhen(check func(context.Context) error) {

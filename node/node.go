@@ -84,6 +84,9 @@ type Node struct {
 	loaders  sync.Map // by map
 	declared declarations
 
+	versions map[string]int // by plugin
+	standing sync.Map       // each *declaration, by what it declares
+
 	started  atomic.Bool
 	stopping atomic.Bool
 	failed   chan error
@@ -100,7 +103,7 @@ func Check(c config.Config, all []plugin.Plugin) error {
 		return err
 	}
 	_, err := firstCatalog(&c)
-	return cmp.Or(err, configure(&c, all), checkTenants(c.Security.Tokens, all))
+	return cmp.Or(err, checkVersions(versionsOf(all), c.Node.Downgrade), configure(&c, all), checkTenants(c.Security.Tokens, all))
 }
 
 // Start starts a node and returns once it is ready, which takes a quorum. Until then its HTTP port
@@ -110,7 +113,7 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 		return nil, err
 	}
 	n := &Node{
-		config: c, options: options, bed: wiring.BedFrom(ctx),
+		config: c, options: options, bed: wiring.BedFrom(ctx), versions: versionsOf(options.Plugins),
 		metrics: prometheus.NewRegistry(), failed: make(chan error, 1), stopTracing: func() {},
 	}
 	n.running.digests.Store(new(settings.Of(c)))
@@ -150,6 +153,7 @@ func (n *Node) assemble() error {
 	}
 	options.Advertise, options.Logger, options.Fatal, options.Budget = n.ports.addresses(), n.logger, n.fail, n.room
 	options.Clock, options.Faults, options.Timing, options.Format = n.bed.Clock, n.bed.Faults, n.bed.Timing, n.bed.Format
+	options.Plugins, options.Downgrade = n.versions, downgraded(n.config.Node.Downgrade)
 	n.disk = disk.New()
 	options.Annex = n.disk
 	if n.cluster, err = cluster.New(options); err != nil {
@@ -160,6 +164,7 @@ func (n *Node) assemble() error {
 	}
 	n.engine = listeners.New(wiring.Listeners{
 		NodeID: n.cluster.NodeID(), Cluster: n.cluster, Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics, Tracer: n.tracer,
+		Others:   n.others,
 		Children: func(ctx context.Context, shard int) ([]int, error) { return n.router.Children(ctx, shard) },
 	})
 	checker := crosscheck.New(n.cluster, n.logger)
@@ -210,6 +215,10 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	if err := n.untilQuorum(ctx, n.router.Ping); err != nil {
 		return err
 	}
+	if err := n.recordVersions(ctx); err != nil {
+		return err
+	}
+	n.warnOfDowngrades()
 	if err := n.applyFileAtStart(ctx); err != nil {
 		return err
 	}
@@ -224,6 +233,7 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	n.workers.Go(func() { n.announceMembers(known) })
 	n.workers.Go(func() { n.announceRole(standby) })
 	n.workers.Go(func() { n.drift.Run(n.ctx) })
+	n.workers.Go(n.followVersions)
 	n.logger.Info("ready", "name", n.cluster.Name(), "http", n.HTTPAddr(), "cluster", n.cluster.Addr())
 	return nil
 }
@@ -295,6 +305,7 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 			}
 			n.ports.finish(ctx)
 			n.shards.FinishHandlers(ctx)
+			n.engine.FinishRelayed(ctx)
 			err = n.plugins.stop(ctx)
 		}
 		n.cancel(errors.New("the node has stopped"))

@@ -75,7 +75,7 @@ func (p *ports) addresses() map[string]string {
 
 // serve starts a server on each port that is bound.
 func (n *Node) serve() {
-	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.schema.Catalog, Metrics: n.metrics})
+	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.schema.Catalog, Handlers: n.engine.Handlers, Metrics: n.metrics})
 	web := httpapi.New(httpapi.Options{
 		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.store.Leads, Guard: n.guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: release.Version(), Tracer: n.tracer, Examine: health.Examine,

@@ -60,6 +60,10 @@ type Host interface {
 	// Format returns the cluster format, which rises once every member runs a release that reads
 	// the next one. Until then, store and send only what the older release understands.
 	Format() int
+	// LowestVersion returns the lowest version of this plugin among the members, and is cheap enough for
+	// each request. Write a new field only while it is that field's version or more. A dead member
+	// counts, and one without the plugin counts as 0, as all do before cluster format 2. It can fall.
+	LowestVersion() int
 	// Rewound returns when a restore or a recovery last took the cluster back to an older state, or
 	// the zero time. What was begun before then may have gone further than the grid knows.
 	Rewound() time.Time
@@ -71,7 +75,8 @@ type Host interface {
 	Loopback() bool
 
 	// DeclareMap makes the map this plugin's: others can read it, but not write it. Declaring the
-	// same again changes nothing, so what an operator has set since stays.
+	// same again changes nothing, so what an operator has set since stays. What a newer version of
+	// the plugin declared stays too, for as long as a member is newer than this node.
 	DeclareMap(ctx context.Context, name string, definition config.Map) error
 	// DeclareQueue does the same for a queue.
 	DeclareQueue(ctx context.Context, name string, definition config.Queue) error

@@ -41,6 +41,10 @@ type Cluster struct {
 	// Reformat returns the definitions with another cluster format stated in them.
 	Reformat func(catalog []byte, format int) ([]byte, error)
 
+	// Plugins has the version of each of this node's. Those in Downgrade may be older than every member has been.
+	Plugins   map[string]int
+	Downgrade []string
+
 	// ClusterID pins the cluster that this node may belong to. An empty node with a pinned ID bootstraps
 	// a cluster only if Expect is set and every address in Join answers that it is empty too.
 	ClusterID string

@@ -52,6 +52,8 @@ type Origin struct {
 	Owner    string `json:"owner,omitempty"`    // the plugin
 	// Fingerprint is of the owner's last declaration.
 	Fingerprint string `json:"fingerprint,omitempty"`
+	// OwnerVersion is the version of the plugin that made that. It needs format 2.
+	OwnerVersion int `json:"owner_version,omitempty"`
 }
 
 // Map is a map's definition.
@@ -59,6 +61,8 @@ type Map struct {
 	config.Map
 	Origin
 	Attached []config.Listener `json:"attached,omitempty"` // by Go code
+	// AttachedBy has the author of each of those whose version is not 0. It needs format 2.
+	AttachedBy map[string]Author `json:"attached_by,omitempty"`
 	// Untuned is what the definition said before limits or indexes were changed live, or nil if none
 	// was. It needs format 2.
 	Untuned Tuning `json:"untuned,omitzero"`

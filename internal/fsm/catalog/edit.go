@@ -55,7 +55,7 @@ func (c *Catalog) UseQueue(name string) error {
 // DeclareMap defines a plugin's map, unless the plugin last declared just this.
 func (c *Catalog) DeclareMap(owner, name string, definition config.Map) error {
 	origin := Origin{Declared: true, Owner: owner, Fingerprint: Fingerprint(definition)}
-	if c.Maps[name].Origin == origin {
+	if c.Maps[name].SameAs(origin) {
 		return nil
 	}
 	if err := (&config.Definitions{Maps: map[string]config.Map{name: definition}}).Validate(); err != nil {
@@ -67,7 +67,7 @@ func (c *Catalog) DeclareMap(owner, name string, definition config.Map) error {
 // DeclareQueue defines a plugin's queue, unless the plugin last declared just this.
 func (c *Catalog) DeclareQueue(owner, name string, definition config.Queue) error {
 	origin := Origin{Declared: true, Owner: owner, Fingerprint: Fingerprint(definition)}
-	if c.Queues[name].Origin == origin {
+	if c.Queues[name].SameAs(origin) {
 		return nil
 	}
 	if err := (&config.Definitions{Queues: map[string]config.Queue{name: definition}}).Validate(); err != nil {
@@ -169,6 +169,7 @@ func (c *Catalog) Detach(subscription string) error {
 		return api.ErrNotFound.With("no plugin has attached a listener %s; remove one of grid.yaml with config apply", subscription)
 	}
 	m.Attached = slices.Delete(m.Attached, i, i+1)
+	delete(m.AttachedBy, name)
 	c.Maps[mapName] = m
 	return nil
 }

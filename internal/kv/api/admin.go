@@ -93,8 +93,9 @@ type NodeStatus struct {
 	Name         string            `json:"name"`
 	State        string            `json:"state"`
 	ID           string            `json:"id"`
-	Version      string            `json:"version"` // of its release; empty for the first, which does not say
-	Format       int               `json:"format"`  // the highest that it reads
+	Version      string            `json:"version"`           // of its release; empty for the first, which does not say
+	Format       int               `json:"format"`            // the highest that it reads
+	Plugins      map[string]int    `json:"plugins,omitempty"` // the version of each
 	Zone         string            `json:"zone,omitempty"`
 	Addr         string            `json:"addr"`
 	Ports        map[string]string `json:"ports,omitempty"` // client addresses, by protocol

@@ -102,7 +102,7 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 		use := a.memory.Of(member.ID)
 		status.Nodes = append(status.Nodes, api.NodeStatus{
 			Name: member.Name, State: member.State, ID: member.ID, Zone: member.Zone, Addr: member.Addr, Ports: member.Advertise,
-			Version: member.Version, Format: member.Format,
+			Version: member.Version, Format: member.Format, Plugins: member.Plugins,
 			SkewMillis: member.Skew.Milliseconds(), MemoryUsed: use.Bytes, MemoryBudget: use.Budget, DiskUsed: use.DiskUsed, DiskFree: use.DiskFree,
 		})
 	}

@@ -2,14 +2,13 @@ package backup
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
 	"io"
 	"maps"
-	"slices"
 
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -39,7 +38,7 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, key []byte, unuse
 			c.Restoring, c.Held = info.ID, true
 			err := adopt(c, stored)
 			if unused != nil {
-				return unused(ctx) // with no entries, none can be in the wrong place
+				return cmp.Or(checkVersions(c, stored), unused(ctx)) // with no entries, none can be in the wrong place
 			}
 			return err
 		default:
@@ -117,19 +116,17 @@ func unreadable(err error) error {
 func adopt(c, stored *catalog.Catalog) (misplaced error) {
 	for name, m := range stored.Maps {
 		current, exists := c.Maps[name]
-		if current.Declared && current.Origin != m.Origin {
-			listeners := union(current.Listeners, m.Listeners)
-			m.Map, m.Origin, m.Untuned = current.Map, current.Origin, current.Untuned
-			m.Listeners = listeners
-		}
+		m = m.Restored(current)
 		if exists && m.SingleSlot != current.SingleSlot {
 			misplaced = api.ErrConflict.With("map %s lives on one slot in only one of the backup and this cluster: restore into a new cluster", name)
 		}
-		m.Attached = union(current.Attached, m.Attached)
 		c.Maps[name] = m
 	}
 	for name, queue := range stored.Queues {
-		if current := c.Queues[name]; !current.Declared || current.Origin == queue.Origin {
+		if current := c.Queues[name]; !current.Declared {
+			c.Queues[name] = queue
+		} else if current.SameAs(queue.Origin) {
+			queue.Origin = current.Origin
 			c.Queues[name] = queue
 		}
 	}
@@ -137,14 +134,4 @@ func adopt(c, stored *catalog.Catalog) (misplaced error) {
 	maps.Copy(c.Paused, stored.Paused)
 	c.VersionFloor = max(c.VersionFloor, stored.VersionFloor)
 	return misplaced
-}
-
-// union returns the first listeners, and those of the second with other names.
-func union(first, second []config.Listener) []config.Listener {
-	for _, listener := range second {
-		if !slices.ContainsFunc(first, func(l config.Listener) bool { return l.Name == listener.Name }) {
-			first = append(first, listener)
-		}
-	}
-	return first
 }

@@ -46,6 +46,7 @@ type exam struct {
 	status        api.ClusterStatus
 	nodes         []node
 	subscriptions map[string]catalog.Subscription
+	maps          map[string]catalog.Map
 	now           time.Time
 
 	check    string
@@ -73,6 +74,8 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"expiry", "entries expire on time", e.expiry},
 		{"listeners", "none is stuck, paused or has dead letters", func() { e.deliveries("listener", listenerStuck, api.Problem) }},
 		{"queues", "none is stuck, paused or has dead letters", func() { e.deliveries("queue", queueStuck, api.Warning) }},
+		{"handlers", "every listener and queue has its handler on some node", e.handlers},
+		{"upgrades", "every node has the same plugins, in the same versions", e.upgrades},
 		{"plugins", "none reports a lasting fault", e.plugins},
 	} {
 		before := len(e.findings)

@@ -27,6 +27,8 @@ type Options struct {
 	Admin   api.Admin
 	Catalog func() (*catalog.Catalog, error)
 	Metrics prometheus.Gatherer
+	// Handlers returns the names of the node's handlers.
+	Handlers func() []string
 }
 
 // A Doctor examines the whole cluster from one node.
@@ -46,12 +48,13 @@ type vitals struct {
 	// inner key is the last label, or "" for a metric without labels.
 	Gauges   map[string]map[string]float64
 	Failures []failure
+	Handlers []string // nil from a release that does not say
 }
 
 func (v *vitals) gauge(name string) float64 { return v.Gauges[name][""] }
 
 func (d *Doctor) vitals(ctx context.Context) *vitals {
-	v := &vitals{Gauges: map[string]map[string]float64{}}
+	v := &vitals{Gauges: map[string]map[string]float64{}, Handlers: d.options.Handlers()}
 	if err := d.options.Admin.Ready(ctx); err != nil {
 		v.NotReady = err.Error()
 	}
@@ -84,7 +87,7 @@ func (d *Doctor) Examine(ctx context.Context) (api.Diagnosis, error) {
 	if err != nil {
 		return api.Diagnosis{}, err
 	}
-	e := exam{status: status, subscriptions: definitions.Subscriptions(), nodes: make([]node, len(status.Nodes)), now: time.Now()}
+	e := exam{status: status, subscriptions: definitions.Subscriptions(), maps: definitions.Maps, nodes: make([]node, len(status.Nodes)), now: time.Now()}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var calls sync.WaitGroup

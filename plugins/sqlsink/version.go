@@ -1,0 +1,4 @@
+package sqlsink
+
+// Version rises with each change to what the plugin stores or declares.
+func (*sinkPlugin) Version() int { return 1 }
