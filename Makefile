@@ -3,6 +3,8 @@ LINT_VERSION := 2.12.2
 LINT := bin/golangci-lint-$(LINT_VERSION)/bin/golangci-lint
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := bin/apidiff-$(APIDIFF_VERSION)/apidiff
+SEAWEEDFS_VERSION := 4.18
+SEAWEEDFS := bin/seaweedfs-$(SEAWEEDFS_VERSION)/bin/weed
 TYPESCRIPT_VERSION := 7.1.2
 TYPESCRIPT := bin/typescript-$(TYPESCRIPT_VERSION)
 TSC := $(TYPESCRIPT)/node_modules/.bin/tsc
@@ -10,7 +12,7 @@ TSC := $(TYPESCRIPT)/node_modules/.bin/tsc
 # The linter's cache holds file paths, so one that another checkout has filled gives false findings.
 export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 
-.PHONY: build test quick race lint compat integration examples dist check-dist faults stalls upgrade sabotage bench bench-queues
+.PHONY: build test quick race lint compat integration seaweedfs examples dist check-dist faults stalls upgrade sabotage bench bench-queues
 
 build:
 	CGO_ENABLED=0 go build -o bin/paygrid ./cmd/paygrid
@@ -28,9 +30,9 @@ quick: $(LINT)
 race:
 	CGO_ENABLED=1 go test -race -short -vet=off ./...
 
-# Tests that need Java or a database server, and take too long for every run.
+# Tests that need Java, a database or an S3 server, and take too long for every run.
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' .)))
-integration:
+integration: seaweedfs
 	mvn -q -B -f plugins/kafka/testdata/broker/pom.xml dependency:copy-dependencies
 	go test -vet=off -tags integration -run Integration -timeout 15m $(INTEGRATION)
 
@@ -90,6 +92,11 @@ ifneq ($(shell command -v micromamba),)
 else
 	GOBIN=$(CURDIR)/$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 endif
+
+# The S3 server of the tests. Without micromamba they look for weed on the PATH.
+seaweedfs: $(if $(shell command -v micromamba),$(SEAWEEDFS))
+$(SEAWEEDFS):
+	micromamba create --quiet --yes --prefix $(CURDIR)/bin/seaweedfs-$(SEAWEEDFS_VERSION) --channel conda-forge seaweedfs=$(SEAWEEDFS_VERSION)
 
 $(APIDIFF):
 	GOBIN=$(CURDIR)/$(@D) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)

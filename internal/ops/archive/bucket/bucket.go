@@ -49,14 +49,17 @@ type Bucket interface {
 	//
 	// In a folder it reads the names in each directory that can hold a match, and no other. So names that
 	// are polled for should spread over directories of a few thousand, as in log/000012/000012345.
+	//
+	// SeaweedFS orders by directory. To agree with it, after must not be the name of a folder, and a folder "a"
+	// must have no neighbour such as "a-1", which goes on with a character before the slash.
 	List(ctx context.Context, prefix, after string) iter.Seq2[Object, error]
 
 	// Delete removes an object. A missing one is no error.
 	Delete(ctx context.Context, name string) error
 }
 
-// Open returns the bucket at c.URL without touching it. It passes over Keep, and for a folder over the keys
-// for S3, so a restore can give a node's section with another URL.
+// Open returns the bucket at c.URL without touching it; it reads only the CA file. It passes over Keep, and for
+// a folder over the keys for S3, so a restore can give a node's section with another URL.
 func Open(c config.Archive) (Bucket, error) {
 	if c.URL == "" {
 		return nil, errors.New("no archive is set; give archive.url")
@@ -69,10 +72,14 @@ func Open(c config.Archive) (Bucket, error) {
 	if err := c.Validate(); err != nil { // which also refuses what did not parse
 		return nil, fmt.Errorf("the archive's settings: %w", err)
 	}
-	if u.Scheme == "s3" {
-		return nil, errors.New("this build cannot reach S3; give a file:// URL")
+	if u.Scheme == "file" {
+		return newFolder(u.Path), nil
 	}
-	return newFolder(u.Path), nil
+	s, err := newS3(c, u)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
 }
 
 // checkName refuses what the two kinds would treat differently. Names with a leading dot are this package's own.
@@ -84,6 +91,9 @@ func checkName(name string) error {
 	}
 	return nil
 }
+
+// isFolderName reports whether an object's name can begin with dir, which is empty or ends in a slash.
+func isFolderName(dir string) bool { return checkName(dir+"x") == nil }
 
 // failed says what was being done, and to what, if there is an error.
 func failed(err error, verb, place, name string) error {

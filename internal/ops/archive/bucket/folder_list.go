@@ -16,8 +16,8 @@ import (
 func (f *folder) List(ctx context.Context, prefix, after string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
 		dir, _ := path.Split(prefix)
-		if dir != "" && checkName(dir[:len(dir)-1]) != nil {
-			return // no object has such a name
+		if !isFolderName(dir) {
+			return
 		}
 		w := walk{f.root, prefix, after, yield}
 		if err := w.visit(ctx, dir); err != nil && !errors.Is(err, errStopped) {

@@ -27,6 +27,14 @@ func TestAFolderConforms(t *testing.T) {
 	})
 }
 
+func TestADirectorySortsAsItsObjectsDoAndIsNoObject(t *testing.T) {
+	b, _ := openFolder(t)
+	lists(t, b, []string{"a-1", "a.b/c", "a/2-x", "a/2/x", "a/20", "a0"}, "", "a", "a/2")
+	_, err := b.Read(t.Context(), "a")
+	is(t, err, ErrNotFound)
+	says(t, b.Create(t.Context(), "a", unsized(nil)), "a directory has that name")
+}
+
 func TestAFolderIsPrivateAndKeepsNoLeftovers(t *testing.T) {
 	earlier, root := openFolder(t)
 	put(t, earlier, "a/b/c")
