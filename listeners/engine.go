@@ -73,6 +73,17 @@ func (e *Engine) Handle(name string, handler api.Handler) error {
 	return nil
 }
 
+// Unhandle takes a handler back. Its calls that have begun finish.
+func (e *Engine) Unhandle(name string) {
+	e.handlers.Delete(name)
+	for _, p := range e.allPools() {
+		p.mu.Lock()
+		p.handler = nil // each pool looks its own up again
+		p.mu.Unlock()
+		p.wake()
+	}
+}
+
 // Close ends the contexts of running handlers, and waits for them until ctx ends.
 func (e *Engine) Close(ctx context.Context) error {
 	e.mu.Lock()

@@ -80,6 +80,12 @@ type Host interface {
 	DeclareMap(ctx context.Context, name string, definition config.Map) error
 	// DeclareQueue does the same for a queue.
 	DeclareQueue(ctx context.Context, name string, definition config.Queue) error
+	// Backlog counts what a queue, or a listener named as "map/listener", has yet to finish in the whole
+	// cluster, and its dead letters. One that does not exist has none.
+	Backlog(ctx context.Context, name string) (waiting, dead int, err error)
+	// Unhandle ends this node's serving of a queue or a listener, named likewise, and of a loader that has
+	// that listener as its writer. Calls that have begun finish, and other work waits for a handler.
+	Unhandle(name string)
 
 	// Route serves an HTTP route. Call it from Start.
 	Route(route Route) error
