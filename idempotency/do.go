@@ -41,6 +41,7 @@ type Begin[T any] func(ctx context.Context, txn *grid.Txn, id string) (T, error)
 // For one whose call is still Initial it asks the service, and sends again only if that has nothing.
 // After grid.ErrUnknown, a repeat learns the outcome; without one, the call is undone.
 func (s *Store[T]) Do(ctx context.Context, request Request, begin Begin[T]) (Call[T], error) {
+	s = s.latest.Load()
 	if err := checkKey(request.Key); err != nil {
 		return Call[T]{}, err
 	}

@@ -17,10 +17,10 @@
 package idempotency
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/paygrid/paygrid/config"
@@ -94,6 +94,7 @@ type Options[T any] struct {
 // A Store runs the requests of one route. It is safe for concurrent use.
 type Store[T any] struct {
 	options   Options[T]
+	latest    *atomic.Pointer[Store[T]] // the copy with the newest options, which a request or repair keeps to its end
 	host      plugin.Host
 	records   *grid.Map[string, record[T]]
 	deadlines *grid.Map[string, string]        // the value is the call's ID
@@ -113,24 +114,16 @@ type entry[T any] = grid.Entry[string, record[T]]
 // New declares the store's maps, and serves its repairs on this node from then on. Call it from a
 // plugin's Start.
 func New[T any](ctx context.Context, host plugin.Host, options Options[T]) (*Store[T], error) {
-	options.Timeout = cmp.Or(options.Timeout, 10*time.Second)
-	options.RepairAfter = cmp.Or(options.RepairAfter, options.Timeout+time.Minute)
-	options.Horizon = cmp.Or(options.Horizon, 10*time.Minute)
-	options.Keep = cmp.Or(options.Keep, 24*time.Hour)
-	switch {
-	case options.Name == "" || options.Downstream == nil:
-		return nil, errors.New("idempotency: Name and Downstream are needed")
-	case options.Timeout < 0 || options.Horizon < 0 || options.RepairAfter <= options.Timeout:
-		return nil, errors.New("idempotency: Timeout and Horizon must be positive, and RepairAfter longer than Timeout")
-	case options.Keep < 24*time.Hour:
-		return nil, errors.New("idempotency: Keep must be at least 24 hours")
+	if err := options.complete(); err != nil {
+		return nil, err
 	}
 	s := &Store[T]{
-		options: options, host: host,
+		options: options, host: host, latest: new(atomic.Pointer[Store[T]]),
 		records:   grid.NewMap[string, record[T]](host.Grid(), options.Name+".requests"),
 		deadlines: grid.NewMap[string, string](host.Grid(), options.Name+".deadlines"),
 		marks:     grid.NewMap[string, storedMark[T]](host.Grid(), options.Name+".marks"),
 	}
+	s.latest.Store(s)
 	for _, name := range []string{s.records.Name(), s.deadlines.Name(), s.marks.Name()} {
 		var definition config.Map
 		if name == s.records.Name() {
@@ -140,7 +133,7 @@ func New[T any](ctx context.Context, host plugin.Host, options Options[T]) (*Sto
 			return nil, fmt.Errorf("declare map %s: %w", name, err)
 		}
 	}
-	if err := s.deadlines.OnExpired("repair", s.repair); err != nil {
+	if err := s.deadlines.OnExpired(repairListener, s.repair); err != nil {
 		return nil, fmt.Errorf("listen to map %s: %w", s.deadlines.Name(), err)
 	}
 	if err := host.Metrics().Register(s.marksGauge()); err != nil {

@@ -9,6 +9,8 @@ import (
 	"github.com/paygrid/paygrid/grid"
 )
 
+const repairListener = "repair"
+
 // markAfter is how often a repair fails before its call is marked.
 const markAfter = 3
 
@@ -17,6 +19,7 @@ var errRestored = errors.New("the service has authorized it, and its caller may 
 // repair hears of each deadline that expired. It is repeated, on whichever node leads the shard,
 // until it returns nil.
 func (s *Store[T]) repair(ctx context.Context, event grid.Event[string, string]) error {
+	s = s.latest.Load()
 	e, again, err := s.advance(ctx, event)
 	switch {
 	case errors.Is(err, errRestored):

@@ -30,6 +30,7 @@ func (s *Store[T]) Settle(ctx context.Context, id string, decision Decision) (Ca
 	if decision != Keep && decision != Cancel && decision != Close {
 		return Call[T]{}, errDecision
 	}
+	s = s.latest.Load()
 	keys := []string{markKey(id, Stuck), markKey(id, Contradicted)}
 	marks, err := s.marks.GetMany(ctx, keys...)
 	if err != nil {
