@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/paygrid/paygrid/config"
@@ -21,7 +22,8 @@ type Hold struct {
 
 // Reverser has the bank release each hold that is not confirmed in time.
 type Reverser struct {
-	settings settings
+	settings atomic.Pointer[settings] // a reload swaps them while handlers run
+	host     plugin.Host
 	holds    *grid.Map[string, Hold]
 }
 
@@ -41,16 +43,39 @@ func (s *settings) Validate() error {
 // Name is the plugin's key in grid.yaml.
 func (*Reverser) Name() string { return "reverser" }
 
+func read(section config.Section) (*settings, error) {
+	s := &settings{Bank: "http://127.0.0.1:9000", ConfirmWithin: 30 * time.Second, PerMerchant: 100}
+	return s, section.Decode(s)
+}
+
 // Configure reads the plugin's section over its defaults.
 func (r *Reverser) Configure(section config.Section) error {
-	r.settings = settings{Bank: "http://127.0.0.1:9000", ConfirmWithin: 30 * time.Second, PerMerchant: 100}
-	return section.Decode(&r.settings)
+	s, err := read(section)
+	r.settings.Store(s)
+	return err
+}
+
+// Reload changes nothing itself: the node calls Apply once the whole file has passed.
+func (r *Reverser) Reload(_ context.Context, section config.Section) (plugin.Change, error) {
+	next, err := read(section)
+	if err != nil || *next == *r.settings.Load() {
+		return plugin.Change{}, err
+	}
+	return plugin.Change{Apply: func(ctx context.Context) error { return r.apply(ctx, next) }}, nil
+}
+
+func (r *Reverser) apply(ctx context.Context, s *settings) error {
+	err := r.host.DeclareMap(ctx, "holds", config.Map{TTL: s.ConfirmWithin, Limits: []config.Limit{{By: "merchant", Max: s.PerMerchant}}})
+	if err == nil {
+		r.settings.Store(s)
+	}
+	return err
 }
 
 // Start declares a map, its listener and two routes.
 func (r *Reverser) Start(ctx context.Context, host plugin.Host) error {
-	definition := config.Map{TTL: r.settings.ConfirmWithin, Limits: []config.Limit{{By: "merchant", Max: r.settings.PerMerchant}}}
-	if err := host.DeclareMap(ctx, "holds", definition); err != nil {
+	r.host = host
+	if err := r.apply(ctx, r.settings.Load()); err != nil {
 		return err
 	}
 	r.holds = grid.NewMap[string, Hold](host.Grid(), "holds")
@@ -94,7 +119,7 @@ func (r *Reverser) confirm(w http.ResponseWriter, request *http.Request) {
 func (r *Reverser) release(ctx context.Context, event grid.Event[string, Hold]) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodDelete, r.settings.Bank+"/holds/"+url.PathEscape(event.Key), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodDelete, r.settings.Load().Bank+"/holds/"+url.PathEscape(event.Key), nil)
 	if err != nil {
 		return grid.GiveUp(err)
 	}

@@ -35,6 +35,10 @@ func TestOnlyTheUnconfirmedHoldIsReleasedAlsoAfterACrash(t *testing.T) {
 	call("PUT", "/holds/paid", hold, http.StatusCreated)
 	call("PUT", "/holds/forgotten", hold, http.StatusCreated)
 	call("PUT", "/holds/third", hold, http.StatusTooManyRequests)
+	if _, err := cluster.Reload("plugins: {reverser: {bank: " + bank.URL + ", confirm_within: 24h, per_merchant: 3}}"); err != nil {
+		t.Fatal(err)
+	}
+	call("PUT", "/holds/third", hold, http.StatusCreated)
 	call("POST", "/holds/forgotten/confirm", hold, http.StatusBadRequest)
 	call("POST", "/holds/paid/confirm", "", http.StatusNoContent)
 

@@ -61,6 +61,7 @@ func (c *calendar) book(ctx context.Context, spaceID string, q *request) (b book
 	} else if len(q.Note) > maxNote {
 		return b, false, problem.Invalid("note: the limit is 1,000 bytes")
 	}
+	retention := c.settings.Load().Retention
 	err = untilSettled(func() error {
 		r, sameRules, err := c.rulesOf(ctx, spaceID)
 		if err != nil {
@@ -73,7 +74,7 @@ func (c *calendar) book(ctx context.Context, spaceID string, q *request) (b book
 		var inTheWay *hold
 		// The ledgers are read before the booking. If its twin commits between the two, it is a repeat
 		// and not a clash; if after both, the transaction fails and all is read again.
-		err = c.editLedgers(ctx, txn, &b, func(l ledger) ledger {
+		err = c.editLedgers(ctx, txn, &b, retention, func(l ledger) ledger {
 			if i := slices.IndexFunc(l, func(h hold) bool { return h.overlaps(b.Start, b.End) }); i >= 0 && inTheWay == nil {
 				inTheWay = new(l[i])
 			}
@@ -99,7 +100,7 @@ func (c *calendar) book(ctx context.Context, spaceID string, q *request) (b book
 			return problem.Conflict("price_changed", "the price is %d, not %d", b.Price, *q.Price)
 		}
 		c.spaces.In(txn).Check(key(spaceID), sameRules)
-		c.bookings.In(txn).Put(key(spaceID, b.ID), b, grid.IfAbsent(), grid.ExpiresAt(b.End.Add(c.Retention)))
+		c.bookings.In(txn).Put(key(spaceID, b.ID), b, grid.IfAbsent(), grid.ExpiresAt(b.End.Add(retention)))
 		made = true
 		return c.commitChange(ctx, txn, spaceID)
 	})
@@ -142,7 +143,7 @@ func (c *calendar) quote(r *rules, start, end time.Time) (price int64, err error
 func isPast(start, now time.Time) bool { return !now.Before(start.Add(slotLength)) }
 
 func (c *calendar) lastDate(r *rules, now time.Time) date {
-	return dateOf(now.In(r.zone)).plus(c.HorizonDays)
+	return dateOf(now.In(r.zone)).plus(c.settings.Load().HorizonDays)
 }
 
 func (r *rules) format(t time.Time) string { return t.In(r.zone).Format(time.RFC3339) }
@@ -158,7 +159,9 @@ func (c *calendar) cancel(ctx context.Context, spaceID, id string) (b booking, e
 		b.Status = cancelled
 		txn := c.host.Grid().Txn()
 		c.bookings.In(txn).Put(key(spaceID, id), b, unchanged, grid.KeepTTL())
-		err = c.editLedgers(ctx, txn, &b, func(l ledger) ledger { return slices.DeleteFunc(l, func(h hold) bool { return h.ID == id }) })
+		err = c.editLedgers(ctx, txn, &b, c.settings.Load().Retention, func(l ledger) ledger {
+			return slices.DeleteFunc(l, func(h hold) bool { return h.ID == id })
+		})
 		if err != nil {
 			return err
 		}
@@ -168,7 +171,7 @@ func (c *calendar) cancel(ctx context.Context, spaceID, id string) (b booking, e
 }
 
 // editLedgers adds a step for each ledger that a booking touches, which needs it to be unchanged.
-func (c *calendar) editLedgers(ctx context.Context, txn *grid.Txn, b *booking, edit func(ledger) ledger) error {
+func (c *calendar) editLedgers(ctx context.Context, txn *grid.Txn, b *booking, retention time.Duration, edit func(ledger) ledger) error {
 	for _, d := range dateOf(b.Start.UTC()).through(dateOf(b.End.Add(-slotLength).UTC())) {
 		at := key(b.Space, d.String())
 		l, _, unchanged, err := readVersion(ctx, c.ledgers, at)
@@ -178,7 +181,7 @@ func (c *calendar) editLedgers(ctx context.Context, txn *grid.Txn, b *booking, e
 		if l = edit(l); len(l) == 0 {
 			c.ledgers.In(txn).Remove(at, unchanged)
 		} else {
-			c.ledgers.In(txn).Put(at, l, unchanged, grid.ExpiresAt(d.Add(day+c.Retention)))
+			c.ledgers.In(txn).Put(at, l, unchanged, grid.ExpiresAt(d.Add(day+retention)))
 		}
 	}
 	return nil

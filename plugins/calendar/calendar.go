@@ -18,6 +18,7 @@ import (
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/internal/live"
 	"github.com/paygrid/paygrid/plugins/internal/problem"
 )
 
@@ -33,6 +34,10 @@ type settings struct {
 	Retention   time.Duration `yaml:"retention"` // of a booking, from its end
 }
 
+func defaultSettings() settings {
+	return settings{HorizonDays: 90, RepairEvery: time.Hour, Retention: 30 * day}
+}
+
 func (s *settings) Validate() error {
 	switch {
 	case s.HorizonDays < 1 || s.HorizonDays > maxHorizon:
@@ -46,13 +51,12 @@ func (s *settings) Validate() error {
 }
 
 // New returns the plugin. It does nothing unless grid.yaml has a section plugins.calendar.
-func New() plugin.Plugin {
-	return &calendar{settings: settings{HorizonDays: 90, RepairEvery: time.Hour, Retention: 30 * day}}
-}
+func New() plugin.Plugin { return &calendar{configured: defaultSettings()} }
 
 type calendar struct {
-	settings
-	host plugin.Host
+	configured settings // as at the start
+	settings   live.Value[settings]
+	host       plugin.Host // nil unless started
 
 	spaces   *grid.Map[string, space]
 	bookings *grid.Map[string, booking]
@@ -66,7 +70,7 @@ type calendar struct {
 
 func (*calendar) Name() string { return "calendar" }
 
-func (c *calendar) Configure(section config.Section) error { return section.Decode(&c.settings) }
+func (c *calendar) Configure(section config.Section) error { return section.Decode(&c.configured) }
 
 func (c *calendar) Start(ctx context.Context, host plugin.Host) error {
 	if !host.Config().Present() {
@@ -74,6 +78,7 @@ func (c *calendar) Start(ctx context.Context, host plugin.Host) error {
 	}
 	g := host.Grid()
 	c.host = host
+	c.settings.Swap(&c.configured, nil)
 	c.spaces = grid.NewMap[string, space](g, "calendar.spaces")
 	c.bookings = grid.NewMap[string, booking](g, "calendar.bookings")
 	c.ledgers = grid.NewMap[string, ledger](g, "calendar.ledgers")

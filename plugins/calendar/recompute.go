@@ -24,14 +24,17 @@ func (c *calendar) startTasks(ctx context.Context) error {
 		Name: "paygrid_calendar_repaired_days_total", Help: "Cached days that a periodic recompute found to differ from the truth.",
 	})
 	c.tasks = grid.NewQueue[task](c.host.Grid(), "calendar.recompute")
-	definition := config.Queue{
-		Delivery: config.Delivery{Concurrency: 8}, Merge: true,
-		Periodic: []config.Periodic{{Name: "repair", Every: c.RepairEvery, Value: "{}", Priority: string(grid.Low)}},
-	}
-	if err := errors.Join(c.host.Metrics().Register(c.repaired), c.host.DeclareQueue(ctx, c.tasks.Name(), definition)); err != nil {
+	if err := errors.Join(c.host.Metrics().Register(c.repaired), c.declareTasks(ctx, &c.configured)); err != nil {
 		return err
 	}
 	return c.tasks.Handle(c.do)
+}
+
+func (c *calendar) declareTasks(ctx context.Context, s *settings) error {
+	return c.host.DeclareQueue(ctx, c.tasks.Name(), config.Queue{
+		Delivery: config.Delivery{Concurrency: 8}, Merge: true,
+		Periodic: []config.Periodic{{Name: "repair", Every: s.RepairEvery, Value: "{}", Priority: string(grid.Low)}},
+	})
 }
 
 func (c *calendar) do(ctx context.Context, job grid.Job[task]) error {
@@ -76,7 +79,7 @@ func (c *calendar) recompute(ctx context.Context, t task) error {
 	}
 	// These cover the horizon in any zone, until the next repair.
 	today := dateOf(c.host.Now().UTC())
-	dates := today.plus(-1).through(today.plus(c.HorizonDays + 2))
+	dates := today.plus(-1).through(today.plus(c.settings.Load().HorizonDays + 2))
 	keys := dateKeys(t.Space, dates)
 	taken, err := c.readLedgers(ctx, t.Space, dates)
 	if err != nil {

@@ -39,7 +39,7 @@ func TestAChangeIsRecomputedAtHighPriorityAndARepairAtLow(t *testing.T) {
 	}), inside: w.calendar}
 	s.soon = dateOf(w.host.Now()).plus(3)
 	s.create(t, "hall", "UTC")
-	s.Advance(w.RepairEvery)
+	s.Advance(w.configured.RepairEvery)
 
 	for which, want := range map[task]grid.Priority{{Space: "hall"}: grid.High, {}: grid.Low, {Space: "hall", Repair: true}: grid.Low} {
 		var got any

@@ -32,7 +32,7 @@ func (f *feed) newConsumer(alive context.Context) (*consumer, error) {
 	if f.settings.latest() {
 		from = kgo.NewOffset().AtEnd()
 	}
-	client, err := kgo.NewClient(slices.Concat(f.connection, []kgo.Opt{
+	client, err := kgo.NewClient(slices.Concat(f.connection.options, []kgo.Opt{
 		kgo.WithContext(alive), kgo.WithLogger(newClientLog(f.logger, f.noteGap)),
 		kgo.ConsumeTopics(f.settings.Topic), kgo.ConsumerGroup(f.settings.group()),
 		kgo.ConsumeStartOffset(from), kgo.AdjustFetchOffsetsFn(f.startOffsets),

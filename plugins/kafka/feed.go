@@ -38,7 +38,8 @@ type feed struct {
 	refused  *grid.Queue[refusal]
 	records  *prometheus.CounterVec
 
-	connection []kgo.Opt
+	connection connection
+	failing    prometheus.Collector
 	health     *health
 	fullLog    rate.Sometimes
 

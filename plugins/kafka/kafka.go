@@ -8,11 +8,9 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
@@ -20,14 +18,23 @@ import (
 )
 
 // New returns the plugin. It does nothing unless grid.yaml has a section plugins.kafka.
-func New() plugin.Plugin { return &kafkaPlugin{} }
+func New() plugin.Plugin { return &kafkaPlugin{feeds: map[string]*feed{}} }
 
 type kafkaPlugin struct {
-	settings settings
-	feeds    []*feed
+	settings settings // as at the start
+	host     plugin.Host
+
+	mu      sync.Mutex // is held while feeds start and stop
+	wanted  plan
+	feeds   map[string]*feed       // those that run, by name
+	records *prometheus.CounterVec // nil until a feed is first wanted
+	refused *grid.Queue[refusal]
+	stopped bool
 }
 
 func (*kafkaPlugin) Name() string { return "kafka" }
+
+func (*kafkaPlugin) PerNode() []string { return []string{"tls.ca", "tls.cert", "tls.key"} }
 
 func (p *kafkaPlugin) Configure(section config.Section) error {
 	if !section.Present() {
@@ -38,48 +45,36 @@ func (p *kafkaPlugin) Configure(section config.Section) error {
 
 // Start waits for no broker, so one that is down keeps no node from starting.
 func (p *kafkaPlugin) Start(ctx context.Context, host plugin.Host) error {
-	if !host.Config().Present() {
-		return nil
+	p.host = host
+	first, err := p.settings.plan()
+	if err == nil {
+		err = p.apply(ctx, first)
 	}
-	connection, err := p.settings.connection()
 	if err != nil {
-		return err
-	}
-	records := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "paygrid_kafka_records_total", Help: "Records that this node made tasks of, or that could not be one.",
-	}, []string{"topic", "queue", "outcome"})
-	refused := grid.NewQueue[refusal](host.Grid(), refusedQueue)
-	if err := errors.Join(host.Metrics().Register(records), host.DeclareQueue(ctx, refusedQueue, config.Queue{}), refused.Handle(deadLetter)); err != nil {
-		return err
-	}
-	for _, settings := range p.settings.Feeds {
-		logger := host.Logger().With("topic", settings.Topic, "queue", settings.Queue)
-		f := &feed{
-			settings: settings, connection: connection, logger: logger,
-			health: &health{logger: logger, now: host.Now}, fullLog: rate.Sometimes{Interval: logEvery},
-			queue: grid.NewQueue[[]byte](host.Grid(), settings.Queue), refused: refused,
-			records: records.MustCurryWith(prometheus.Labels{"topic": settings.Topic, "queue": settings.Queue}),
-		}
-		err := host.Metrics().Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-			Name: "paygrid_kafka_failing_seconds", Help: "For how long a feed has been failing on this node, or 0.",
-			ConstLabels: prometheus.Labels{"feed": settings.Topic + "/" + settings.group()},
-		}, f.health.failingSeconds))
-		if err == nil {
-			err = f.start()
-		}
-		if err != nil {
-			return errors.Join(fmt.Errorf("topic %s: %w", settings.Topic, err), p.Stop(ctx))
-		}
-		p.feeds = append(p.feeds, f)
+		return errors.Join(err, p.Stop(ctx))
 	}
 	return nil
 }
 
-func (p *kafkaPlugin) Stop(ctx context.Context) error {
-	var stopping sync.WaitGroup
-	for _, f := range p.feeds {
-		stopping.Go(func() { f.stop(ctx) })
+// prepare does once what all feeds need.
+func (p *kafkaPlugin) prepare(ctx context.Context) error {
+	if p.records != nil {
+		return nil
 	}
-	stopping.Wait()
+	if err := p.host.DeclareQueue(ctx, refusedQueue, config.Queue{}); err != nil {
+		return err
+	}
+	p.refused = grid.NewQueue[refusal](p.host.Grid(), refusedQueue)
+	p.records = prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "paygrid_kafka_records_total", Help: "Records that this node made tasks of, or that could not be one.",
+	}, []string{"topic", "queue", "outcome"})
+	return errors.Join(p.host.Metrics().Register(p.records), p.refused.Handle(deadLetter))
+}
+
+func (p *kafkaPlugin) Stop(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = true
+	p.stopFeeds(ctx, plan{})
 	return nil
 }

@@ -117,7 +117,7 @@ func TestAFeedSignsInOverTLSAndWrapsEachRecord(t *testing.T) {
 	server.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
 	must.OK(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	secure, err := (&tlsSettings{CA: ca}).load()
+	secure, _, err := (&tlsSettings{CA: ca}).load()
 	must.OK(t, err)
 	b := connect(t, fake(t, kfake.TLS(server.TLS), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-512", "grid", "secret")).ListenAddrs()[0],
 		kgo.DialTLSConfig(secure), kgo.SASL(scram.Auth{User: "grid", Pass: "secret"}.AsSha512Mechanism()), kgo.RecordPartitioner(kgo.ManualPartitioner()))

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -55,6 +56,9 @@ type feedSettings struct {
 
 func (f *feedSettings) group() string { return cmp.Or(f.Group, "paygrid."+f.Queue) }
 
+// name is what no two feeds share.
+func (f *feedSettings) name() string { return f.Topic + "/" + f.group() }
+
 func (f *feedSettings) latest() bool { return strings.EqualFold(f.Start, "latest") }
 
 func (s *settings) Validate() error {
@@ -78,7 +82,7 @@ func (s *settings) Validate() error {
 	}
 	for i, f := range s.Feeds {
 		at := fmt.Sprintf("feeds.%d.", i)
-		twin := func(other feedSettings) bool { return other.Topic == f.Topic && other.group() == f.group() }
+		twin := func(other feedSettings) bool { return other.name() == f.name() }
 		switch err := config.CheckName(f.Queue); {
 		case err != nil:
 			return config.Invalid(at+"queue", "%v", err)
@@ -102,24 +106,30 @@ func (s *settings) seeds() []string {
 	return strings.Fields(strings.ReplaceAll(strings.Join(s.Brokers, " "), ",", " "))
 }
 
-// connection returns the options that all feeds share.
-func (s *settings) connection() ([]kgo.Opt, error) {
+// A connection is what all feeds share.
+type connection struct {
+	options []kgo.Opt
+	digest  [sha256.Size]byte // of the settings and files that they were made from
+}
+
+func (s *settings) connection() (connection, error) {
 	session := cmp.Or(s.SessionTimeout, 45*time.Second)
 	options := []kgo.Opt{
 		kgo.SeedBrokers(s.seeds()...), kgo.ClientID("paygrid"),
 		kgo.SessionTimeout(session), kgo.HeartbeatInterval(min(session/6, 3*time.Second)),
 	}
+	sources := fmt.Appendf(nil, "%q %v", s.seeds(), session)
 	if s.SASL != nil {
-		options = append(options, kgo.SASL(s.SASL.mechanism()))
+		options, sources = append(options, kgo.SASL(s.SASL.mechanism())), fmt.Appendf(sources, "%q", *s.SASL)
 	}
 	if s.TLS != nil {
-		secure, err := s.TLS.load()
+		secure, certificates, err := s.TLS.load()
 		if err != nil {
-			return nil, fmt.Errorf("tls: %w", err)
+			return connection{}, fmt.Errorf("tls: %w", err)
 		}
-		options = append(options, kgo.DialTLSConfig(secure))
+		options, sources = append(options, kgo.DialTLSConfig(secure)), fmt.Appendf(sources, "%x", certificates)
 	}
-	return options, nil
+	return connection{options, sha256.Sum256(sources)}, nil
 }
 
 func (s *saslSettings) mechanism() sasl.Mechanism {
@@ -134,23 +144,23 @@ func (s *saslSettings) mechanism() sasl.Mechanism {
 	return nil
 }
 
-func (s *tlsSettings) load() (*tls.Config, error) {
-	secure := &tls.Config{}
+// load also returns the certificates as bytes, to tell when a file has changed.
+func (s *tlsSettings) load() (secure *tls.Config, certificates [][]byte, err error) {
+	secure, certificates = &tls.Config{}, [][]byte{nil}
 	if s.CA != "" {
-		pem, err := os.ReadFile(s.CA)
-		if err != nil {
-			return nil, err
+		if certificates[0], err = os.ReadFile(s.CA); err != nil {
+			return nil, nil, err
 		}
-		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", s.CA)
+		if secure.RootCAs = x509.NewCertPool(); !secure.RootCAs.AppendCertsFromPEM(certificates[0]) {
+			return nil, nil, fmt.Errorf("%s holds no PEM certificate", s.CA)
 		}
 	}
 	if s.Cert != "" {
 		own, err := tls.LoadX509KeyPair(s.Cert, s.Key)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		secure.Certificates = []tls.Certificate{own}
+		secure.Certificates, certificates = []tls.Certificate{own}, append(certificates, own.Certificate...)
 	}
-	return secure, nil
+	return secure, certificates, nil
 }

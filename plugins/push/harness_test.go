@@ -26,7 +26,8 @@ func TestMain(m *testing.M) { leaks.Check(m) }
 // A site is a cluster and the simulator that it sends to.
 type site struct {
 	*gridtest.Cluster
-	fcm *simulator.Service
+	fcm          *simulator.Service
+	keyFile, url string
 }
 
 // An answer is given in place of the simulator's.
@@ -62,11 +63,15 @@ func start(t *testing.T, nodes int, settings string, options simulator.Options, 
 		service.ServeHTTP(w, r)
 	})
 	server.Start()
-	return &site{fcm: service, Cluster: gridtest.Start(t, gridtest.Options{
+	return &site{fcm: service, keyFile: file, url: server.URL, Cluster: gridtest.Start(t, gridtest.Options{
 		Nodes:   nodes,
-		Config:  fmt.Sprintf("cluster: {shards: 3}\nplugins: {push: {credentials_file: %q, endpoint: %q, timeout: 1h, %s}}", file, server.URL, settings),
+		Config:  gridYAML(file, server.URL, settings),
 		Plugins: func() []plugin.Plugin { return []plugin.Plugin{New()} },
 	})}
+}
+
+func gridYAML(keyFile, endpoint, settings string) string {
+	return fmt.Sprintf("cluster: {shards: 3}\nplugins: {push: {credentials_file: %q, endpoint: %q, timeout: 1h, %s}}", keyFile, endpoint, settings)
 }
 
 func write(t *testing.T, content string) string {

@@ -35,7 +35,14 @@ var advice = map[fcm.Kind]string{
 func (s *sender) held() time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.heldUntil.Sub(s.now())
+	return max(0, s.heldUntil.Sub(s.now()))
+}
+
+// resume ends a hold, whose cause new settings may have mended.
+func (s *sender) resume() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.streak, s.heldUntil = 0, time.Time{}
 }
 
 // heldGauge is named so that the doctor and the alert rules find it.
@@ -54,13 +61,16 @@ func (s *sender) heldGauge() prometheus.Collector {
 
 // observe hears of each answer, which is nil for a success, and holds back all that this node sends
 // when others would be refused too.
-func (s *sender) observe(ctx context.Context, refusal *fcm.Refusal) {
+func (s *sender) observe(ctx context.Context, used *setup, refusal *fcm.Refusal) {
+	if used.client != s.setup.Load().client {
+		return // the answer is about settings that a reload has replaced
+	}
 	s.mu.Lock()
 	var wait time.Duration
 	if s.streak++; refusal == nil || refusal.Kind == fcm.BadMessage || refusal.Kind == fcm.BadPlatform {
 		s.streak = 0
 	} else if now := s.now(); (refusal.Kind == fcm.BadSetup || s.streak >= streakToHold) && now.After(s.heldUntil) {
-		if wait = s.waitAfter(refusal); now.Sub(s.heldUntil) > reasonLinger {
+		if wait = used.waitAfter(refusal); now.Sub(s.heldUntil) > reasonLinger {
 			s.heldSince = now
 		}
 		s.streak, s.heldUntil = 0, now.Add(wait)
@@ -71,14 +81,14 @@ func (s *sender) observe(ctx context.Context, refusal *fcm.Refusal) {
 	}
 }
 
-func (s *sender) waitAfter(refusal *fcm.Refusal) time.Duration {
+func (s *settings) waitAfter(refusal *fcm.Refusal) time.Duration {
 	switch refusal.Kind {
 	case fcm.OverQuota, fcm.BadPlatform:
 		return cmp.Or(refusal.RetryAfter, longWait)
 	case fcm.BadSetup:
 		return max(refusal.RetryAfter, setupWait)
 	default:
-		return s.retry.Backoff
+		return s.retry().Backoff
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugin"
-	"github.com/paygrid/paygrid/plugins/push/internal/fcm"
 )
 
 const queueName = "push"
@@ -23,8 +22,9 @@ const queueName = "push"
 func New() plugin.Plugin { return &pushPlugin{settings: defaultSettings()} }
 
 type pushPlugin struct {
-	settings settings
-	client   *fcm.Client // nil unless started
+	settings settings // as at the start
+	host     plugin.Host
+	sender   *sender // nil unless started
 }
 
 func (*pushPlugin) Name() string { return "push" }
@@ -48,27 +48,30 @@ func (p *pushPlugin) Start(ctx context.Context, host plugin.Host) error {
 		failures: grid.NewMap[string, failureRecord](g, "push.failures"), queue: grid.NewQueue[notification](g, queueName),
 		reasons: grid.NewMap[string, string](g, "push.reasons"),
 	}
-	kept := config.Map{TTL: s.Retention}
-	if err := cmp.Or(
-		host.DeclareMap(ctx, st.campaigns.Name(), kept),
-		host.DeclareMap(ctx, st.parts.Name(), kept),
-		host.DeclareMap(ctx, st.counts.Name(), kept),
-		host.DeclareMap(ctx, st.failures.Name(), config.Map{TTL: s.Retention, Indexes: []config.Index{{Fields: []string{"run"}}}}),
-		host.DeclareMap(ctx, st.waiting.Name(), config.Map{}),
-		host.DeclareMap(ctx, st.reasons.Name(), config.Map{Bookkeeping: true}),
-		host.DeclareQueue(ctx, queueName, s.queue()),
-		st.serveHTTP(host),
-	); err != nil {
+	if err := cmp.Or(st.declare(ctx, host, s), st.serveHTTP(host)); err != nil {
 		return err
 	}
-	p.client = fcm.NewClient(s.account, s.Endpoint, s.Concurrency, s.Timeout, host.Now)
-	sending := newSender(st, p.client, s.retry(), host)
-	return cmp.Or(host.Metrics().Register(sending.heldGauge()), st.queue.Handle(sending.send))
+	p.host, p.sender = host, newSender(st, host)
+	p.sender.setup.Swap(&setup{s, s.newClient(s.Timeout, host.Now)}, nil)
+	return cmp.Or(host.Metrics().Register(p.sender.heldGauge()), st.queue.Handle(p.sender.send))
+}
+
+func (s *store) declare(ctx context.Context, host plugin.Host, settings *settings) error {
+	kept := config.Map{TTL: settings.Retention}
+	return cmp.Or(
+		host.DeclareMap(ctx, s.campaigns.Name(), kept),
+		host.DeclareMap(ctx, s.parts.Name(), kept),
+		host.DeclareMap(ctx, s.counts.Name(), kept),
+		host.DeclareMap(ctx, s.failures.Name(), config.Map{TTL: settings.Retention, Indexes: []config.Index{{Fields: []string{"run"}}}}),
+		host.DeclareMap(ctx, s.waiting.Name(), config.Map{}),
+		host.DeclareMap(ctx, s.reasons.Name(), config.Map{Bookkeeping: true}),
+		host.DeclareQueue(ctx, queueName, settings.queue()),
+	)
 }
 
 func (p *pushPlugin) Stop(context.Context) error {
-	if p.client != nil {
-		p.client.Close()
+	if p.sender != nil {
+		p.sender.setup.Load().client.Close()
 	}
 	return nil
 }

@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/internal/live"
 	"github.com/paygrid/paygrid/plugins/push/internal/fcm"
 )
 
@@ -33,8 +33,7 @@ const (
 // A sender is the queue's handler on one node.
 type sender struct {
 	*store
-	client *fcm.Client
-	retry  config.Retry
+	setup  live.Value[setup]
 	node   string
 	logger *slog.Logger
 
@@ -48,37 +47,39 @@ type sender struct {
 	explained map[run]time.Time // until when
 }
 
-func newSender(st *store, client *fcm.Client, retry config.Retry, host plugin.Host) *sender {
+func newSender(st *store, host plugin.Host) *sender {
 	return &sender{
-		store: st, client: client, retry: retry, node: host.Self().Name, logger: host.Logger(),
+		store: st, node: host.Self().Name, logger: host.Logger(),
 		countLog: rate.Sometimes{Interval: minWait}, explained: map[run]time.Time{},
 	}
 }
 
 func (s *sender) send(ctx context.Context, job grid.Job[notification]) error {
-	token, ok := s.accessToken(ctx)
+	current, done := s.setup.Use()
+	defer done()
+	token, ok := s.accessToken(ctx, current)
 	if !ok {
 		wait.For(ctx, min(s.held(), heldPace))
 		return grid.Later(s.held())
 	}
 	end := grid.Stage(ctx, "fcm")
-	refusal := s.client.Send(ctx, token, job.Value.Message)
+	refusal := current.client.Send(ctx, token, job.Value.Message)
 	end()
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	s.observe(ctx, refusal)
+	s.observe(ctx, current, refusal)
 	// Only an answer that may hide a delivery spends an attempt.
 	switch {
 	case refusal == nil:
 		return s.finish(ctx, &job.Value, nil)
 	case refusal.Kind == fcm.BadSetup:
-		return grid.Later(s.waitAfter(refusal))
+		return grid.Later(current.waitAfter(refusal))
 	case refusal.Kind == fcm.OverQuota, refusal.Kind == fcm.BadPlatform && s.now().Sub(job.Enqueued) < platformTimeout:
-		s.explain(ctx, job.Value.Run, refusal, s.waitAfter(refusal))
-		return grid.Later(s.waitAfter(refusal))
-	case refusal.Kind == fcm.Transient && job.Attempt < s.retry.Attempts:
-		s.explain(ctx, job.Value.Run, refusal, max(refusal.RetryAfter, s.retry.MaxBackoff))
+		s.explain(ctx, job.Value.Run, refusal, current.waitAfter(refusal))
+		return grid.Later(current.waitAfter(refusal))
+	case refusal.Kind == fcm.Transient && job.Attempt < current.retry().Attempts:
+		s.explain(ctx, job.Value.Run, refusal, max(refusal.RetryAfter, current.retry().MaxBackoff))
 		return grid.RetryAfter(refusal.RetryAfter, refusal)
 	}
 	var message fcm.Message
@@ -102,15 +103,15 @@ func (s *sender) finish(ctx context.Context, n *notification, f *failure) error 
 }
 
 // accessToken returns a token, unless sending is held.
-func (s *sender) accessToken(ctx context.Context) (token string, ok bool) {
+func (s *sender) accessToken(ctx context.Context, current *setup) (token string, ok bool) {
 	s.fetching.Lock()
 	defer s.fetching.Unlock()
 	if s.held() > 0 {
 		return "", false
 	}
-	token, refusal := s.client.Token()
+	token, refusal := current.client.Token()
 	if refusal != nil {
-		s.observe(ctx, refusal)
+		s.observe(ctx, current, refusal)
 	}
 	return token, refusal == nil
 }

@@ -59,6 +59,10 @@ func (s *settings) Validate() error {
 	return nil
 }
 
+func (s *settings) newClient(timeout time.Duration, now func() time.Time) *fcm.Client {
+	return fcm.NewClient(s.account, s.Endpoint, s.Concurrency, timeout, now)
+}
+
 // retry fills in the waits that are not set, so that they fit one that is.
 func (s *settings) retry() config.Retry {
 	longest := cmp.Or(s.Retry.MaxBackoff, max(s.Retry.Backoff, time.Minute))

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/MicahParks/keyfunc/v3"
@@ -28,19 +29,18 @@ const (
 // signingMethods leaves out those with a shared secret, which a published key set cannot keep.
 var signingMethods = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"}
 
-// customers tells who calls, from a signed token.
-type customers struct {
-	keys      keyfunc.Keyfunc
-	parser    *jwt.Parser
+// A keyring has the keys that sign customers' tokens, and keeps them fresh once it is open.
+type keyring struct {
+	open      func() (keyfunc.Keyfunc, error)
 	source    *keySource
 	logger    *slog.Logger
 	noKeysLog rate.Sometimes
 	close     func()
 }
 
-// newCustomers succeeds also while the keys cannot be fetched, so that the identity provider's
-// outage does not keep the node's other work from starting.
-func newCustomers(host plugin.Host, tokens tokenSettings) (*customers, error) {
+// newKeyring fetches nothing yet. Opening it succeeds also while the keys cannot be fetched, so that the
+// identity provider's outage does not keep the node's other work from starting.
+func newKeyring(host plugin.Host, tokens tokenSettings) *keyring {
 	ctx, cancel := context.WithCancel(context.Background())
 	source := &keySource{Transport: http.DefaultTransport.(*http.Transport).Clone()}
 	client := &http.Client{
@@ -52,44 +52,63 @@ func newCustomers(host plugin.Host, tokens tokenSettings) (*customers, error) {
 		source.failing.Store(true)
 		host.Logger().Warn("the keys for customers' tokens could not be fetched, and the last ones stay; check tokens.jwks_url", "cause", err)
 	}
-	keys, err := keyfunc.NewDefaultOverrideCtx(ctx, []string{tokens.JWKSURL}, keyfunc.Override{
-		Client: client, HTTPTimeout: fetchTimeout, RefreshInterval: tokens.Refresh,
-		RefreshUnknownKID: rate.NewLimiter(rate.Every(refetchEvery), 1), RateLimitWaitMax: fetchTimeout,
-		RefreshErrorHandlerFunc: func(string) func(context.Context, error) { return warn },
+	open := sync.OnceValues(func() (keyfunc.Keyfunc, error) {
+		keys, err := keyfunc.NewDefaultOverrideCtx(ctx, []string{tokens.JWKSURL}, keyfunc.Override{
+			Client: client, HTTPTimeout: fetchTimeout, RefreshInterval: tokens.Refresh,
+			RefreshUnknownKID: rate.NewLimiter(rate.Every(refetchEvery), 1), RateLimitWaitMax: fetchTimeout,
+			RefreshErrorHandlerFunc: func(string) func(context.Context, error) { return warn },
+		})
+		if err != nil {
+			return nil, fmt.Errorf("tokens.jwks_url: %w", err)
+		}
+		return keys, nil
 	})
-	if err != nil {
+	return &keyring{open, source, host.Logger(), rate.Sometimes{Interval: time.Minute}, func() {
 		cancel()
-		return nil, fmt.Errorf("tokens.jwks_url: %w", err)
+		client.CloseIdleConnections()
+	}}
+}
+
+// isEmpty opens the keyring, and reports whether it has no key.
+func (k *keyring) isEmpty(ctx context.Context) bool {
+	keys, err := k.open()
+	if err != nil {
+		return true
 	}
-	parser := jwt.NewParser(
+	known, _ := keys.Storage().KeyReadAll(ctx) // they are in memory
+	return len(known) == 0
+}
+
+func newParser(host plugin.Host, tokens tokenSettings) *jwt.Parser {
+	return jwt.NewParser(
 		jwt.WithValidMethods(signingMethods), jwt.WithIssuer(tokens.Issuer), jwt.WithAudience(tokens.Audience),
 		jwt.WithExpirationRequired(), jwt.WithTimeFunc(host.Now), jwt.WithLeeway(clockLeeway),
 	)
-	return &customers{keys, parser, source, host.Logger(), rate.Sometimes{Interval: time.Minute}, func() {
-		cancel()
-		client.CloseIdleConnections()
-	}}, nil
 }
 
-// of returns the subject of a request's token.
-func (c *customers) of(r *http.Request) (string, error) {
+// customerOf tells who calls: the subject of a request's token.
+func (s *setup) customerOf(r *http.Request) (string, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return "", errBadToken
 	} else if len(token) > maxToken {
 		return "", errBadToken.With("the token is longer than the limit of 16 KiB")
 	}
+	keys, err := s.keys.open()
+	if err != nil {
+		return "", errNoKeys
+	}
 	var claims jwt.RegisteredClaims
-	_, err := c.parser.ParseWithClaims(strings.TrimSpace(token), &claims, c.keys.KeyfuncCtx(r.Context()))
+	_, err = s.parser.ParseWithClaims(strings.TrimSpace(token), &claims, keys.KeyfuncCtx(r.Context()))
 	switch {
 	case errors.Is(err, jwt.ErrTokenUnverifiable):
 		// An app signs its user out on a 401, which is wrong when the fault is ours.
-		if known, _ := c.keys.Storage().KeyReadAll(r.Context()); len(known) == 0 {
-			c.noKeysLog.Do(func() {
-				c.logger.Error("there is no key for customers' tokens, so nobody can pay; check what tokens.jwks_url serves")
+		if s.keys.isEmpty(r.Context()) {
+			s.keys.noKeysLog.Do(func() {
+				s.keys.logger.Error("there is no key for customers' tokens, so nobody can pay; check what tokens.jwks_url serves")
 			})
 			return "", errNoKeys
-		} else if c.source.failing.Load() { // the issuer may have a new key
+		} else if s.keys.source.failing.Load() { // the issuer may have a new key
 			return "", errNoKeys
 		}
 		return "", errBadToken.With("the token is not signed with a known key")

@@ -41,7 +41,9 @@ func (s *service) serveHTTP() error {
 
 func (s *service) forCustomer(act func(r *http.Request, customer string) (int, any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		customer, err := s.customers.of(r)
+		current, done := s.setup.Use()
+		defer done()
+		customer, err := current.customerOf(r)
 		if errors.Is(err, errBadToken) {
 			w.Header().Set("WWW-Authenticate", `Bearer realm="qrpay"`)
 		}
@@ -147,7 +149,7 @@ func (s *service) issue(r *http.Request) (string, error) {
 			return "", err
 		}
 	}
-	return m.payload(s.settings.Scheme, amount)
+	return m.payload(s.setup.Load().Scheme, amount)
 }
 
 func (s *service) getCode(r *http.Request) (int, any, error) {

@@ -54,12 +54,13 @@ func (s *service) register(ctx context.Context, id string, m merchant) (merchant
 		return m, err
 	}
 	m.ID = id
-	if _, err := m.payload(s.settings.Scheme, 0); err != nil {
+	current := s.setup.Load()
+	if _, err := m.payload(current.Scheme, 0); err != nil {
 		return m, err
 	}
 	_, err := s.merchants.Update(ctx, id, func(old merchant, found bool) (merchant, error) {
 		refusal := cmp.Or(plugin.RefuseCardNumber("name", m.Name), plugin.RefuseCardNumber("city", m.City), plugin.RefuseCardNumber("local_name", m.LocalName))
-		if !found && !slices.Contains(s.settings.AllowCardLike, "merchant") { // a registered ID is in printed codes
+		if !found && !slices.Contains(current.AllowCardLike, "merchant") { // a registered ID is in printed codes
 			refusal = cmp.Or(refusal, plugin.RefuseCardNumber("id", id))
 		}
 		auditMerchant(ctx, old, m)
@@ -95,7 +96,7 @@ func (m *merchant) isShownIn(ctx context.Context) bool {
 
 // merchantOf finds the merchant of a code, which may hold the accounts of other schemes too.
 func (s *service) merchantOf(ctx context.Context, code emv.Code) (merchant, error) {
-	if account, ours := code.Account(s.settings.Scheme); ours {
+	if account, ours := code.Account(s.setup.Load().Scheme); ours {
 		return s.merchant(ctx, account.Field("01"))
 	}
 	m, err := s.merchant(ctx, code.StoreID())

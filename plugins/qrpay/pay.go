@@ -69,7 +69,7 @@ func (s *service) pay(ctx context.Context, key string, o order) (payment, error)
 	}
 	request.Recovered = lost != nil
 	d, err := s.debits.Do(ctx, request, func(ctx context.Context, txn *grid.Txn, id string) (order, error) {
-		if err := plugin.RefuseCardNumber("Idempotency-Key", key); err != nil && !slices.Contains(s.settings.AllowCardLike, "key") {
+		if err := plugin.RefuseCardNumber("Idempotency-Key", key); err != nil && !slices.Contains(s.setup.Load().AllowCardLike, "key") {
 			return o, err
 		} else if lost != nil {
 			return s.adopt(ctx, txn, id, o, lost)
@@ -105,9 +105,9 @@ func (s *service) spend(ctx context.Context, txn *grid.Txn, id string, o order) 
 }
 
 // finish stores the result and queues the notices, so that there is never one without the others.
-func (s *service) finish(txn *grid.Txn, d debit) {
+func (s *service) finish(txn *grid.Txn, d debit, retention time.Duration) {
 	p := paymentOf(d)
-	s.payments.In(txn).Put(sessionKey(p.Customer, p.Session), p, grid.TTL(s.settings.Retention))
+	s.payments.In(txn).Put(sessionKey(p.Customer, p.Session), p, grid.TTL(retention))
 	s.customerNotices.In(txn).Enqueue(grid.Task[payment]{Value: p})
 	s.shopNotices.In(txn).Enqueue(grid.Task[payment]{Value: p.forShop()})
 }

@@ -16,14 +16,14 @@ import (
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/idempotency"
 	"github.com/paygrid/paygrid/plugin"
-	"github.com/paygrid/paygrid/plugins/qrpay/internal/wallet"
+	"github.com/paygrid/paygrid/plugins/internal/live"
 )
 
 // New returns the plugin. It does nothing unless grid.yaml has a section plugins.qrpay.
 func New() plugin.Plugin { return &qrPlugin{settings: defaultSettings()} }
 
 type qrPlugin struct {
-	settings settings
+	settings settings // as at the start
 	running  *service
 }
 
@@ -45,12 +45,11 @@ func (p *qrPlugin) Start(ctx context.Context, host plugin.Host) error {
 		return nil
 	}
 	s := &service{
-		settings: p.settings, host: host,
-		wallet:          wallet.NewClient(p.settings.Wallet.URL, p.settings.Wallet.Headers),
+		host:            host,
 		shopNotices:     grid.NewQueue[payment](host.Grid(), p.settings.Notices.Shop),
 		customerNotices: grid.NewQueue[payment](host.Grid(), p.settings.Notices.Customer),
 	}
-	if err := s.start(ctx); err != nil {
+	if err := s.start(ctx, &p.settings); err != nil {
 		s.stop()
 		return err
 	}
@@ -67,10 +66,8 @@ func (p *qrPlugin) Stop(context.Context) error {
 
 // A service is the plugin on one running node.
 type service struct {
-	settings  settings
-	host      plugin.Host
-	wallet    *wallet.Client
-	customers *customers
+	host  plugin.Host
+	setup live.Value[setup]
 
 	merchants *grid.Map[string, merchant]
 	sessions  *grid.Map[string, session] // by sessionKey
@@ -80,7 +77,9 @@ type service struct {
 	shopNotices, customerNotices *grid.Queue[payment]
 }
 
-func (s *service) start(ctx context.Context) (err error) {
+func (s *service) start(ctx context.Context, settings *settings) (err error) {
+	first := s.newSetup(settings, &setup{})
+	s.setup.Swap(first, nil)
 	if s.merchants, err = declare[merchant](ctx, s.host, "merchants", config.Map{}); err != nil {
 		return err
 	}
@@ -90,27 +89,17 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.payments, err = declare[payment](ctx, s.host, "payments", paymentsMap); err != nil {
 		return err
 	}
-	if s.customers, err = newCustomers(s.host, s.settings.Tokens); err != nil {
+	if _, err := first.keys.open(); err != nil {
 		return err
 	}
 	// Repairs run from here on, so what they use comes first.
-	s.debits, err = idempotency.New(ctx, s.host, idempotency.Options[order]{
-		Name: "qrpay.debits", Downstream: debiter{s.wallet}, Finish: s.finish,
-		Timeout: s.settings.Wallet.Timeout, RepairAfter: s.settings.RepairAfter,
-		Horizon: s.settings.RepairHorizon, Keep: s.settings.Retention,
-	})
-	if err != nil {
+	if s.debits, err = idempotency.New(ctx, s.host, s.debitOptions(first)); err != nil {
 		return err
 	}
 	return s.serveHTTP()
 }
 
-func (s *service) stop() {
-	if s.customers != nil {
-		s.customers.close()
-	}
-	s.wallet.Close()
-}
+func (s *service) stop() { s.setup.Load().closeFor(&setup{}) }
 
 func declare[V any](ctx context.Context, host plugin.Host, name string, definition config.Map) (*grid.Map[string, V], error) {
 	name = "qrpay." + name

@@ -10,18 +10,20 @@ import (
 // lostDebit returns a session's debit if a restore has lost its payment, and else nil. Without this
 // look its customer would be told to scan again, and pay twice.
 func (s *service) lostDebit(ctx context.Context, customer, session string) (*wallet.Report, error) {
+	current, done := s.setup.Use()
+	defer done()
 	key, rewound := sessionKey(customer, session), s.host.Rewound()
-	if s.host.Now().Sub(rewound) > s.settings.Retention {
+	if s.host.Now().Sub(rewound) > current.Retention {
 		return nil, nil
 	}
-	if open, _, err := s.sessions.Get(ctx, key); err != nil || open.ExpiresAt.After(rewound.Add(s.settings.SessionTTL)) {
+	if open, _, err := s.sessions.Get(ctx, key); err != nil || open.ExpiresAt.After(rewound.Add(current.longestSession)) {
 		return nil, err // it was opened since
 	} else if _, known, err := s.payments.Get(ctx, key); err != nil || known {
 		return nil, err
 	}
-	asking, cancel := context.WithTimeout(ctx, s.settings.Wallet.Timeout)
+	asking, cancel := context.WithTimeout(ctx, current.Wallet.Timeout)
 	defer cancel()
-	report, found, err := s.wallet.Find(asking, wallet.DebitID(session))
+	report, found, err := current.wallet.Find(asking, wallet.DebitID(session))
 	if err != nil {
 		s.host.Logger().Warn("a session from before the restore cannot be paid until the wallet answers", "cause", err)
 		return nil, errNoWallet

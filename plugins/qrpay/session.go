@@ -54,16 +54,17 @@ func (s *service) scan(ctx context.Context, customer, payload string) (session, 
 	if err != nil {
 		return session{}, err
 	}
+	ttl := s.setup.Load().SessionTTL
 	opened := session{
 		ID: rand.Text(), Merchant: shop{m.ID, m.Name, m.LocalName, m.City}, price: due,
-		ExpiresAt: s.host.Now().UTC().Add(s.settings.SessionTTL).Truncate(time.Millisecond),
+		ExpiresAt: s.host.Now().UTC().Add(ttl).Truncate(time.Millisecond),
 	}
 	stored := opened
 	if s.host.Format() < 2 {
 		// A node of the first release asks for exactly the amount, if there is one, and knows of no parts.
 		stored.price, opened.Tip = price{Currency: due.Currency, Amount: due.Amount}, due.Tip && due.Amount == 0
 	}
-	return opened, s.sessions.Put(ctx, sessionKey(customer, opened.ID), stored, grid.TTL(s.settings.SessionTTL+sessionLinger))
+	return opened, s.sessions.Put(ctx, sessionKey(customer, opened.ID), stored, grid.TTL(ttl+sessionLinger))
 }
 
 // openSession returns a session that can still be paid.

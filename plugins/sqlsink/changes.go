@@ -13,21 +13,16 @@ import (
 
 type change = grid.Event[string, []byte]
 
-// followMap writes the map's changes behind.
-func (s *sink) followMap(g *grid.Grid) error {
-	deleteOn := s.settings.DeleteOn
+// listener is what writes a map's changes behind.
+func (s *sinkSettings) listener() config.Listener {
+	deleteOn := s.DeleteOn
 	if deleteOn == nil {
 		deleteOn = []string{string(grid.Removed)} // an entry that expires or is evicted only leaves the cache
 	}
-	entries := grid.NewMap[string, []byte](g, s.settings.Map)
-	listener := config.Listener{
-		Name: "sqlsink." + s.settings.Name, On: append([]string{string(grid.Added), string(grid.Updated)}, deleteOn...),
+	return config.Listener{
+		Name: s.ownName(), On: append([]string{string(grid.Added), string(grid.Updated)}, deleteOn...),
 		Delivery: config.Delivery{Batch: batchSize, Concurrency: concurrency},
 	}
-	if err := entries.ListenBatch(listener, s.writeChanges); err != nil || !s.settings.Load {
-		return err
-	}
-	return entries.LoadMissing(listener.Name, s.load)
 }
 
 func (s *sink) writeChanges(ctx context.Context, changes []change) error {

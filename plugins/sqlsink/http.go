@@ -27,16 +27,16 @@ type call struct {
 func (p *sinkPlugin) serveHTTP(host plugin.Host) error {
 	waits, sends := &plugin.Input{Params: []string{"wait"}}, &plugin.Input{Params: []string{"wait"}, Body: true}
 	return errors.Join(
-		host.Route(plugin.Route{Pattern: "PUT " + messagePath, Summary: "Send rows that are written in one transaction", Input: sends, Streamed: true, Handler: p.serve((*call).send)}),
-		host.Route(plugin.Route{Pattern: "GET " + messagePath, Summary: "Show what became of a message", Input: waits, Handler: p.serve((*call).show)}),
-		host.Route(plugin.Route{Pattern: "GET " + messagePath + "/ids", Summary: "List the IDs that a message's rows were given", Input: waits, Handler: p.serve((*call).listIDs)}),
+		host.Route(plugin.Route{Pattern: "PUT " + messagePath, Summary: "Send rows that are written in one transaction", Input: sends, Streamed: true, Handler: p.route((*call).send)}),
+		host.Route(plugin.Route{Pattern: "GET " + messagePath, Summary: "Show what became of a message", Input: waits, Handler: p.route((*call).show)}),
+		host.Route(plugin.Route{Pattern: "GET " + messagePath + "/ids", Summary: "List the IDs that a message's rows were given", Input: waits, Handler: p.route((*call).listIDs)}),
 	)
 }
 
-func (p *sinkPlugin) serve(handle func(*call, context.Context) error) http.HandlerFunc {
+func (p *sinkPlugin) route(handle func(*call, context.Context) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		timeout, err := time.ParseDuration(cmp.Or(r.URL.Query().Get("wait"), "0"))
-		c := &call{w, r, p.sinks[r.PathValue("sink")], r.PathValue("id"), timeout}
+		c := &call{w, r, p.setup.Load().sinks[r.PathValue("sink")], r.PathValue("id"), timeout}
 		switch {
 		case c.sink == nil:
 			err = problem.NotFound("grid.yaml has no sink %.100q", r.PathValue("sink"))

@@ -79,6 +79,8 @@ func (s *settings) Validate() error {
 				key, fault = "name", "another sink has this name"
 			} else if sink.Queue != "" && earlier.Queue == sink.Queue {
 				key, fault = "queue", "sink "+earlier.Name+" takes this queue's tasks already"
+			} else if sink.Load && earlier.Load && earlier.Map == sink.Map {
+				key, fault = "load", "sink "+earlier.Name+" loads this map's keys already"
 			}
 		}
 		if fault != "" {
@@ -86,6 +88,19 @@ func (s *settings) Validate() error {
 		}
 	}
 	return nil
+}
+
+// ownName is that of the sink's listener, or else of its own queue.
+func (s *sinkSettings) ownName() string { return "sqlsink." + s.Name }
+
+// sources names the listener or the queues that the sink serves, as plugin.Host.Backlog takes them.
+func (s *sinkSettings) sources() []string {
+	if s.Map != "" {
+		return []string{s.Map + "/" + s.ownName()}
+	} else if s.Queue != "" {
+		return []string{s.ownName(), s.Queue}
+	}
+	return []string{s.ownName()}
 }
 
 // fault returns the first key that is wrong, and why.

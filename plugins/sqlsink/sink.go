@@ -7,9 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
-	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/sqlsink/internal/sqltable"
 )
 
@@ -43,7 +41,7 @@ type work struct {
 
 func newSink(settings sinkSettings, g *grid.Grid, database *sqltable.Database, store *store, rows *prometheus.CounterVec) *sink {
 	s := &sink{
-		settings: settings, mapping: newMapping(&settings), store: store, work: grid.NewQueue[work](g, "sqlsink."+settings.Name),
+		settings: settings, mapping: newMapping(&settings), store: store, work: grid.NewQueue[work](g, settings.ownName()),
 		written: rows.WithLabelValues(settings.Name, "written"), refused: rows.WithLabelValues(settings.Name, "refused"),
 	}
 	s.table = database.Table(sqltable.Shape{
@@ -53,19 +51,6 @@ func newSink(settings sinkSettings, g *grid.Grid, database *sqltable.Database, s
 		s.ids = grid.NewMap[string, string](g, settings.IDMap)
 	}
 	return s
-}
-
-func (s *sink) start(ctx context.Context, host plugin.Host) error {
-	if s.settings.Map != "" {
-		return s.followMap(host.Grid())
-	}
-	if err := host.DeclareQueue(ctx, s.work.Name(), config.Queue{Delivery: config.Delivery{Concurrency: concurrency}}); err != nil {
-		return err
-	}
-	if err := s.work.Handle(s.do); err != nil || s.settings.Queue == "" {
-		return err
-	}
-	return grid.NewQueue[[]byte](host.Grid(), s.settings.Queue).HandleBatch(s.writeTasks)
 }
 
 func (s *sink) do(ctx context.Context, job grid.Job[work]) error {

@@ -7,28 +7,31 @@
 package sqlsink
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/plugin"
-	"github.com/paygrid/paygrid/plugins/sqlsink/internal/sqltable"
+	"github.com/paygrid/paygrid/plugins/internal/live"
 )
 
 // New returns the plugin. It does nothing unless grid.yaml has a section plugins.sqlsink.
 func New() plugin.Plugin { return &sinkPlugin{settings: defaultSettings()} }
 
 type sinkPlugin struct {
-	settings  settings
-	databases map[string]*sqltable.Database
-	sinks     map[string]*sink
+	settings settings // as at the start
+	host     plugin.Host
+	store    *store
+	rows     *prometheus.CounterVec
+	setup    live.Value[setup] // nil unless started
 }
 
 func (*sinkPlugin) Name() string { return "sqlsink" }
+
+func (*sinkPlugin) PerNode() []string { return []string{"databases.*.connections"} }
 
 func (p *sinkPlugin) Configure(section config.Section) error {
 	if !section.Present() {
@@ -47,42 +50,31 @@ func (p *sinkPlugin) Start(ctx context.Context, host plugin.Host) error {
 	return nil
 }
 
-func (p *sinkPlugin) start(ctx context.Context, host plugin.Host) error {
-	rows := prometheus.NewCounterVec(prometheus.CounterOpts{
+func (p *sinkPlugin) start(ctx context.Context, host plugin.Host) (err error) {
+	p.host, p.rows = host, prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "paygrid_sqlsink_rows_total", Help: "Rows that this node wrote or deleted, or that were refused.",
 	}, []string{"sink", "outcome"})
-	if err := host.Metrics().Register(rows); err != nil {
+	if err := host.Metrics().Register(p.rows); err != nil {
 		return err
 	}
-	p.databases, p.sinks = map[string]*sqltable.Database{}, map[string]*sink{}
-	for name, database := range p.settings.Databases {
-		pool, err := database.open()
-		if err != nil {
-			return fmt.Errorf("database %s: %w", name, err)
-		}
-		p.databases[name] = pool
-		if !slices.ContainsFunc(p.settings.Sinks, func(s sinkSettings) bool { return s.Database == name }) {
-			host.Logger().Warn("no sink names this database, so nothing is written to it", "database", name)
-		}
+	if p.store, err = openStore(ctx, host); err != nil {
+		return err
 	}
-	store, err := openStore(ctx, host, p.settings.Retention)
+	first, err := p.newSetup(&p.settings, &setup{})
 	if err != nil {
 		return err
 	}
-	for _, settings := range p.settings.Sinks {
-		s := newSink(settings, host.Grid(), p.databases[settings.Database], store, rows)
-		if err := s.start(ctx, host); err != nil {
-			return fmt.Errorf("sink %s: %w", settings.Name, err)
-		}
-		p.sinks[settings.Name] = s
+	p.setup.Swap(first, nil)
+	if err := p.serve(ctx, first, &setup{}); err != nil {
+		return err
 	}
-	return p.serveHTTP(host)
+	return cmp.Or(p.serveLoads(first, &setup{}), p.serveHTTP(host))
 }
 
 // Stop closes the pools. The node has let the handlers finish by now.
-func (p *sinkPlugin) Stop(context.Context) (err error) {
-	for _, database := range p.databases {
-		err = errors.Join(err, database.Close())
+func (p *sinkPlugin) Stop(context.Context) error {
+	if current := p.setup.Load(); current != nil {
+		return current.closeFor(&setup{})
 	}
-	return err
+	return nil
 }

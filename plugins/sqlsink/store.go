@@ -19,7 +19,7 @@ import (
 //  3. The message is marked as finished together with a new deadline for its parts.
 type store struct {
 	grid      *grid.Grid
-	retention time.Duration
+	retention time.Duration // each setup has a copy of the store with its own
 	messages  *grid.Map[string, message]
 	parts     *grid.Map[string, []byte]        // JSON arrays of rows
 	ids       *grid.Map[string, []generatedID] // by part
@@ -61,10 +61,10 @@ func partKey(upload string, part int) string { return fmt.Sprintf("%s/%d", uploa
 
 func (s *sink) messageKey(id string) string { return "{" + s.settings.Name + "/" + id + "}" }
 
-func openStore(ctx context.Context, host plugin.Host, retention time.Duration) (*store, error) {
+func openStore(ctx context.Context, host plugin.Host) (*store, error) {
 	g := host.Grid()
 	s := &store{
-		grid: g, retention: retention,
+		grid:      g,
 		messages:  grid.NewMap[string, message](g, "sqlsink.messages"),
 		parts:     grid.NewMap[string, []byte](g, "sqlsink.parts"),
 		ids:       grid.NewMap[string, []generatedID](g, "sqlsink.ids"),

@@ -63,7 +63,7 @@ func TestAnUploadThatBreaksOffLeavesNothingAndThePoolClosesWithTheNode(t *testin
 	body, sender := io.Pipe()
 	refused := make(chan error)
 	go func() {
-		_, err := p.sinks["numbers"].accept(context.Background(), "m", body)
+		_, err := p.setup.Load().sinks["numbers"].accept(context.Background(), "m", body)
 		refused <- err
 	}()
 	_, err := io.WriteString(sender, rows)
@@ -79,7 +79,7 @@ func TestAnUploadThatBreaksOffLeavesNothingAndThePoolClosesWithTheNode(t *testin
 
 	s.expect(t, "PUT", path+"?wait=1m", rows, 200, `"written":2001`)
 	s.Node(0).Stop()
-	if open := p.databases["main"].Stats().OpenConnections; open != 0 {
+	if open := p.setup.Load().pools["main"].Stats().OpenConnections; open != 0 {
 		t.Errorf("%d connections are still open", open)
 	}
 }

@@ -1,4 +1,4 @@
-// Package webtest owns the HTTP calls that the plugins' tests make of a node.
+// Package webtest owns the HTTP calls and reloads that the plugins' tests make of a node.
 package webtest
 
 import (
