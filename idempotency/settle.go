@@ -30,6 +30,9 @@ func (s *Store[T]) Settle(ctx context.Context, id string, decision Decision) (Ca
 	if decision != Keep && decision != Cancel && decision != Close {
 		return Call[T]{}, errDecision
 	}
+	if s.host.Standby() {
+		return Call[T]{}, grid.ErrStandby // before the service is asked
+	}
 	s = s.latest.Load()
 	keys := []string{markKey(id, Stuck), markKey(id, Contradicted)}
 	marks, err := s.marks.GetMany(ctx, keys...)

@@ -26,7 +26,7 @@ func (c *calendar) apply(ctx context.Context, next *settings) error {
 			return err
 		}
 	}
-	if c.settings.Swap(next, nil); next.HorizonDays <= old.HorizonDays {
+	if c.settings.Swap(next, nil); next.HorizonDays <= old.HorizonDays || c.host.Standby() {
 		return nil
 	}
 	// Days past the old horizon may be cached, by another node or from earlier, and this one let them go stale.

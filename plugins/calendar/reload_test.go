@@ -36,4 +36,13 @@ func TestReloadMovesTheHorizonAndTheRepairs(t *testing.T) {
 	}
 	s.Advance(time.Minute)
 	s.awaitCached(t, "hall", s.soon, true)
+
+	t.Run("a standby reloads and reads, and books once it is promoted", func(t *testing.T) {
+		s.SetStandby(true)
+		webtest.Reload(t, s, "plugins: {calendar: {horizon_days: 60}}")
+		s.expect(t, "GET", "hall/availability?from="+far.plus(20).String(), "", 200)
+		s.expect(t, "POST", "hall/bookings", booking(11), 503, `"standby"`)
+		s.SetStandby(false)
+		s.expect(t, "POST", "hall/bookings", booking(11), 201)
+	})
 }

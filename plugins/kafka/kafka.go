@@ -15,6 +15,7 @@ import (
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugin"
+	"github.com/paygrid/paygrid/plugins/internal/live"
 )
 
 // New returns the plugin. It does nothing unless grid.yaml has a section plugins.kafka.
@@ -48,11 +49,12 @@ func (p *kafkaPlugin) Start(ctx context.Context, host plugin.Host) error {
 	p.host = host
 	first, err := p.settings.plan()
 	if err == nil {
-		err = p.apply(ctx, first)
+		err = p.apply(ctx, &first)
 	}
 	if err != nil {
 		return errors.Join(err, p.Stop(ctx))
 	}
+	live.OnRole(host, func() error { return p.apply(context.Background(), nil) })
 	return nil
 }
 

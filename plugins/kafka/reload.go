@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ func (p *kafkaPlugin) Reload(ctx context.Context, section config.Section) (plugi
 	old, running := p.wanted, len(p.feeds)
 	p.mu.Unlock()
 	sameConnection := next.connection.digest == old.connection.digest
-	if err == nil && !sameConnection && running > 0 && len(next.feeds) > 0 {
+	if err == nil && !sameConnection && running > 0 && len(next.feeds) > 0 && !p.host.Standby() {
 		err = next.connection.try(ctx)
 	}
 	if err != nil {
@@ -54,7 +55,7 @@ func (p *kafkaPlugin) Reload(ctx context.Context, section config.Section) (plugi
 		return plugin.Change{}, nil
 	}
 	// A feed that stops must get to commit, however soon the operator gives up. It has a limit of its own.
-	return plugin.Change{Apply: func(ctx context.Context) error { return p.apply(context.WithoutCancel(ctx), next) }}, nil
+	return plugin.Change{Apply: func(ctx context.Context) error { return p.apply(context.WithoutCancel(ctx), &next) }}, nil
 }
 
 // try signs in to a broker, and joins no group.
@@ -72,10 +73,12 @@ func (c *connection) try(ctx context.Context) error {
 	return nil
 }
 
-// apply makes the feeds that run those of a plan. One that is the same in it is not touched.
-func (p *kafkaPlugin) apply(ctx context.Context, next plan) (err error) {
+// apply makes the feeds that run those of a plan, or with nil of the last one. A feed that is the same in
+// it is not touched. A standby runs none, or it would take the primary's partitions.
+func (p *kafkaPlugin) apply(ctx context.Context, wanted *plan) (err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	next := *cmp.Or(wanted, &p.wanted)
 	if p.stopped {
 		return nil
 	} else if len(next.feeds) > 0 {
@@ -83,7 +86,9 @@ func (p *kafkaPlugin) apply(ctx context.Context, next plan) (err error) {
 			return err
 		}
 	}
-	p.wanted = next
+	if p.wanted = next; p.host.Standby() {
+		next = plan{}
+	}
 	earlier := p.stopFeeds(ctx, next)
 	for _, settings := range next.feeds {
 		if p.feeds[settings.name()] != nil {

@@ -25,7 +25,7 @@ func (p *pushPlugin) Reload(ctx context.Context, section config.Section) (plugin
 		if reflect.DeepEqual(next, old.settings) { // with the account that the file holds now
 			return plugin.Change{}, nil
 		}
-		if *next.account != *old.account {
+		if *next.account != *old.account && !p.host.Standby() { // a standby calls nobody
 			if err := p.tryAccount(ctx, next, old.account); err != nil {
 				return plugin.Change{}, fmt.Errorf("credentials_file: %w", err)
 			}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/idempotency"
 	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/internal/endpoint"
@@ -41,6 +42,10 @@ func (s *service) serveHTTP() error {
 
 func (s *service) forCustomer(act func(r *http.Request, customer string) (int, any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && s.host.Standby() { // before the token, which may need keys to be fetched
+			plugin.WriteError(w, grid.ErrStandby)
+			return
+		}
 		current, done := s.setup.Use()
 		defer done()
 		customer, err := current.customerOf(r)

@@ -11,6 +11,7 @@ package qrpay
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
@@ -69,6 +70,9 @@ type service struct {
 	host  plugin.Host
 	setup live.Value[setup]
 
+	swapping sync.Mutex // by a reload, a change of the cluster's role, or the end
+	stopped  bool
+
 	merchants *grid.Map[string, merchant]
 	sessions  *grid.Map[string, session] // by sessionKey
 	payments  *grid.Map[string, payment] // likewise
@@ -89,17 +93,25 @@ func (s *service) start(ctx context.Context, settings *settings) (err error) {
 	if s.payments, err = declare[payment](ctx, s.host, "payments", paymentsMap); err != nil {
 		return err
 	}
-	if _, err := first.keys.open(); err != nil {
-		return err
+	if !s.host.Standby() {
+		if _, err := first.keys.open(); err != nil {
+			return err
+		}
 	}
 	// Repairs run from here on, so what they use comes first.
 	if s.debits, err = idempotency.New(ctx, s.host, s.debitOptions(first)); err != nil {
 		return err
 	}
+	live.OnRole(s.host, s.followRole)
 	return s.serveHTTP()
 }
 
-func (s *service) stop() { s.setup.Load().closeFor(&setup{}) }
+func (s *service) stop() {
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
+	s.stopped = true
+	s.setup.Load().closeFor(&setup{})
+}
 
 func declare[V any](ctx context.Context, host plugin.Host, name string, definition config.Map) (*grid.Map[string, V], error) {
 	name = "qrpay." + name

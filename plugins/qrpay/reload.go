@@ -33,6 +33,9 @@ func (p *qrPlugin) Reload(ctx context.Context, section config.Section) (plugin.C
 
 // try refuses settings under which payments would fail, or money be left behind.
 func (s *service) try(ctx context.Context, settings *settings, old *setup) error {
+	if s.host.Standby() {
+		return nil // it calls nobody
+	}
 	next := s.newSetup(settings, old)
 	defer next.closeFor(old)
 	if next.keys != old.keys && next.keys.isEmpty(ctx) {
@@ -70,9 +73,11 @@ func (s *service) try(ctx context.Context, settings *settings, old *setup) error
 }
 
 func (s *service) apply(ctx context.Context, settings *settings) error {
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
 	old := s.setup.Load()
 	next, err := s.newSetup(settings, old), errNoNewKeys
-	if next.keys == old.keys || !next.keys.isEmpty(ctx) {
+	if next.keys == old.keys || s.host.Standby() || !next.keys.isEmpty(ctx) {
 		err = s.debits.Reconfigure(s.debitOptions(next))
 	}
 	if err != nil {
@@ -80,5 +85,22 @@ func (s *service) apply(ctx context.Context, settings *settings) error {
 		return err
 	}
 	s.setup.Swap(next, func() { old.closeFor(next) })
+	return nil
+}
+
+// followRole gives a standby a keyring that fetches nothing until a customer looks a payment up.
+func (s *service) followRole() error {
+	s.swapping.Lock()
+	defer s.swapping.Unlock()
+	old := s.setup.Load()
+	if s.stopped {
+		return nil
+	} else if !s.host.Standby() {
+		_, err := old.keys.open()
+		return err
+	}
+	next := *old
+	next.keys = newKeyring(s.host, next.Tokens)
+	s.setup.Swap(&next, old.keys.close)
 	return nil
 }

@@ -13,7 +13,7 @@ func (s *service) lostDebit(ctx context.Context, customer, session string) (*wal
 	current, done := s.setup.Use()
 	defer done()
 	key, rewound := sessionKey(customer, session), s.host.Rewound()
-	if s.host.Now().Sub(rewound) > current.Retention {
+	if s.host.Standby() || s.host.Now().Sub(rewound) > current.Retention {
 		return nil, nil
 	}
 	if open, _, err := s.sessions.Get(ctx, key); err != nil || open.ExpiresAt.After(rewound.Add(current.longestSession)) {

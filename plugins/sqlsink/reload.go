@@ -37,6 +37,9 @@ func (p *sinkPlugin) Reload(ctx context.Context, section config.Section) (plugin
 			return change, err
 		}
 		change.Apply = func(ctx context.Context) error { return p.apply(ctx, next) }
+		if p.host.Standby() {
+			return change, nil // it connects to nothing
+		}
 		return change, tryDatabases(ctx, next, old)
 	})
 }

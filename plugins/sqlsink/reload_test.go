@@ -71,4 +71,19 @@ func TestReload(t *testing.T) {
 		done()
 		gridtest.Eventually(t, "the old pool to close", func() bool { return pool.Ping() != nil })
 	})
+	t.Run("a standby connects to nothing, and writes once it is promoted", func(t *testing.T) {
+		s.expect(t, "POST", "/v1/cluster/hold", "", 204)
+		s.call(t, "PUT", "/v1/maps/shops/entries/held", `{"n":7}`)
+		s.SetStandby(true)
+		webtest.Reload(t, s, sinksOn(db.url, shopsSink, salesSink))
+		s.expect(t, "GET", "/v1/maps/shops/entries/missing", "", 404)
+		s.expect(t, "PUT", "/v1/sql/sales/messages/m", `[{"k":"m","n":8}]`, 503, `"standby"`)
+		if open := p.setup.Load().pools["main"].Stats().OpenConnections; open != 0 {
+			t.Fatalf("the standby has %d connections", open)
+		}
+		s.SetStandby(false)
+		s.expect(t, "POST", "/v1/cluster/resume", "", 204)
+		s.expect(t, "PUT", "/v1/sql/sales/messages/m?wait=1m", `[{"k":"m","n":8}]`, 200, `"written":1`)
+		db.await(t, "SELECT n FROM shops WHERE k = 'held'", "7")
+	})
 }

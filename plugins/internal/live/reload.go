@@ -31,6 +31,19 @@ func Reload[S any](section config.Section, running bool, defaults S, take func(n
 	return change, nil
 }
 
+// OnRole calls follow each time that the cluster becomes a standby or is promoted, and logs its error. It may
+// be called during a reload and after Stop, and should ask the host what holds by then.
+func OnRole(host plugin.Host, follow func() error) {
+	host.Notify(func(event plugin.Event) {
+		if event.Type != plugin.BecameStandby && event.Type != plugin.Promoted {
+			return
+		}
+		if err := follow(); err != nil {
+			host.Logger().Error("the plugin could not follow the cluster's new role; mend this and reload", "event", event.Type, "error", err)
+		}
+	})
+}
+
 // Keep puts back the running value of a key that only a restart changes, and names the key if it differed.
 func Keep[V comparable](change *plugin.Change, key string, next *V, running V) {
 	if *next != running {

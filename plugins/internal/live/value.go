@@ -1,5 +1,5 @@
 // Package live owns what the plugins share to change their settings while they serve: a snapshot
-// that work in flight can hold on to, and the first steps of every Reload.
+// that work in flight can hold on to, the first steps of every Reload, and the news of a standby.
 package live
 
 import (
