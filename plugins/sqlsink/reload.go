@@ -25,11 +25,11 @@ func (p *sinkPlugin) Reload(ctx context.Context, section config.Section) (plugin
 			if !slices.Equal(s.listener().On, before.settings.listener().On) {
 				s.DeleteOn, change.NeedsRestart = before.settings.DeleteOn, append(change.NeedsRestart, fmt.Sprintf("sinks.%d.delete_on", i))
 			}
-			if before.settings.Load {
+			if p.loading[s.sources()[0]] {
 				live.Keep(&change, fmt.Sprintf("sinks.%d.load", i), &s.Load, true)
 			}
 		}
-		if reflect.DeepEqual(*next, old.settings) {
+		if reflect.DeepEqual(*next, old.settings) && !slices.ContainsFunc(next.Sinks, p.lacksLoader) {
 			return change, nil
 		} else if err := next.Validate(); err != nil {
 			return change, fmt.Errorf("until a restart: %w", err)
@@ -103,9 +103,10 @@ func (p *sinkPlugin) apply(ctx context.Context, settings *settings) error {
 		if next.bySource[source] != nil {
 			continue
 		}
+		delete(p.loading, source)
 		if p.host.Unhandle(source); s.settings.Map != "" {
 			p.host.Logger().Warn("a sink is gone, and its listener keeps the map's changes until paygrid listener rm removes it", "listener", source)
 		}
 	}
-	return p.serveLoads(next, old)
+	return p.serveLoads(next)
 }

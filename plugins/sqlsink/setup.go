@@ -112,10 +112,12 @@ func (p *sinkPlugin) serveSource(ctx context.Context, s *sinkSettings, source st
 	}
 }
 
-// serveLoads does the same for the sinks that load.
-func (p *sinkPlugin) serveLoads(next, old *setup) error {
+func (p *sinkPlugin) lacksLoader(s sinkSettings) bool { return s.Load && !p.loading[s.sources()[0]] }
+
+// serveLoads registers the loaders that are missing.
+func (p *sinkPlugin) serveLoads(next *setup) error {
 	for source, s := range next.bySource {
-		if before := old.bySource[source]; !s.settings.Load || before != nil && before.settings.Load {
+		if !p.lacksLoader(s.settings) {
 			continue
 		}
 		load := func(ctx context.Context, key string) ([]byte, bool, error) {
@@ -129,6 +131,7 @@ func (p *sinkPlugin) serveLoads(next, old *setup) error {
 		if err := grid.NewMap[string, []byte](p.host.Grid(), s.settings.Map).LoadMissing(s.settings.ownName(), load); err != nil {
 			return fmt.Errorf("sink %s: %w", s.settings.Name, err)
 		}
+		p.loading[source] = true
 	}
 	return nil
 }

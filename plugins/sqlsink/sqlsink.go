@@ -19,7 +19,7 @@ import (
 )
 
 // New returns the plugin. It does nothing unless grid.yaml has a section plugins.sqlsink.
-func New() plugin.Plugin { return &sinkPlugin{settings: defaultSettings()} }
+func New() plugin.Plugin { return &sinkPlugin{settings: defaultSettings(), loading: map[string]bool{}} }
 
 type sinkPlugin struct {
 	settings settings // as at the start
@@ -27,6 +27,7 @@ type sinkPlugin struct {
 	store    *store
 	rows     *prometheus.CounterVec
 	setup    live.Value[setup] // nil unless started
+	loading  map[string]bool   // the sources whose map has got its loader
 }
 
 func (*sinkPlugin) Name() string { return "sqlsink" }
@@ -68,7 +69,7 @@ func (p *sinkPlugin) start(ctx context.Context, host plugin.Host) (err error) {
 	if err := p.serve(ctx, first, &setup{}); err != nil {
 		return err
 	}
-	return cmp.Or(p.serveLoads(first, &setup{}), p.serveHTTP(host))
+	return cmp.Or(p.serveLoads(first), p.serveHTTP(host))
 }
 
 // Stop closes the pools. The node has let the handlers finish by now.
