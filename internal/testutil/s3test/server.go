@@ -35,7 +35,7 @@ const users = `{"identities": [{"name": "test", "actions": ["Admin", "Read", "Wr
 // ErrNotInstalled is Start's error where there is no SeaweedFS.
 var ErrNotInstalled = errors.New(`SeaweedFS is missing: run "make seaweedfs", or put weed on the PATH`)
 
-// A Server is one SeaweedFS process. It takes seconds to start, so cases share one, each with its prefix.
+// A Server is one SeaweedFS process. It idles for 15 seconds at its start, so cases share one, each with its prefix.
 type Server struct {
 	*localcluster.Process
 	Client *minio.Core // for looking at the bucket from outside
@@ -61,7 +61,7 @@ func New(t testing.TB) *Server {
 	return s
 }
 
-// Start returns once the server, with its data in dir, has stored an object. The caller must Close it.
+// Start returns once the server, with its data in dir, takes writes. The caller must Close it.
 func Start(ctx context.Context, dir string) (*Server, error) {
 	binary, err := find()
 	if err != nil {
@@ -101,7 +101,8 @@ func Start(ctx context.Context, dir string) (*Server, error) {
 	return s, nil
 }
 
-// prepare makes the bucket, and waits for the volumes, which come later than the port.
+// prepare makes the bucket and stores two objects. The first makes a volume. The second waits out the time in
+// which a new master with a volume takes no writes, which no setting shortens.
 func (s *Server) prepare(ctx context.Context) error {
 	if err := s.WaitReady(ctx); err != nil {
 		return err
@@ -109,14 +110,15 @@ func (s *Server) prepare(ctx context.Context) error {
 	if err := s.Client.MakeBucket(ctx, Bucket, minio.MakeBucketOptions{}); err != nil {
 		return err
 	}
-	for {
+	for stored := 0; stored < 2; {
 		_, err := s.Client.PutObject(ctx, Bucket, ".ready", strings.NewReader("yes"), 3, "", "", minio.PutObjectOptions{})
 		if err == nil {
-			return nil
+			stored++
 		} else if !wait.For(ctx, 50*time.Millisecond) {
 			return fmt.Errorf("SeaweedFS stores nothing: %w; its log ends:\n%s", err, s.LogTail())
 		}
 	}
+	return nil
 }
 
 // Close ends the server.

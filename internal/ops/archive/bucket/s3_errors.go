@@ -83,7 +83,7 @@ func (s *s3) explain(err error) error {
 	switch {
 	case !answered:
 		return err
-	case answer.Code == minio.PreconditionFailed:
+	case answer.Code == minio.PreconditionFailed || answer.StatusCode == http.StatusPreconditionFailed:
 		return ErrExists
 	case answer.Code == minio.NoSuchKey:
 		return ErrNotFound

@@ -185,6 +185,11 @@ func outlastsStalls(t *testing.T, r rig) {
 		must.OK(t, err)
 	}
 	holds(t, r, "a", []byte("stalled"))
+
+	impatient := openS3(r.settings)
+	impatient.transport.stallTimeout = 10 * time.Millisecond
+	r.Inject(s3test.Any, s3test.Always, s3test.Stall)
+	is(t, impatient.Delete(t.Context(), "a"), errStalled)
 }
 
 func listsPages(t *testing.T, r rig) {
