@@ -4,8 +4,6 @@ package badgerdir
 import (
 	"cmp"
 	"context"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -23,7 +21,7 @@ import (
 func Open(settings badger.Options, key []byte, purpose string, logger *slog.Logger) (*badger.DB, error) {
 	settings = settings.WithLogger(badgerLogger{logger}).WithMetricsEnabled(false).WithChecksumVerificationMode(options.OnBlockRead)
 	if len(key) > 0 {
-		derived, err := hkdf.Key(sha256.New, key, nil, purpose, 32)
+		derived, err := derive(key, purpose)
 		if err != nil {
 			return nil, err
 		}

@@ -102,6 +102,11 @@ func (s *Store) openBadger(dir string) (*badger.DB, error) {
 	} else if _, err := badgerdir.WasUsed(dir, ""); err != nil {
 		return nil, err
 	}
+	if len(s.host.OldKeys) > 0 {
+		if err := errors.Join(badgerdir.Rekey(dir, s.host.EncryptionKey, s.host.OldKeys, keyPurpose), wal.SyncPath(dir)); err != nil {
+			return nil, err
+		}
+	}
 	settings := badger.DefaultOptions(dir).
 		WithSyncWrites(true).
 		WithDetectConflicts(false).
@@ -114,8 +119,10 @@ func (s *Store) openBadger(dir string) (*badger.DB, error) {
 	if len(s.host.EncryptionKey) > 0 {
 		settings = settings.WithIndexCacheSize(indexCache) // plain indexes are read where they lie
 	}
-	return badgerdir.Open(settings, s.host.EncryptionKey, "paygrid maps", s.host.Logger)
+	return badgerdir.Open(settings, s.host.EncryptionKey, keyPurpose, s.host.Logger)
 }
+
+const keyPurpose = "paygrid maps"
 
 // indexCache holds the decrypted indexes of about 100 GB of tables. It fills only as far as they go.
 const indexCache = 2 << 30

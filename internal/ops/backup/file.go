@@ -30,7 +30,7 @@ const (
 	maxFrame = 1 << 20
 )
 
-var errKey = api.ErrInvalid.With("the backup was encrypted with another key; give that one with --key-file")
+var errKey = api.ErrInvalid.With("the backup was encrypted with another key; give that one with --key-file, or list it under security.old_encryption_keys")
 
 type header struct {
 	api.BackupInfo
@@ -190,16 +190,32 @@ func (r *fileReader) frame() ([]byte, error) {
 	return payload, err
 }
 
-// unlock makes Read decrypt, if the file needs that.
-func (r *fileReader) unlock(key []byte) (err error) {
+// unlock makes Read decrypt, if the file needs that, with whichever key opens its first frame.
+func (r *fileReader) unlock(keys ...[]byte) (err error) {
 	switch {
 	case !r.info.Encrypted:
-	case key == nil:
+	case len(keys) == 0 || keys[0] == nil:
 		err = api.ErrInvalid.With("the backup is encrypted, and this node has no security.encryption_key; give the key with --key-file")
 	default:
-		r.sealer, err = newSealer(key, r.header)
+		err = r.findKey(keys)
 	}
 	return err
+}
+
+func (r *fileReader) findKey(keys [][]byte) error {
+	first, err := r.next() // still sealed
+	if err != nil {
+		return unreadable(err)
+	}
+	for _, key := range keys {
+		if r.sealer, err = newSealer(key, r.header); err != nil {
+			return err
+		}
+		if r.rest, err = r.sealer.cipher.Open(nil, r.sealer.nonce(), first, nil); err == nil {
+			return nil
+		}
+	}
+	return errKey
 }
 
 func (r *fileReader) Read(p []byte) (int, error) {

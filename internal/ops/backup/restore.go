@@ -23,7 +23,7 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, key []byte, unuse
 		return api.Restored{}, err
 	}
 	defer end()
-	info, stored, body, err := open(from, s.keyOr(key))
+	info, stored, body, err := open(from, s.keysOr(key)...)
 	if err != nil {
 		return api.Restored{}, err
 	}
@@ -68,10 +68,10 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, key []byte, unuse
 }
 
 // open reads a backup as far as its first snapshot.
-func open(from io.Reader, key []byte) (info header, stored *catalog.Catalog, body *bufio.Reader, err error) {
+func open(from io.Reader, keys ...[]byte) (info header, stored *catalog.Catalog, body *bufio.Reader, err error) {
 	file, err := newFileReader(from)
 	if err == nil {
-		err = file.unlock(key)
+		err = file.unlock(keys...)
 	}
 	if err != nil {
 		return info, nil, nil, err

@@ -35,6 +35,7 @@ type Options struct {
 	Shards  *shard.Set
 	Full    func(shard int) bool // whether a node that holds it is past its memory budget
 	Key     []byte               // the node's encryption key, or nil
+	OldKeys func() [][]byte      // its earlier keys, which only a restore tries; may be nil
 }
 
 // A Service takes and restores backups of the whole cluster, from one node.
@@ -68,6 +69,17 @@ func (s *Service) keyOr(given []byte) []byte {
 		return given
 	}
 	return s.options.Key
+}
+
+// keysOr returns the keys to try on a backup.
+func (s *Service) keysOr(given []byte) [][]byte {
+	switch {
+	case s.keyOr(given) == nil:
+		return nil
+	case given != nil || s.options.OldKeys == nil:
+		return [][]byte{s.keyOr(given)}
+	}
+	return append([][]byte{s.options.Key}, s.options.OldKeys()...)
 }
 
 // Backup writes a backup that holds every write acknowledged before the call. It is encrypted with

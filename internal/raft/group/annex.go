@@ -30,6 +30,7 @@ type AnnexHost struct {
 	Dir           string
 	NodeID        string
 	EncryptionKey []byte
+	OldKeys       [][]byte // Attach leaves nothing that needs one of these
 	Logger        *slog.Logger
 	Log           *wal.Store // which knows the disk's room, and stops the node
 }
@@ -57,7 +58,7 @@ func (noAnnex) Import(_ ID, from *bufio.Reader) (io.Reader, func(), error) {
 
 func (h *Host) attachAnnex() error {
 	o := &h.options
-	if err := o.Annex.Attach(AnnexHost{filepath.Join(o.Dir, "maps"), o.NodeID, o.EncryptionKey, o.Logger, h.store}); err != nil {
+	if err := o.Annex.Attach(AnnexHost{filepath.Join(o.Dir, "maps"), o.NodeID, o.EncryptionKey, o.OldKeys, o.Logger, h.store}); err != nil {
 		return err
 	}
 	for _, id := range h.Stored() {

@@ -74,7 +74,7 @@ func (s *snapshotStore) copyFormat1(folders []string) error {
 		return wal.Damaged(s.dir, err)
 	}
 	defer file.Close()
-	state, err := unsealFormat1(meta, file, s.host.options.EncryptionKey)
+	state, err := unsealFormat1(meta, file, append([][]byte{s.host.options.EncryptionKey}, s.host.options.OldKeys...))
 	if err != nil {
 		return wal.Damaged(s.dir, err)
 	}
@@ -110,7 +110,7 @@ func (s *snapshotStore) openFormat1(folders []string) (*raft.SnapshotMeta, io.Re
 	return files.Open(list[0].ID)
 }
 
-func unsealFormat1(meta *raft.SnapshotMeta, file io.Reader, key []byte) (io.Reader, error) {
+func unsealFormat1(meta *raft.SnapshotMeta, file io.Reader, keys [][]byte) (io.Reader, error) {
 	header := make([]byte, 1+format1SaltBytes+format1SealBytes)
 	if _, err := io.ReadFull(file, header); err != nil {
 		return nil, err
@@ -125,19 +125,21 @@ func unsealFormat1(meta *raft.SnapshotMeta, file io.Reader, key []byte) (io.Read
 		description.Text(string(server.ID))
 		description.Byte(byte(server.Suffrage))
 	}
-	derived, err := hkdf.Key(sha256.New, key, salt, string(description.Buffer), format1SealBytes+32)
-	if err != nil {
-		return nil, err
+	for _, key := range keys {
+		derived, err := hkdf.Key(sha256.New, key, salt, string(description.Buffer), format1SealBytes+32)
+		switch {
+		case err != nil:
+			return nil, err
+		case header[0] != 1 || !bytes.Equal(seal, derived[:format1SealBytes]):
+			continue
+		case len(key) == 0:
+			return file, nil
+		}
+		block, err := aes.NewCipher(derived[format1SealBytes:])
+		if err != nil {
+			return nil, err
+		}
+		return cipher.StreamReader{S: cipher.NewCTR(block, salt), R: file}, nil
 	}
-	if header[0] != 1 || !bytes.Equal(seal, derived[:format1SealBytes]) {
-		return nil, errors.New("the snapshot does not match its description")
-	}
-	if len(key) == 0 {
-		return file, nil
-	}
-	block, err := aes.NewCipher(derived[format1SealBytes:])
-	if err != nil {
-		return nil, err
-	}
-	return cipher.StreamReader{S: cipher.NewCTR(block, salt), R: file}, nil
+	return nil, errors.New("the snapshot does not match its description")
 }

@@ -42,6 +42,7 @@ type HostOptions struct {
 	Mux           *mux.Mux // may be nil for a host that opens no group, as in Recover
 	Logger        *slog.Logger
 	EncryptionKey []byte
+	OldKeys       [][]byte // if there are any, OpenHost writes again whatever is under one of them
 	Timing        Timing
 	Annex         Annex // may be nil
 	// Fatal hears, once and on a goroutine of its own, of a full disk or damaged data. By then the
@@ -90,6 +91,7 @@ func OpenHost(options HostOptions) (*Host, error) {
 	h.store, err = wal.Open(wal.Options{
 		Dir:           filepath.Join(options.Dir, "log"),
 		EncryptionKey: options.EncryptionKey,
+		OldKeys:       options.OldKeys,
 		Logger:        options.Logger,
 		Fatal:         h.failed,
 	})

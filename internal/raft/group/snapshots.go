@@ -132,10 +132,14 @@ func (s *snapshotStore) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, erro
 	return &meta, source{file, state, s, export}, nil
 }
 
-func (s *snapshotStore) unseal(file *os.File) (meta raft.SnapshotMeta, state *wal.SealedReader, err error) {
+func (s *snapshotStore) unseal(file *os.File) (raft.SnapshotMeta, *wal.SealedReader, error) {
+	return s.unsealWith(file, s.host.options.EncryptionKey)
+}
+
+func (s *snapshotStore) unsealWith(file *os.File, key []byte) (meta raft.SnapshotMeta, state *wal.SealedReader, err error) {
 	info, err := file.Stat()
 	if err == nil {
-		state, err = wal.OpenSealed(file, info.Size(), s.host.options.EncryptionKey, s.purpose)
+		state, err = wal.OpenSealed(file, info.Size(), key, s.purpose)
 	}
 	if errors.Is(err, wal.ErrFormat) {
 		return meta, nil, fmt.Errorf("%s: %w", s.dir, err)

@@ -46,7 +46,7 @@ func (h *Host) hasSnapshot(id ID) bool {
 }
 
 // checkFolder refuses snapshots that have lost their log, finishes an interrupted Drop, and
-// converts the snapshots of format 1.
+// converts the snapshots that have an old key or format 1.
 func (h *Host) checkFolder() error {
 	if h.store.Fresh() {
 		for _, name := range []string{snapshotFile, format1Dir + "/*"} {
@@ -58,6 +58,11 @@ func (h *Host) checkFolder() error {
 	for _, id := range h.store.Groups() {
 		if h.store.Log(id).Number(valueDropping) != 0 {
 			if err := h.erase(ID(id)); err != nil {
+				return err
+			}
+		}
+		if len(h.options.OldKeys) > 0 {
+			if err := h.rekeySnapshot(ID(id)); err != nil {
 				return err
 			}
 		}

@@ -41,15 +41,20 @@ func (s *Store) collect() error {
 	if count == 0 {
 		return nil
 	}
+	return s.collectBefore(segments[count], segments[:count])
+}
+
+// collectBefore removes the segments before oldest, once what is needed of them is on disk again.
+func (s *Store) collectBefore(oldest *segment, old []*segment) error {
 	for _, log := range s.allLogs() {
-		if err := log.moveBefore(segments[count].start); err != nil {
+		if err := log.moveBefore(oldest.start); err != nil {
 			return err
 		}
 	}
 	if err := s.flush(); err != nil {
 		return err
 	}
-	return s.writeFailed(s.removeBefore(segments[count], segments[:count]))
+	return s.writeFailed(s.removeBefore(oldest, old))
 }
 
 // removeBefore tells the manifest first, after which it does not matter which files a crash leaves.

@@ -37,7 +37,7 @@ func (s *Store) openFiles() error {
 		}
 		if old = bytes.HasPrefix(data, []byte(format1.Magic)); !old {
 			s.manifest = newManifest(f, s.options.EncryptionKey)
-			if err := s.manifest.decode(s.options.Dir, data, s.options.Logger); err != nil {
+			if err := s.manifest.decode(s.options.Dir, data, s.options.OldKeys, s.options.Logger); err != nil {
 				return err
 			}
 			return s.resume(names)
@@ -80,7 +80,10 @@ func (s *Store) resume(names []string) error {
 	if err != nil {
 		return err
 	}
-	return s.beginSegment()
+	if err := s.beginSegment(); err != nil || len(s.options.OldKeys) == 0 {
+		return err
+	}
+	return s.rekey()
 }
 
 // writeAgain makes the last commit durable. A sync alone would not, if the last process's sync failed:
@@ -138,13 +141,19 @@ func (s *Store) create(convert bool) error {
 
 func (s *Store) convert() error {
 	s.options.Logger.Info("converting the log to format 2, which earlier versions cannot open", "folder", s.options.Dir)
-	err := format1.Read(s.options.Dir, s.options.EncryptionKey, s.options.Logger, format1.Visitor{
+	visitor := format1.Visitor{
 		Values: func(group uint16, values map[string][]byte) error {
 			values[ValueConverted] = EncodeNumber(1)
 			return s.Log(group).SetAll(values)
 		},
 		Entry: func(group uint16, entry *raft.Log) error { return s.Log(group).append([]*raft.Log{entry}) },
-	})
+	}
+	var err error
+	for _, key := range s.options.keys() { // a wrong one fails before anything is visited
+		if err = format1.Read(s.options.Dir, key, s.options.Logger, visitor); !errors.Is(err, format1.ErrWrongKey) {
+			break
+		}
+	}
 	switch {
 	case s.flush() != nil:
 		return s.Err()

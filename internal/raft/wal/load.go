@@ -65,13 +65,9 @@ func (l *loader) loadSegment(number uint64, bounds bounds) error {
 	if err != nil {
 		return err
 	}
-	var header segmentHeader
 	var g *segment
 	if l.buffer, err = readAll(f, l.buffer); err == nil {
-		header, err = decodeSegmentHeader(l.options.EncryptionKey, l.buffer)
-	}
-	if err == nil {
-		g, err = newSegment(l.options.EncryptionKey, header, f)
+		g, err = openSegment(l.options.keys(), l.buffer, f)
 	}
 	if err != nil {
 		return errors.Join(err, f.Close())

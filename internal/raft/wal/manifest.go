@@ -55,8 +55,15 @@ func newSigner(key []byte, purpose string) hash.Hash {
 }
 
 func newManifest(f file, key []byte) *manifest {
-	prefix := newSigner(key, "paygrid key check").Sum(append([]byte(manifestMagic), formatVersion))
-	return &manifest{file: f, bounds: bounds{oldest: 1}, signer: newSigner(key, "paygrid manifest"), buffer: prefix}
+	m := &manifest{file: f, bounds: bounds{oldest: 1}}
+	m.setKey(key)
+	return m
+}
+
+// setKey counts from the next write on. Only Open calls it.
+func (m *manifest) setKey(key []byte) {
+	m.buffer = newSigner(key, "paygrid key check").Sum(append([]byte(manifestMagic), formatVersion))
+	m.signer = newSigner(key, "paygrid manifest")
 }
 
 func (m *manifest) encode() []byte {
@@ -77,7 +84,7 @@ func isWhole(manifestCopy []byte) bool {
 	return end > len(manifestMagic) && binary.LittleEndian.Uint32(manifestCopy[end:]) == crc32.Checksum(manifestCopy[:end], castagnoli)
 }
 
-func (m *manifest) decode(dir string, copies []byte, logger *slog.Logger) error {
+func (m *manifest) decode(dir string, copies []byte, oldKeys [][]byte, logger *slog.Logger) error {
 	data, second := copies[:len(copies)/2], copies[len(copies)/2:]
 	switch {
 	case !isWhole(data) && !isWhole(second):
@@ -91,8 +98,11 @@ func (m *manifest) decode(dir string, copies []byte, logger *slog.Logger) error 
 	if format := data[len(manifestMagic)]; format != formatVersion {
 		return fmt.Errorf("%s: %w", dir, unknownFormat(format))
 	}
-	if !bytes.HasPrefix(data, m.buffer[:manifestPrefixBytes]) {
-		return wrongKey(dir)
+	for ; !bytes.HasPrefix(data, m.buffer[:manifestPrefixBytes]); oldKeys = oldKeys[1:] {
+		if len(oldKeys) == 0 {
+			return wrongKey(dir)
+		}
+		m.setKey(oldKeys[0])
 	}
 	if rest := data[manifestPrefixBytes:]; len(data) == len(m.encode()) {
 		number := func(i int) uint64 { return binary.LittleEndian.Uint64(rest[8*i:]) }

@@ -78,6 +78,17 @@ func decodeSegmentHeader(key, data []byte) (h segmentHeader, err error) {
 	return h, nil
 }
 
+// openSegment gives a segment the key that signed its header.
+func openSegment(keys [][]byte, data []byte, f file) (_ *segment, err error) {
+	for _, key := range keys {
+		var header segmentHeader
+		if header, err = decodeSegmentHeader(key, data); err == nil {
+			return newSegment(key, header, f)
+		}
+	}
+	return nil, err
+}
+
 // prepare makes the segment after the newest, unless one is waiting.
 func (s *Store) prepare(size int64) error {
 	s.preparing.Lock()

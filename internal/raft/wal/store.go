@@ -40,7 +40,9 @@ var (
 type Options struct {
 	Dir           string
 	EncryptionKey []byte // empty: no encryption
-	Logger        *slog.Logger
+	// OldKeys may open what is stored too. If there are any, Open writes all of it again under EncryptionKey.
+	OldKeys [][]byte
+	Logger  *slog.Logger
 	// Fatal hears, once, of the failure after which the store takes no more writes. It runs on a
 	// goroutine of its own, so it may close the store.
 	Fatal func(error)
