@@ -3,6 +3,7 @@ package mux
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -23,6 +24,7 @@ const (
 type caller struct {
 	run   string
 	links int
+	shown *x509.Certificate // on the newest link; nil without TLS
 }
 
 func (m *Mux) accept() {
@@ -50,8 +52,9 @@ func (m *Mux) accept() {
 
 func (m *Mux) serve(conn net.Conn, introduced func()) {
 	defer introduced()
-	if m.serverTLS != nil {
-		conn = tls.Server(conn, m.serverTLS)
+	secure := m.tls.Load()
+	if secure != nil {
+		conn = tls.Server(conn, secure.server)
 	}
 	defer conn.Close()
 	defer context.AfterFunc(m.ctx, func() { _ = conn.Close() })()
@@ -61,7 +64,9 @@ func (m *Mux) serve(conn net.Conn, introduced func()) {
 		m.options.Logger.Debug("cluster handshake failed", "from", conn.RemoteAddr(), "error", err)
 		return
 	}
-	if m.options.Faults.parted(theirs.name, m.options.Name) {
+	tracked, err := m.track(conn, secure)
+	defer tracked.Close()
+	if err != nil || m.options.Faults.parted(theirs.name, m.options.Name) {
 		return
 	}
 	if err := m.admit(theirs); err != nil {
@@ -70,6 +75,7 @@ func (m *Mux) serve(conn net.Conn, introduced func()) {
 	}
 	if theirs.purpose == purposeLink {
 		defer m.forget(theirs.nodeID)
+		m.follow(theirs.nodeID, tracked)
 	}
 	if m.sendHello(conn, hello{}) != nil {
 		return
@@ -116,7 +122,7 @@ func (m *Mux) admit(theirs hello) error {
 		return fmt.Errorf("node %s is talking to another live node with this node's ID", name)
 	}
 	if theirs.purpose == purposeLink {
-		m.callers[theirs.nodeID] = caller{theirs.run, known.links + 1}
+		m.callers[theirs.nodeID] = caller{theirs.run, known.links + 1, known.shown}
 	}
 	return nil
 }
@@ -125,7 +131,7 @@ func (m *Mux) forget(nodeID string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if known := m.callers[nodeID]; known.links > 1 {
-		m.callers[nodeID] = caller{known.run, known.links - 1}
+		m.callers[nodeID] = caller{known.run, known.links - 1, known.shown}
 	} else {
 		delete(m.callers, nodeID)
 	}

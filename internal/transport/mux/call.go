@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/base/wait"
@@ -36,11 +37,12 @@ func (m *Mux) Call(ctx context.Context, nodeID string, method Method, request []
 	if link == nil {
 		return nil, errClosed
 	}
+	defer link.users.Add(-1)
 	return link.Call(ctx, method, request)
 }
 
 // Go sends a call without waiting, and does not keep request. Calls of one method to another node
-// arrive in the order they were made.
+// arrive in the order they were made, unless their link is replaced between them.
 // done runs once, perhaps before Go returns, and must not block.
 func (m *Mux) Go(nodeID string, method Method, request []byte, done func([]byte, error)) {
 	if nodeID == m.NodeID() {
@@ -50,6 +52,7 @@ func (m *Mux) Go(nodeID string, method Method, request []byte, done func([]byte,
 		}
 	} else if link := m.link(nodeID, method); link != nil {
 		link.Go(method, request, done)
+		link.users.Add(-1)
 	} else {
 		done(nil, errClosed)
 	}
@@ -84,32 +87,49 @@ func trafficOf(method Method) traffic {
 	}
 }
 
-// link returns the connection that carries this node's calls of a method to a peer, or nil after Close.
-func (m *Mux) link(nodeID string, method Method) *rpc.Client {
+// A link is a connection that carries this node's calls to a peer.
+type link struct {
+	*rpc.Client
+	users atomic.Int32 // who have been given it, and may yet begin a call
+}
+
+// link returns the link for a method, or nil after Close. The caller is one of its users.
+func (m *Mux) link(nodeID string, method Method) *link {
 	name := linkName{nodeID, trafficOf(method)}
 	m.mu.RLock()
-	link := m.links[name]
+	l := m.links[name]
+	if l != nil {
+		l.users.Add(1)
+	}
 	m.mu.RUnlock()
-	if link != nil {
-		return link
+	if l != nil {
+		return l
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if link = m.links[name]; link != nil || m.links == nil {
-		return link
+	if m.links == nil {
+		return nil
 	}
-	link = rpc.NewClient(func(ctx context.Context) (net.Conn, error) {
-		return m.dialNode(ctx, nodeID, purposeLink, 0)
-	})
-	m.links[name] = link
+	if m.links[name] == nil {
+		m.addLink(name, func(ctx context.Context) (net.Conn, error) { return m.dialNode(ctx, nodeID, purposeLink, 0) })
+	}
+	m.links[name].users.Add(1)
+	return m.links[name]
+}
+
+// addLink needs mu.
+func (m *Mux) addLink(name linkName, dial func(context.Context) (net.Conn, error)) {
+	l := &link{Client: rpc.NewClient(dial)}
+	m.links[name] = l
 	m.group.Go(func() {
-		link.Wait()
+		l.Wait()
 		wait.For(m.ctx, redialPause)
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		delete(m.links, name)
+		if m.links[name] == l {
+			delete(m.links, name)
+		}
 	})
-	return link
 }
 
 // spawn runs f on a goroutine that Close waits for, unless Close has begun.

@@ -2,6 +2,7 @@ package mux
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/binary"
@@ -93,8 +94,9 @@ func (m *Mux) dial(ctx context.Context, address string, ours hello) (net.Conn, e
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	dial := new(net.Dialer).DialContext
-	if m.options.TLS != nil {
-		dial = (&tls.Dialer{Config: m.options.TLS}).DialContext
+	secure := m.tls.Load()
+	if secure != nil {
+		dial = (&tls.Dialer{Config: secure.client}).DialContext
 	}
 	conn, err := dial(ctx, "tcp", address)
 	if err != nil {
@@ -105,11 +107,12 @@ func (m *Mux) dial(ctx context.Context, address string, ours hello) (net.Conn, e
 	if !keep() {
 		err = ctx.Err()
 	}
-	if err != nil {
-		_ = conn.Close()
+	tracked, distrust := m.track(conn, secure)
+	if err = cmp.Or(err, distrust); err != nil {
+		_ = tracked.Close()
 		return nil, fmt.Errorf("handshake with %s: %w", address, err)
 	}
-	return m.options.Faults.wrap(conn, m.options.Name, theirs.name), nil
+	return m.options.Faults.wrap(tracked, m.options.Name, theirs.name), nil
 }
 
 func (m *Mux) introduce(conn net.Conn, ours hello) (hello, error) {

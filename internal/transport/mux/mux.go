@@ -54,7 +54,7 @@ type Options struct {
 	// Resolve returns a node's current address, or "" if it is not known.
 	Resolve func(nodeID string) string
 
-	TLS    *tls.Config // if set, both ends must show a certificate
+	TLS    *tls.Config // if set, both ends must show a certificate; see SetTLS
 	Budget *inflight.Budget
 	Faults *Faults
 	Logger *slog.Logger
@@ -65,7 +65,9 @@ type Mux struct {
 	options   Options
 	run       string // tells this process from another with the same node ID
 	clusterID atomic.Pointer[string]
-	serverTLS *tls.Config
+	tls       atomic.Pointer[tlsConfigs] // nil without TLS
+	sessions  sync.Map                   // its keys are the open *session
+	renewing  sync.Map                   // by linkName, a *sync.Mutex
 	tcp       net.Listener
 	udp       net.PacketConn
 	address   *net.TCPAddr
@@ -79,7 +81,7 @@ type Mux struct {
 	group sync.WaitGroup
 
 	mu      sync.RWMutex
-	links   map[linkName]*rpc.Client
+	links   map[linkName]*link
 	callers map[string]caller
 }
 
@@ -88,15 +90,11 @@ func Listen(options Options) (*Mux, error) {
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
-	m := &Mux{options: options, run: rand.Text(), links: map[linkName]*rpc.Client{}, callers: map[string]caller{}}
+	m := &Mux{options: options, run: rand.Text(), links: map[linkName]*link{}, callers: map[string]caller{}}
 	m.server.Budget, m.server.Port, m.server.Peers = options.Budget, port, true
 	m.SetClusterID(options.ClusterID)
 	if options.TLS != nil {
-		m.serverTLS = options.TLS.Clone()
-		m.serverTLS.ClientAuth = tls.RequireAndVerifyClientCert
-		if m.serverTLS.ClientCAs == nil {
-			m.serverTLS.ClientCAs = options.TLS.RootCAs
-		}
+		m.tls.Store(newTLSConfigs(options.TLS))
 	}
 	err := m.bind()
 	if errors.Is(err, syscall.EADDRINUSE) {

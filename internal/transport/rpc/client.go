@@ -86,6 +86,13 @@ func (c *Client) Call(ctx context.Context, method Method, request []byte) ([]byt
 // Failed returns a channel that closes when the client can take no more calls.
 func (c *Client) Failed() <-chan struct{} { return c.failed }
 
+// Idle reports whether no call waits for its answer.
+func (c *Client) Idle() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.pending) == 0
+}
+
 // Wait returns once the client has failed and every call has had its answer.
 func (c *Client) Wait() { <-c.done }
 
