@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hashicorp/memberlist"
 	"github.com/hashicorp/raft"
 
 	"github.com/paygrid/paygrid/internal/base/release"
@@ -61,6 +62,7 @@ type Cluster struct {
 	changed    signal
 	peers      *peers
 	gossip     *gossip
+	keyring    *memberlist.Keyring // empty without a gossip key
 	bootstrap  bootstrap
 	replicas   replicas
 	syncs      syncs
@@ -97,6 +99,9 @@ func New(options wiring.Cluster) (*Cluster, error) {
 
 func (c *Cluster) open() (err error) {
 	o, record := c.options, c.folder.record
+	if c.keyring, err = memberlist.NewKeyring(o.AcceptedGossipKeys, o.GossipKey); err != nil {
+		return err
+	}
 	c.mux, err = mux.Listen(mux.Options{
 		NodeID: record.NodeID, Name: record.Name, BindAddr: o.BindAddr, AdvertiseAddr: o.AdvertiseAddr,
 		Resolve: c.peers.address, TLS: o.TLS, Budget: o.Budget, Faults: o.Faults, Logger: c.log,
@@ -110,13 +115,16 @@ func (c *Cluster) open() (err error) {
 	}
 	c.host, err = group.OpenHost(group.HostOptions{
 		Dir: c.folder.raftDir(), NodeID: record.NodeID, Mux: c.mux, Logger: c.log,
-		EncryptionKey: o.EncryptionKey, Timing: o.Timing, Annex: o.Annex, Fatal: c.fail,
+		EncryptionKey: o.EncryptionKey, OldKeys: c.folder.oldKeys, Timing: o.Timing, Annex: o.Annex, Fatal: c.fail,
 		Forked: func() { c.replicas.due.Store(true); c.changed.notify() },
 	})
 	if err != nil {
 		return err
 	}
 	if err := c.folder.checkLogs(c.host.Stored()); err != nil {
+		return err
+	}
+	if err := c.forgetOldKeys(); err != nil {
 		return err
 	}
 	if record.State != nil {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/paygrid/paygrid/internal/base/keyid"
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 	"github.com/paygrid/paygrid/internal/wiring"
@@ -38,7 +39,8 @@ type record struct {
 	Starts   uint64     `json:"starts"`
 	State    *state     `json:"state,omitempty"` // absent until the node is a member
 	Contacts []contact  `json:"contacts,omitempty"`
-	Logs     []group.ID `json:"logs,omitempty"` // the groups known to have data here
+	Logs     []group.ID `json:"logs,omitempty"`     // the groups known to have data here
+	OldKeys  []string   `json:"old_keys,omitempty"` // the IDs of those that some files may still have
 }
 
 type envelope struct {
@@ -51,11 +53,12 @@ type envelope struct {
 
 // A folder is the locked data folder.
 type folder struct {
-	dir    string
-	name   string
-	lock   *flock.Flock
-	seal   cipher.AEAD // nil without an encryption key
-	record record      // as on disk; one goroutine at a time uses it
+	dir     string
+	name    string
+	lock    *flock.Flock
+	seal    cipher.AEAD // nil without an encryption key
+	oldKeys [][]byte    // those that the record named at the start
+	record  record      // as on disk; one goroutine at a time uses it
 }
 
 func openFolder(options wiring.Cluster) (*folder, error) {
@@ -92,8 +95,11 @@ func (f *folder) load(options wiring.Cluster) (err error) {
 			return err
 		}
 	}
-	r, err := f.read()
+	r, err := f.read(options.OldEncryptionKeys)
 	if err != nil {
+		return err
+	}
+	if err := f.findOldKeys(&r, options); err != nil {
 		return err
 	}
 	if r.State == nil {
@@ -111,7 +117,7 @@ func (f *folder) load(options wiring.Cluster) (err error) {
 	return f.save(r)
 }
 
-func (f *folder) read() (record, error) {
+func (f *folder) read(oldKeys [][]byte) (record, error) {
 	var r record
 	path := filepath.Join(f.dir, recordFile)
 	data, err := os.ReadFile(path)
@@ -128,12 +134,15 @@ func (f *folder) read() (record, error) {
 	if err != nil || crc32.ChecksumIEEE(e.Record) != e.Checksum {
 		return r, fmt.Errorf("%s is damaged. %s", path, wipeAdvice)
 	}
-	body, ok := f.unwrap(e)
-	if !ok {
-		return r, fmt.Errorf("%s: %w; start with the original key, or with none if it had none", f.dir, wal.ErrWrongKey)
+	body, oldKey, err := f.unwrapAny(e, oldKeys)
+	if err != nil {
+		return r, err
 	}
 	if err := json.Unmarshal(body, &r); err != nil { // its checksum holds, so it is as it was written
 		return r, fmt.Errorf("%s: %w (%w); run the version of paygrid that wrote it", path, wal.ErrFormat, err)
+	}
+	if oldKey != nil {
+		r.OldKeys = append(r.OldKeys, keyid.Of(oldKey))
 	}
 	return r, nil
 }
@@ -145,15 +154,15 @@ func (f *folder) wrap(body []byte) envelope {
 	return envelope{Format: recordFormat, Checksum: crc32.ChecksumIEEE(body), Record: body, Sealed: f.seal != nil}
 }
 
-// unwrap fails unless this folder has the key that the envelope was written with, or neither has one.
-func (f *folder) unwrap(e envelope) (body []byte, ok bool) {
-	if f.seal == nil {
+// unwrap fails unless seal is the one that the envelope was written with, or neither has one.
+func unwrap(seal cipher.AEAD, e envelope) (body []byte, ok bool) {
+	if seal == nil {
 		return e.Record, !e.Sealed
 	}
 	if json.Unmarshal(e.Record, &body) != nil {
 		return nil, false
 	}
-	body, err := f.seal.Open(nil, nil, body, nil)
+	body, err := seal.Open(nil, nil, body, nil)
 	return body, err == nil
 }
 

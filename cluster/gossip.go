@@ -39,7 +39,7 @@ func startGossip(c *Cluster) (*gossip, error) {
 	// memberlist refuses a known name at a new address, so each run of a node has its own.
 	config.Name = c.NodeID() + "/" + c.run
 	config.Label = c.state.Load().network()
-	config.SecretKey = c.options.GossipKey
+	config.Keyring = c.keyring
 	config.Transport, config.Delegate, config.Events = g, g, g
 	config.ProbeInterval, config.ProbeTimeout = 500*time.Millisecond, 250*time.Millisecond
 	config.TCPTimeout = 2 * time.Second

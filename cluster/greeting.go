@@ -38,7 +38,7 @@ type greeting struct {
 
 func (c *Cluster) greeting() greeting {
 	g := greeting{
-		From: c.self, Run: c.run, Member: c.asMember(), Proof: c.proof(c.run),
+		From: c.self, Run: c.run, Member: c.asMember(), Proof: proof(c.keyring.GetPrimaryKey(), c.run),
 		ClusterID: c.options.ClusterID, Expect: c.options.Expect,
 	}
 	if s := c.state.Load(); s != nil {
@@ -52,9 +52,9 @@ func (c *Cluster) asMember() member {
 }
 
 // proof catches a wrong key early, with a clear message. It is TLS that keeps strangers out.
-func (c *Cluster) proof(run string) []byte {
-	mac := hmac.New(sha256.New, c.options.GossipKey)
-	mac.Write(fmt.Appendf(nil, "paygrid greeting %d %s", len(c.options.GossipKey), run))
+func proof(key []byte, run string) []byte {
+	mac := hmac.New(sha256.New, key)
+	mac.Write(fmt.Appendf(nil, "paygrid greeting %d %s", len(key), run))
 	return mac.Sum(nil)
 }
 
@@ -66,7 +66,7 @@ func (g greeting) foreignTo(other greeting) bool {
 
 func (c *Cluster) answerGreeting(ctx context.Context, request []byte) []byte {
 	var theirs greeting
-	if json.Unmarshal(request, &theirs) != nil || !hmac.Equal(theirs.Proof, c.proof(theirs.Run)) {
+	if json.Unmarshal(request, &theirs) != nil || !c.accepts(theirs) {
 		return encode(greeting{})
 	}
 	if ours := c.greeting(); theirs.Glance || theirs.foreignTo(ours) || theirs.From.ID == c.NodeID() {
@@ -110,7 +110,7 @@ func (c *Cluster) greet(ctx context.Context, address string, ours greeting) (gre
 	if err == nil {
 		err = json.Unmarshal(reply, &theirs)
 	}
-	if err == nil && !hmac.Equal(theirs.Proof, c.proof(theirs.Run)) {
+	if err == nil && !c.accepts(theirs) {
 		err = errWrongKey
 	}
 	return theirs, err

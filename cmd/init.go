@@ -12,12 +12,20 @@ import (
 func (c *cli) initCommand() *cobra.Command {
 	var options provision.Options
 	var initialMembers, added []string
-	var renew bool
+	var renew, newAuthority, dropAuthority bool
 	command := leaf("init DIR", "Write the certificates, keys, tokens and configuration of a new cluster", func(_ context.Context, args []string) error {
 		dir := args[0]
-		if renew {
+		switch {
+		case renew:
 			paths, err := provision.Renew(dir, options.Hosts)
-			return c.reportWritten(paths, err, "Copy each cert.pem and key.pem to its node, and restart the nodes one at a time.")
+			return c.reportWritten(paths, err, "Copy each cert.pem and key.pem to its node, then: paygrid config reload")
+		case newAuthority:
+			paths, err := provision.NewAuthority(dir)
+			return c.reportWritten(paths, err, "Copy ca.pem to every node and every client, then: paygrid config reload\n"+
+				"Once all of them trust both authorities: paygrid init "+dir+" --renew")
+		case dropAuthority:
+			paths, err := provision.DropAuthority(dir)
+			return c.reportWritten(paths, err, "Copy ca.pem to every node and every client, then: paygrid config reload")
 		}
 		if len(added) > 0 {
 			initialMembers = added
@@ -41,7 +49,7 @@ func (c *cli) initCommand() *cobra.Command {
 			"Keep "+filepath.Join(dir, "ca-key.pem")+" off the nodes: whoever has it can make certificates for this cluster.")
 	})
 	command.Example = "  paygrid init prod --nodes n1=10.0.0.1,n2=10.0.0.2,n3=10.0.0.3 --from grid.yaml --encrypt\n" +
-		"  paygrid init prod --add n4=10.0.0.4\n  paygrid init prod --renew"
+		"  paygrid init prod --add n4=10.0.0.4\n  paygrid init prod --renew\n  paygrid init prod --new-authority"
 	flags := command.Flags()
 	flags.StringSliceVar(&initialMembers, "nodes", []string{"n1=127.0.0.1", "n2=127.0.0.1", "n3=127.0.0.1"}, "the initial nodes, each as `NAME=HOST`")
 	flags.StringSliceVar(&options.Hosts, "hosts", nil, "further `names` for every certificate, such as a load balancer's or *.paygrid.svc")
@@ -49,9 +57,12 @@ func (c *cli) initCommand() *cobra.Command {
 	flags.BoolVar(&options.Encrypt, "encrypt", false, "also make a key that encrypts logs, snapshots and backups")
 	flags.StringSliceVar(&added, "add", nil, "write further nodes, each as `NAME=HOST`, for the cluster in DIR")
 	flags.BoolVar(&renew, "renew", false, "give every node in DIR a new certificate and key")
+	flags.BoolVar(&newAuthority, "new-authority", false, "begin a change of authority: add a new one to every ca.pem in DIR; --renew is next")
+	flags.BoolVar(&dropAuthority, "drop-authority", false, "end a change of authority: take the old one out of every ca.pem in DIR")
 	for _, bootstrap := range []string{"nodes", "from", "encrypt"} {
-		command.MarkFlagsMutuallyExclusive(bootstrap, "add", "renew")
+		command.MarkFlagsMutuallyExclusive(bootstrap, "add", "renew", "new-authority", "drop-authority")
 	}
+	command.MarkFlagsMutuallyExclusive("hosts", "new-authority", "drop-authority")
 	return command
 }
 

@@ -12,7 +12,7 @@ import (
 
 var (
 	// fileOnly are the keys that look as if they had a variable, without their underscores.
-	fileOnly = regexp.MustCompile(`^PAYGRID(CLUSTER|SECURITY)?(SHARDS|REPLICAS|REBUILDAFTER|GOSSIPKEY|ENCRYPTIONKEY|TOKENS|TLS(CA|CERT|KEY))$`)
+	fileOnly = regexp.MustCompile(`^PAYGRID(CLUSTER|SECURITY)?(SHARDS|REPLICAS|REBUILDAFTER|GOSSIPKEY|ACCEPTEDGOSSIPKEYS|ENCRYPTIONKEY|OLDENCRYPTIONKEYS|TOKENS|TLS(CA|CERT|KEY))$`)
 	// serviceLink is what Kubernetes and Docker set for a service whose name begins with paygrid.
 	serviceLink = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT|PORT)(_|$)`)
 	comment     = regexp.MustCompile(`(?m)^\s*#.*`)

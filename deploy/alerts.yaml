@@ -128,7 +128,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.instance }} ends in {{ $value | humanizeDuration }}"
-          description: "Run paygrid init --renew, then restart the nodes one at a time."
+          description: "Run paygrid init --renew, copy the files, then run paygrid config reload."
+      - alert: PaygridAuthorityEnding
+        expr: min by (job, authority) (paygrid_authority_expiry_timestamp_seconds) - time() < 90 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The authority {{ $labels.authority }} ends in {{ $value | humanizeDuration }}"
+          description: "Change it, beginning with paygrid init --new-authority. If that is done, drop it."
 
   - name: paygrid-flow
     rules:

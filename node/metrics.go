@@ -1,7 +1,6 @@
 package node
 
 import (
-	"crypto/tls"
 	"runtime"
 
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -23,22 +22,16 @@ var (
 	inflightWaiting = metric.Gauge("paygrid_inflight_waiting", "Calls that wait for room under that bound.")
 	inflightRefused = metric.Counter("paygrid_inflight_refused_total", "Calls that were refused for lack of room.")
 	inflightCut     = metric.Counter("paygrid_inflight_cut_off_total", "Connections that were cut off, because they held room and had stopped sending or reading.")
-
-	certificateEnds = metric.Gauge("paygrid_certificate_expiry_timestamp_seconds", "When this node's certificate ends.")
 )
 
 // registerMetrics adds what is read from the node's parts at each scrape.
-func (n *Node) registerMetrics(certificates *tls.Config) {
+func (n *Node) registerMetrics() {
 	n.requests = metric.NewRequests(n.metrics)
 	n.metrics.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		metric.Reader(n.cluster.Report), metric.Reader(n.shards.Report), metric.Reader(n.report),
+		metric.Reader(n.cluster.Report), metric.Reader(n.shards.Report), metric.Reader(n.report), metric.Reader(n.reportSecrets),
 		metric.Reader(n.guard.Report), metric.Reader(n.drift.Report),
 	)
-	if certificates != nil {
-		ends := float64(certificates.Certificates[0].Leaf.NotAfter.Unix())
-		n.metrics.MustRegister(metric.Reader(func(to metric.Scrape) { certificateEnds.Report(to, ends) }))
-	}
 }
 
 func (n *Node) report(to metric.Scrape) {

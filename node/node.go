@@ -58,6 +58,7 @@ type Node struct {
 	config   config.Config // as of the start
 	options  Options
 	running  running
+	secrets  secrets
 	bed      wiring.Bed
 	logger   *slog.Logger
 	metrics  *prometheus.Registry
@@ -139,15 +140,14 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 
 // assemble opens the ports and the data folder, and connects the parts.
 func (n *Node) assemble() error {
-	certificates, err := loadTLS(n.config.Security.TLS)
-	if err = cmp.Or(err, checkCertificate(certificates, n.logger)); err != nil {
+	if err := n.loadSecrets(); err != nil {
 		return err
 	}
 	n.room = inflight.New(inflight.Limit, n.logger)
-	if err := n.ports.bind(&n.config.Node, certificates, n.room); err != nil {
+	if err := n.ports.bind(&n.config.Node, &n.secrets.tls, n.room); err != nil {
 		return err
 	}
-	options, err := clusterOptions(&n.config)
+	options, err := clusterOptions(&n.config, n.secrets.tls.Load())
 	if err != nil {
 		return err
 	}
@@ -184,6 +184,7 @@ func (n *Node) assemble() error {
 	}
 	backups := backup.New(backup.Options{
 		Cluster: n.cluster, Schema: n.schema, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey,
+		OldKeys: n.oldEncryptionKeys,
 	})
 	n.guard = auth.NewGuard(n.config.Security.Tokens, n.schema.Catalog)
 	n.drift = fleet.NewDrift(n.cluster, n.logger, n.shared())
@@ -193,7 +194,8 @@ func (n *Node) assemble() error {
 		Memory: n.memory, Backups: backups, Ready: n.ready, Digests: n.shards.Digests,
 	})
 	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
-	n.registerMetrics(certificates)
+	n.cluster.Mux().Handle(methodCredentials, n.answerCredentials)
+	n.registerMetrics()
 	n.serve()
 	if n.bed.Bound != nil {
 		n.bed.Bound(n.probe())

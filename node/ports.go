@@ -2,11 +2,11 @@ package node
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/net/netutil"
@@ -27,7 +27,7 @@ type ports struct {
 	others    []io.Closer // each answers the requests that have begun, for a short while
 }
 
-func (p *ports) bind(n *config.Node, certificates *tls.Config, room *inflight.Budget) error {
+func (p *ports) bind(n *config.Node, secure *atomic.Pointer[certificates], room *inflight.Budget) error {
 	p.listeners = map[string]net.Listener{}
 	for _, port := range [][2]string{{"http", n.HTTPAddr}, {"resp", n.RESPAddr}, {"hazelcast", n.HazelcastAddr}} {
 		protocol, address := port[0], port[1]
@@ -43,8 +43,8 @@ func (p *ports) bind(n *config.Node, certificates *tls.Config, room *inflight.Bu
 		if listener = netutil.LimitListener(smallBuffers{listener}, n.MaxConnections); protocol == "http" {
 			listener = httpapi.Meter(listener, room)
 		}
-		if certificates != nil {
-			listener = tls.NewListener(listener, certificates)
+		if secure.Load() != nil {
+			listener = secureListener{listener, secure}
 		}
 		p.listeners[protocol] = listener
 	}

@@ -17,7 +17,11 @@ import (
 // are the whole cluster. It is for a quorum that is lost for good, and acknowledged writes may be lost.
 // Run it on every survivor with the same names. They start with expiry and delivery held.
 func Recover(c config.Config, survivors []string, logger *slog.Logger) error {
-	options, err := clusterOptions(&c)
+	certificates, err := loadTLS(c.Security.TLS)
+	if err != nil {
+		return err
+	}
+	options, err := clusterOptions(&c, certificates)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,9 @@ func (n *Node) steps() []step {
 		{[]string{"node.memory_budget"}, n.reloadBudget},
 		{[]string{"security.tokens"}, n.reloadTokens},
 		{[]string{"audit.keep"}, n.reloadAudit},
+		{[]string{"security.tls"}, n.reloadTLS},
+		{gossipKeys, n.reloadGossipKeys},
+		{[]string{"security.old_encryption_keys"}, n.reloadOldKeys},
 	}, append(n.plugins.steps(), step{nil, n.reloadDefinitions})...) // last, as it may wait for a quorum
 }
 
@@ -86,7 +89,7 @@ func (n *Node) reload(ctx context.Context, next *config.Config, apply bool) (out
 		return outcome, err
 	}
 	before, wanted := *n.running.digests.Load(), settings.Of(*next)
-	now := before
+	now, certificates := before, n.secrets.tls.Load()
 	for i, change := range changes {
 		if change.Apply != nil {
 			if failure := change.Apply(ctx); failure != nil {
@@ -99,7 +102,7 @@ func (n *Node) reload(ctx context.Context, next *config.Config, apply bool) (out
 	}
 	n.running.digests.Store(&now)
 	n.drift.State(n.shared())
-	outcome.Changed = settings.Changed(before, now)
+	outcome.Changed = certificates.addChanged(settings.Changed(before, now), n.secrets.tls.Load())
 	for _, key := range settings.Changed(now, wanted) {
 		taken := slices.ContainsFunc(steps, func(s step) bool { return settings.Under(key, s.keys) })
 		if !taken && !n.clusterHas(key, next) {

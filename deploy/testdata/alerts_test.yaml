@@ -56,7 +56,8 @@ tests:
       - {series: paygrid_memory_used_bytes, values: 95x20}
       - {series: paygrid_memory_budget_bytes, values: 100x20}
       - {series: paygrid_certificate_expiry_timestamp_seconds, values: 86400x20}
+      - {series: 'paygrid_authority_expiry_timestamp_seconds{authority="a"}', values: 5000000x20}
       - {series: 'paygrid_limit_refusals_total{map="m",limit="l"}', values: 0+1x20}
       - {series: 'paygrid_kafka_failing_seconds{feed="orders/paygrid.orders"}', values: 61x20}
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 21}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 22}]}

@@ -53,6 +53,9 @@ type Cluster struct {
 	GossipKey     []byte      // 16, 24 or 32 bytes
 	EncryptionKey []byte      // for logs and snapshots
 
+	AcceptedGossipKeys [][]byte // beside GossipKey
+	OldEncryptionKeys  [][]byte // a folder that has one of these is written again under EncryptionKey
+
 	LeaderZones  []string          // the meta group's leader makes its own the cluster's, unless that is nil
 	RebuildAfter time.Duration     // how long a dead node keeps its replicas; 5 minutes by default
 	Advertise    map[string]string // shown to the other members, such as "http" and its address

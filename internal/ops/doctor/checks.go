@@ -39,7 +39,7 @@ const (
 	failingGroups       = "paygrid_lane_failing_groups"
 )
 
-var consulted = []string{diskFree, expiryBehind, certificateEnds, subscriptionWaiting, subscriptionDead, subscriptionOldest, failingGroups, replicaDiffers}
+var consulted = []string{diskFree, expiryBehind, certificateEnds, authorityEnds, keyInUse, keyIsOld, subscriptionWaiting, subscriptionDead, subscriptionOldest, failingGroups, replicaDiffers}
 
 // An exam is what was learned of the cluster, and what has been found in it so far.
 type exam struct {
@@ -67,6 +67,7 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"nodes", "every node answers and is ready", e.members},
 		{"releases", "every node reads the cluster's format and no newer one", e.releases},
 		{"settings", "the nodes' settings agree", e.drift},
+		{"secrets", "no certificate is near its end", func() { e.certificates(); e.encryptionKeys() }},
 		{"replicas", "no two were found to differ", e.replicas},
 		{"clocks", "the clocks agree", e.clocks},
 		{"disk", "there is room", e.disks},
@@ -146,11 +147,6 @@ func (e *exam) members() {
 	for _, zone := range e.status.LeaderZones {
 		if !slices.ContainsFunc(e.nodes, func(n node) bool { return n.Zone == zone }) {
 			e.note(api.Warning, "correct cluster.leader_zones, or start a node with that zone", "no node is in the leader zone %q", zone)
-		}
-	}
-	for n := range e.answering() {
-		if ends := time.Unix(int64(n.gauge(certificateEnds)), 0); ends.Unix() > 0 && ends.Sub(e.now) < renewWithin {
-			e.note(api.Warning, "paygrid init DIR --renew, then restart the nodes one at a time", "the certificate of %s ends on %s", n.Name, ends.UTC().Format(time.DateOnly))
 		}
 	}
 }

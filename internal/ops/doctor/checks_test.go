@@ -31,7 +31,14 @@ func TestThresholds(t *testing.T) {
 		{"clocks warning the clock of b is off by -300ms", func(e *exam) { e.nodes[1].SkewMillis = -300 }},
 		{"expiry problem expiry on b is 9s behind", gauge(expiryBehind, "", 9.5)},
 		{"", gauge(certificateEnds, "", float64(now.AddDate(0, 2, 0).Unix()))},
-		{"nodes warning the certificate of b ends on 2030-01-08", gauge(certificateEnds, "", float64(now.AddDate(0, 0, 7).Unix()))},
+		{"secrets warning the certificate of b ends on 2030-01-08", gauge(certificateEnds, "", float64(now.AddDate(0, 0, 7).Unix()))},
+		{"secrets problem the certificate of b ends on 2029-12-31", gauge(certificateEnds, "", float64(now.AddDate(0, 0, -1).Unix()))},
+		{"", gauge(authorityEnds, "ours", float64(now.AddDate(1, 0, 0).Unix()))},
+		{`secrets warning the authority "ours" ends on 2030-03-01`, gauge(authorityEnds, "ours", float64(now.AddDate(0, 2, 0).Unix()))},
+		{`secrets warning the authority "new" is trusted by some nodes, but not by b`, func(e *exam) {
+			e.nodes[0].Gauges[authorityEnds] = map[string]float64{"old": 4e9, "new": 4e9}
+			gauge(authorityEnds, "old", 4e9)(e)
+		}},
 		{"nodes problem b is not ready: plugin x", func(e *exam) { e.nodes[1].NotReady = "plugin x" }},
 		{"nodes warning b is draining", func(e *exam) { e.nodes[1].State = "draining" }},
 		{"", gauge(subscriptionOldest, "mail", 600)},

@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"time"
 )
@@ -25,11 +26,13 @@ const (
 type authority struct {
 	certificate *x509.Certificate
 	key         crypto.PrivateKey
+	bundle      []byte // in PEM, with any other authority that is trusted for now
 }
 
-func newAuthority(dir, clusterID string) (*authority, error) {
+func newAuthority(dir, name string) (*authority, error) {
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "paygrid cluster " + clusterID}, KeyUsage: x509.KeyUsageCertSign,
+		// Clients find an authority by its subject, so one that follows another must differ in that.
+		Subject: pkix.Name{CommonName: name, SerialNumber: rand.Text()[:8]}, KeyUsage: x509.KeyUsageCertSign,
 		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
 	}
 	if err := issue(template, nil, authorityYears, filepath.Join(dir, authorityFile), filepath.Join(dir, authorityKeyFile)); err != nil {
@@ -38,12 +41,37 @@ func newAuthority(dir, clusterID string) (*authority, error) {
 	return loadAuthority(dir)
 }
 
+// loadAuthority returns the one in dir's bundle whose key is there.
 func loadAuthority(dir string) (*authority, error) {
-	pair, err := tls.LoadX509KeyPair(filepath.Join(dir, authorityFile), filepath.Join(dir, authorityKeyFile))
+	bundle, trusted, err := readBundle(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%w; give the folder that paygrid init wrote, with its %s", err, authorityKeyFile)
+		return nil, err
 	}
-	return &authority{pair.Leaf, pair.PrivateKey}, nil
+	key, err := os.ReadFile(filepath.Join(dir, authorityKeyFile))
+	if err == nil {
+		for _, certificate := range trusted {
+			var pair tls.Certificate
+			if pair, err = tls.X509KeyPair(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}), key); err == nil {
+				return &authority{certificate, pair.PrivateKey, bundle}, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("%w; give the folder that paygrid init wrote, with its %s", err, authorityKeyFile)
+}
+
+func readBundle(dir string) (bundle []byte, trusted []*x509.Certificate, err error) {
+	path := filepath.Join(dir, authorityFile)
+	if bundle, err = os.ReadFile(path); err != nil {
+		return nil, nil, fmt.Errorf("%w; give the folder that paygrid init wrote, with its %s", err, authorityKeyFile)
+	}
+	var all []byte
+	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		all = append(all, block.Bytes...)
+	}
+	if trusted, err = x509.ParseCertificates(all); err != nil || len(trusted) == 0 {
+		return nil, nil, fmt.Errorf("%s must hold certificates in PEM, and nothing else; copy it back from a node", path)
+	}
+	return bundle, trusted, nil
 }
 
 // certify writes a new key and certificate into a node's folder. Clients may reach it at these hosts.
@@ -61,7 +89,7 @@ func (a *authority) certify(dir, name string, hosts []string) error {
 	}
 	return cmp.Or(
 		issue(template, a, nodeYears, filepath.Join(dir, certificateFile), filepath.Join(dir, keyFile)),
-		writePEM(filepath.Join(dir, authorityFile), "CERTIFICATE", a.certificate.Raw),
+		writePrivate(filepath.Join(dir, authorityFile), a.bundle),
 	)
 }
 
@@ -71,7 +99,7 @@ func issue(template *x509.Certificate, signer *authority, years int, certificate
 	if err != nil {
 		return err
 	}
-	signer = cmp.Or(signer, &authority{template, key})
+	signer = cmp.Or(signer, &authority{certificate: template, key: key})
 	// A node whose clock is behind must still be able to join, and be told so.
 	template.NotBefore, template.NotAfter = time.Now().Add(-24*time.Hour), time.Now().AddDate(years, 0, 0)
 	certificate, err := x509.CreateCertificate(rand.Reader, template, signer.certificate, key.Public(), signer.key)

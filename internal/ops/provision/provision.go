@@ -69,7 +69,7 @@ func Create(dir string, options Options) (paths []string, err error) {
 	if err := cmp.Or(settings.merge("cluster", cluster), settings.merge("security", security), os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	signer, err := newAuthority(dir, clusterID)
+	signer, err := newAuthority(dir, "paygrid cluster "+clusterID)
 	if err != nil {
 		return nil, err
 	}
@@ -142,14 +142,19 @@ func open(dir string) (signer *authority, paths []string, err error) {
 	if signer, err = loadAuthority(dir); err != nil {
 		return nil, nil, err
 	}
+	paths, err = nodeFiles(dir)
+	return signer, paths, err
+}
+
+func nodeFiles(dir string) (paths []string, err error) {
 	found, _ := fs.Glob(os.DirFS(dir), "*/"+configFile) // the pattern is sound
 	for _, path := range found {
 		paths = append(paths, filepath.Join(dir, path))
 	}
 	if len(paths) == 0 {
-		return nil, nil, errors.New(dir + " has no node's folder; copy one back from a node")
+		return nil, errors.New(dir + " has no node's folder; copy one back from a node")
 	}
-	return signer, paths, nil
+	return paths, nil
 }
 
 func writeNodes(dir string, signer *authority, settings *document, nodes []config.Node, hosts []string) (paths []string, err error) {

@@ -39,7 +39,7 @@ const (
 
 // machineChecks are what the console takes from the doctor. It makes the other checks itself,
 // because it must tell an expiry listener from the rest, and keep to a token's reach.
-var machineChecks = []string{"nodes", "releases", "replicas", "clocks", "disk", "memory", "handlers", "upgrades", "plugins"}
+var machineChecks = []string{"nodes", "releases", "secrets", "replicas", "clocks", "disk", "memory", "handlers", "upgrades", "plugins"}
 
 type findings []Finding
 
