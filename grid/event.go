@@ -75,14 +75,19 @@ func (m *Map[K, V]) on(event EventType, name string, handler Handler[K, V]) erro
 // Call it from a plugin's Start, so that every node does. From then on the listener's events are
 // kept until a handler takes them, even while no node serves it. A listener of the same name in
 // grid.yaml overrides these settings.
+//
+// With a nil handler it only adds the listener, or replaces its settings, as a reload may need to.
+// The handler is then that of an earlier Listen, or the one that Handle has under "map/listener".
 func (m *Map[K, V]) Listen(listener config.Listener, handler Handler[K, V]) error {
 	host, err := m.grid.host()
 	if err != nil {
 		return err
 	}
 	listener.Handler = listener.Name
-	if err := host.Handle(m.name+"/"+listener.Name, handler.untyped); err != nil {
-		return err
+	if handler != nil {
+		if err := host.Handle(m.name+"/"+listener.Name, handler.untyped); err != nil {
+			return err
+		}
 	}
 	return host.Attach(context.Background(), m.name, listener)
 }
