@@ -53,8 +53,8 @@ func (s *service) unexpected(acquirer, kind, message string, attributes ...any) 
 // pastHorizon reports whether a reversal or transfer that fell due at some time has had its time. By
 // then its authorization can no longer be on its way.
 func (s *service) pastHorizon(r *record, due time.Time) bool {
-	horizon := due.Add(s.settings.ReversalHorizon)
-	if route := s.routes[r.Acquirer]; route != nil {
+	horizon := due.Add(s.setup().ReversalHorizon)
+	if route := s.setup().routes[r.Acquirer]; route != nil {
 		horizon = horizon.Add(route.Timeout)
 	}
 	return s.host.Now().After(horizon)

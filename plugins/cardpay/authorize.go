@@ -17,6 +17,7 @@ const grace = 2 * time.Second
 // An attempt is one request on its way to an acquirer.
 type attempt struct {
 	*service
+	settings      *setup
 	request       *request
 	route         *route
 	authorization acquirer.Authorization
@@ -27,9 +28,15 @@ type attempt struct {
 }
 
 // authorize takes a valid request as far as the acquirer's answer.
-func (s *service) authorize(ctx context.Context, q *request) (record, error) {
+func (s *service) authorize(ctx context.Context, settings *setup, q *request) (record, error) {
 	labelTrace(ctx, q.ID)
-	a := &attempt{service: s, request: q, route: s.routeFor(q.Card.Number), authorization: q.authorization()}
+	route, err := settings.routeFor(q.Card.Number)
+	if err != nil {
+		return s.repeatOr(ctx, q, err)
+	}
+	route.use()
+	defer route.done()
+	a := &attempt{service: s, settings: settings, request: q, route: route, authorization: q.authorization()}
 	defer a.endScreening(ctx)
 	txn, err := a.begin(ctx)
 	if err != nil {
@@ -73,9 +80,6 @@ func (s *service) authorize(ctx context.Context, q *request) (record, error) {
 
 // begin does all that can refuse a payment without leaving a trace of it, and ends with admission.
 func (a *attempt) begin(ctx context.Context) (_ *grid.Txn, err error) {
-	if a.route == nil {
-		return nil, invalid("card.number", "no acquirer takes this card")
-	}
 	if err := a.route.serves(&a.request.ownTerms); err != nil {
 		return nil, err
 	}

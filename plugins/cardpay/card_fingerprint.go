@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/vault"
@@ -15,13 +14,14 @@ import (
 
 // A card's fingerprint must outlast a rotation of card_key, or the card would begin its counts anew
 // and become a stranger to the check. So it is an HMAC under a random secret of the cluster's. The grid
-// holds that sealed, and each node that starts seals it again under its own card_key.
+// holds that sealed, and each node that starts, or gets another card_key, seals it again under its own.
 
 const secretEntry = "secret"
 
 type fingerprints struct {
-	secrets *grid.Map[string, sealedSecret]
-	loaded  atomic.Pointer[fingerprintKey]
+	secrets  *grid.Map[string, sealedSecret]
+	loaded   atomic.Pointer[fingerprintKey]
+	retrying atomic.Bool
 }
 
 type sealedSecret struct {
@@ -34,19 +34,23 @@ type fingerprintKey struct {
 	rewound time.Time // a later restore may have brought another secret
 }
 
-func (s *service) startFingerprints(ctx context.Context) (err error) {
-	if s.screen.secrets, err = declare[sealedSecret](ctx, s.host, "fingerprints", config.Map{Bookkeeping: true}); err != nil {
-		return err
+// renewFingerprints lets a rotation reach the secret also if no payment comes. A failure shows in the
+// payments that need it.
+func (s *service) renewFingerprints(ctx context.Context) {
+	renewed := func(ctx context.Context) bool {
+		if !s.setup().fingerprints || s.host.Standby() {
+			return true
+		}
+		_, err := s.loadFingerprintKey(ctx, s.host.Rewound())
+		return err == nil
 	}
-	// A rotation must reach the secret also if no payment comes. A failure shows in the payments that need it.
-	if _, err := s.fingerprintKey(ctx); err != nil {
+	if !renewed(ctx) && s.screen.retrying.CompareAndSwap(false, true) {
 		s.workers.Go(func() {
-			for err != nil && wait.For(s.background, time.Second) {
-				_, err = s.fingerprintKey(s.background)
+			defer s.screen.retrying.Store(false)
+			for wait.For(s.background, time.Second) && !renewed(s.background) {
 			}
 		})
 	}
-	return nil
 }
 
 // cardFingerprint is in base 32, so that no part of it is likely to read as a card number.
@@ -63,6 +67,10 @@ func (s *service) fingerprintKey(ctx context.Context) (*vault.Key, error) {
 	if loaded := s.screen.loaded.Load(); loaded != nil && loaded.rewound.Equal(rewound) {
 		return loaded.Key, nil
 	}
+	return s.loadFingerprintKey(ctx, rewound)
+}
+
+func (s *service) loadFingerprintKey(ctx context.Context, rewound time.Time) (*vault.Key, error) {
 	secret, err := s.loadSecret(ctx)
 	if errors.Is(err, grid.ErrCondition) { // another node has stored it meanwhile
 		secret, err = s.loadSecret(ctx)

@@ -18,7 +18,7 @@ var errCardDropped = problem.Conflict("card_dropped", "the card number was dropp
 
 // cardIsDue reports whether the record has a card that is past its life, and that nothing needs.
 func (s *service) cardIsDue(r *record) bool {
-	life := s.settings.CardRetention
+	life := s.setup().CardRetention
 	return life > 0 && r.Format >= 2 && r.SealedCard != nil && r.Status == confirmed && r.finished() && r.Attention == "" &&
 		!r.anyPresumed() && s.now().Sub(r.CreatedAt) >= life
 }
@@ -26,8 +26,8 @@ func (s *service) cardIsDue(r *record) bool {
 // refundsWithoutCard reports whether the card is gone, and the payment's acquirer can do without it.
 // An adapter of the user's own has been promised the card.
 func (s *service) refundsWithoutCard(r *record) bool {
-	route := s.routes[r.Acquirer]
-	return r.SealedCard == nil && route != nil && route.Protocol == "http" && s.settings.protocols["http"] == nil
+	route := s.setup().routes[r.Acquirer]
+	return r.SealedCard == nil && route != nil && route.Protocol == "http" && s.setup().protocols["http"] == nil
 }
 
 // A sweep is how far cards have been dropped, in the order of their payments' creation.
@@ -42,7 +42,7 @@ type sweep struct {
 }
 
 func (s *service) dropOldCards(ctx context.Context) error {
-	life, rewound := s.settings.CardRetention, s.host.Rewound()
+	life, rewound := s.setup().CardRetention, s.host.Rewound()
 	if life == 0 {
 		return nil
 	}

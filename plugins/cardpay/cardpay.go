@@ -18,6 +18,7 @@
 package cardpay
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -76,11 +77,12 @@ func (p *cardPlugin) Start(ctx context.Context, host plugin.Host) error {
 		return nil
 	}
 	if p.settings.CardKey == "" && !host.Loopback() {
-		return host.Config().Errorf("card_key is needed on a node that listens beyond loopback; make one with `openssl rand -base64 32` and give it to every node")
+		return host.Config().Errorf("%w", errNeedsCardKey)
 	}
-	s := &service{settings: p.settings, host: host, logger: host.Logger(), routes: map[string]*route{}, recent: newRecent()}
+	s := &service{host: host, logger: host.Logger(), recent: newRecent(), screen: screen{client: newCheckClient()}}
+	s.current.Store(new(setup))
 	s.background, s.stopBackground = context.WithCancel(context.WithoutCancel(ctx))
-	if err := s.start(ctx); err != nil {
+	if err := s.start(ctx, p.settings); err != nil {
 		s.stop()
 		return err
 	}
@@ -97,30 +99,33 @@ func (p *cardPlugin) Stop(context.Context) error {
 
 // A service is the plugin on one running node.
 type service struct {
-	settings settings
-	host     plugin.Host
-	logger   *slog.Logger
-	metrics  metrics
-	watch    watch
-	screen   screen
+	current      atomic.Pointer[setup]
+	changing     sync.Mutex  // held while one setup, or role, follows another
+	halfDeclared bool        // the last reload failed; under changing
+	wasStandby   atomic.Bool // when the node last took its role
+	host         plugin.Host
+	logger       *slog.Logger
+	metrics      metrics
+	watch        watch
+	screen       screen
 
-	payments  *grid.Map[string, record]
-	encoded   *grid.Map[string, json.RawMessage] // the same map, for what record.encode has written
-	unsettled *grid.Map[string, record]          // copies, so that the watch for marks needs no index on the history
-	summaries *grid.Map[string, json.RawMessage] // the same map, for what record.summary has written
-	cards     *grid.Map[string, sealedCard]
-	recent    *recent
-	inFlight  *grid.Map[string, flight]
-	jointTxn  func(id string) *grid.Txn    // on a payment and its permit; nil unless one shard holds both
-	wary      atomic.Int64                 // while positive, the payments that are yet to take their permits first
-	released  *grid.Map[string, time.Time] // the rewind after which a payment, or all, take transfers again
-	sweeps    *grid.Map[string, sweep]     // nil without card_retention
-	routes    map[string]*route            // by acquirer
-	keys      *keyring.Ring
-	traces    *traces.Source
-	clearing  *grid.Queue[clearingEntry] // nil unless configured
-	migration *migration                 // likewise
-	notifier  notifier
+	payments    *grid.Map[string, record]
+	encoded     *grid.Map[string, json.RawMessage] // the same map, for what record.encode has written
+	unsettled   *grid.Map[string, record]          // copies, so that the watch for marks needs no index on the history
+	summaries   *grid.Map[string, json.RawMessage] // the same map, for what record.summary has written
+	cards       *grid.Map[string, sealedCard]
+	recent      *recent
+	inFlight    *grid.Map[string, flight]
+	jointTxn    func(id string) *grid.Txn    // on a payment and its permit; nil unless one shard holds both
+	wary        atomic.Int64                 // while positive, the payments that are yet to take their permits first
+	released    *grid.Map[string, time.Time] // the rewind after which a payment, or all, take transfers again
+	sweeps      *grid.Map[string, sweep]
+	linkHolders *grid.Map[string, string]
+	keys        *keyring.Ring
+	traces      *traces.Source
+	clearing    *grid.Queue[clearingEntry]
+	migration   *migration // nil unless configured
+	notifier    notifier
 
 	late           errgroup.Group // approvals on their way into the grid
 	background     context.Context
@@ -128,7 +133,7 @@ type service struct {
 	workers        sync.WaitGroup
 }
 
-func (s *service) start(ctx context.Context) (err error) {
+func (s *service) start(ctx context.Context, first settings) (err error) {
 	if s.metrics, err = registerMetrics(s.host.Metrics()); err != nil {
 		return err
 	}
@@ -143,9 +148,9 @@ func (s *service) start(ctx context.Context) (err error) {
 	if s.cards, err = declare[sealedCard](ctx, s.host, "cards", cardsMap); err != nil {
 		return err
 	}
-	if s.inFlight, err = declare[flight](ctx, s.host, "inflight", s.settings.Limits.definition()); err != nil {
-		return err
-	}
+	// These are declared when a setup needs them.
+	s.inFlight, s.sweeps, s.linkHolders = mapOf[flight](s.host, "inflight"), mapOf[sweep](s.host, "sweeps"), mapOf[string](s.host, "links")
+	s.clearing = grid.NewQueue[clearingEntry](s.host.Grid(), clearingQueue)
 	s.jointTxn = func(id string) *grid.Txn { return s.host.Grid().TxnAcross(id, s.inFlight.Name(), s.payments.Name()) }
 	if s.released, err = declare[time.Time](ctx, s.host, "released", config.Map{Bookkeeping: true}); err != nil {
 		return err
@@ -157,13 +162,23 @@ func (s *service) start(ctx context.Context) (err error) {
 	s.traces = traces.New(register, s.host)
 	s.late.SetLimit(maxLateApprovals)
 
-	// Handlers run from the moment that they are attached, so what they use comes first.
-	for _, step := range []func(context.Context) error{s.startKeys, s.startScreening, s.startWatch, s.startClearing, s.startNotify, s.startMigration, s.startRoutes, s.startUpkeep} {
-		if err := step(ctx); err != nil {
-			return err
-		}
+	if err := cmp.Or(s.startKeys(ctx), s.startScreening(), s.startWatch(), s.startMigration(ctx, first.Migration)); err != nil {
+		return err
 	}
-	return errors.Join(s.serveHTTP(), s.serveOperators())
+	s.startNotify()
+	next, err := s.plan(s.setup(), first)
+	if err != nil {
+		return err
+	}
+	s.wasStandby.Store(s.host.Standby())
+	if err := s.install(ctx, s.setup(), next); err != nil {
+		return err
+	}
+	s.workers.Go(func() { s.keys.Run(s.background) })
+	s.startUpkeep()
+	s.answerPeers()
+	s.followRole()
+	return errors.Join(grid.HandleTasks(s.host.Grid(), notifyQueue, s.sendNotice), s.serveHTTP(), s.serveOperators())
 }
 
 func (s *service) startKeys(ctx context.Context) error {
@@ -171,19 +186,17 @@ func (s *service) startKeys(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.keys, err = keyring.New(s.host.Grid(), entries, s.settings.CardKey, s.settings.OtherCardKeys, s.hasKey)
-	if err != nil {
-		return err
-	}
-	s.keys.Refresh(ctx)
+	s.keys = keyring.New(s.host, entries, s.hasKey)
 	s.host.ReadyWhen(s.keys.Check)
-	s.workers.Go(func() { s.keys.Run(s.background) })
 	return nil
 }
 
 func (s *service) stop() {
 	s.stopBackground()
+	s.changing.Lock() // a reload that is under way may yet start workers
+	defer s.changing.Unlock()
 	s.workers.Wait()
+	s.screen.client.CloseIdleConnections()
 	_ = s.late.Wait() // each has logged its own failure
 	if s.migration != nil {
 		s.migration.table.Close()
@@ -194,9 +207,13 @@ func (s *service) stop() {
 func (s *service) now() time.Time { return s.host.Now().UTC().Truncate(time.Millisecond) }
 
 func declare[V any](ctx context.Context, host plugin.Host, name string, definition config.Map) (*grid.Map[string, V], error) {
-	name = mapPrefix + name
-	if err := host.DeclareMap(ctx, name, definition); err != nil {
-		return nil, fmt.Errorf("declare map %s: %w", name, err)
+	m := mapOf[V](host, name)
+	if err := host.DeclareMap(ctx, m.Name(), definition); err != nil {
+		return nil, fmt.Errorf("declare map %s: %w", m.Name(), err)
 	}
-	return grid.NewMap[string, V](host.Grid(), name), nil
+	return m, nil
+}
+
+func mapOf[V any](host plugin.Host, name string) *grid.Map[string, V] {
+	return grid.NewMap[string, V](host.Grid(), mapPrefix+name)
 }

@@ -11,8 +11,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/plugin"
 )
@@ -26,32 +24,25 @@ const (
 // A checker is a node's checks, those in Go first.
 type checker struct {
 	checkSettings
-	hooks   []Check
-	running chan struct{}
-	calls   *prometheus.HistogramVec
+	hooks []Check
 }
 
 // newChecker returns nil if there is no check.
-func (s *service) newChecker() (*checker, error) {
-	c := &checker{checkSettings: *cmp.Or(s.settings.Check, new(checkSettings)), hooks: slices.Clone(s.settings.checks)}
+func (s *service) newChecker(settings *settings) *checker {
+	c := &checker{checkSettings: *cmp.Or(settings.Check, new(checkSettings)), hooks: slices.Clone(settings.checks)}
 	if c.Webhook != "" {
-		hook := newCheckWebhook(c.checkSettings, s.host.Now)
-		c.hooks = append(c.hooks, hook.call)
-		context.AfterFunc(s.background, hook.client.CloseIdleConnections)
+		c.hooks = append(c.hooks, (&checkWebhook{c.checkSettings, s.screen.client, s.host.Now}).call)
 	}
 	if len(c.hooks) == 0 {
-		return nil, nil
+		return nil
 	}
-	c.Timeout, c.running = cmp.Or(c.Timeout, defaultCheckTimeout), make(chan struct{}, maxChecks)
-	c.calls = prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "paygrid_cardpay_check_seconds", Help: "Time spent waiting for the check of a payment, by its outcome.",
-	}, []string{"outcome"})
-	return c, s.host.Metrics().Register(c.calls)
+	c.Timeout = cmp.Or(c.Timeout, defaultCheckTimeout)
+	return c
 }
 
 // check returns why the payment is to be declined, or "".
 func (a *attempt) check(ctx context.Context, fingerprint string) (refusal string, _ error) {
-	c := a.screen.checker
+	c := a.settings.checker
 	if c == nil {
 		return "", nil
 	}
@@ -69,7 +60,7 @@ func (a *attempt) check(ctx context.Context, fingerprint string) (refusal string
 		case !answer.Allow:
 			outcome, refusal = "refused", cmp.Or(fitReason(answer.Reason, a.request.Card.Number), "refused by the check")
 		}
-		if c.calls.WithLabelValues(outcome).Observe(time.Since(started).Seconds()); refusal != "" {
+		if a.screen.checkCalls.WithLabelValues(outcome).Observe(time.Since(started).Seconds()); refusal != "" {
 			break
 		}
 	}
@@ -77,10 +68,10 @@ func (a *attempt) check(ctx context.Context, fingerprint string) (refusal string
 }
 
 // callCheck returns at the timeout, whatever the hook does.
-func (s *service) callCheck(ctx context.Context, hook Check, request CheckRequest) (CheckAnswer, error) {
-	c := s.screen.checker
+func (a *attempt) callCheck(ctx context.Context, hook Check, request CheckRequest) (CheckAnswer, error) {
+	c := a.settings.checker
 	select {
-	case c.running <- struct{}{}:
+	case a.screen.checks <- struct{}{}:
 	default:
 		return CheckAnswer{}, fmt.Errorf("%d earlier calls have not returned", maxChecks)
 	}
@@ -88,12 +79,12 @@ func (s *service) callCheck(ctx context.Context, hook Check, request CheckReques
 	defer cancel()
 	var answer CheckAnswer
 	err, done := errors.New("it ended without an answer"), make(chan struct{})
-	s.workers.Go(func() {
+	a.workers.Go(func() {
 		defer func() {
 			if value := recover(); value != nil {
 				err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
 			}
-			<-c.running
+			<-a.screen.checks
 			close(done)
 		}()
 		answer, err = hook(ctx, request)

@@ -27,15 +27,15 @@ type checkWebhook struct {
 	now    func() time.Time
 }
 
-func newCheckWebhook(settings checkSettings, now func() time.Time) *checkWebhook {
-	return &checkWebhook{settings, &http.Client{
+func newCheckClient() *http.Client {
+	return &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute,
 			MaxResponseHeaderBytes: maxCheckAnswer, TLSHandshakeTimeout: longestCheckTimeout,
 		},
 		// A redirect would let an address that no operator chose see and allow payments.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}, now}
+	}
 }
 
 func (w *checkWebhook) call(ctx context.Context, payment CheckRequest) (CheckAnswer, error) {

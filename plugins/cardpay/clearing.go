@@ -70,14 +70,13 @@ func (c *clearingSection) validate() error {
 	return nil
 }
 
-func (s *service) startClearing(ctx context.Context) error {
-	if s.settings.Clearing == nil {
+func (s *service) declareClearing(ctx context.Context, running, next *setup) error {
+	if next.Clearing == nil || running.Clearing != nil && !differ(running.Clearing.Queue, next.Clearing.Queue) {
 		return nil
 	}
-	if err := s.host.DeclareQueue(ctx, clearingQueue, s.settings.Clearing.Queue); err != nil {
+	if err := s.host.DeclareQueue(ctx, clearingQueue, next.Clearing.Queue); err != nil {
 		return fmt.Errorf("declare queue %s: %w", clearingQueue, err)
 	}
-	s.clearing = grid.NewQueue[clearingEntry](s.host.Grid(), clearingQueue)
 	return nil
 }
 
@@ -87,7 +86,7 @@ func (s *service) startClearing(ctx context.Context) error {
 //
 // That costs a commit. Once a stride of payments in a row has found room, only one in each is checked.
 func (s *service) checkClearingRoom(ctx context.Context, id string) error {
-	section := s.settings.Clearing
+	section := s.setup().Clearing
 	if section == nil {
 		return nil
 	}
@@ -113,7 +112,7 @@ func (s *service) checkClearingRoom(ctx context.Context, id string) error {
 // exactly when the record has the status. The merchant's events go with it.
 func (s *service) feed(txn *grid.Txn, before, after *record) {
 	s.notify(txn, before, after)
-	if s.clearing == nil {
+	if s.setup().Clearing == nil {
 		return
 	}
 	enqueue := func(entry clearingEntry) {

@@ -18,7 +18,7 @@ import (
 
 func (*cardPlugin) Commands(cli plugin.CLI) {
 	payments := &cobra.Command{Use: "payment COMMAND", Short: "Look at card payments, and reconcile them"}
-	payments.AddCommand(showCommand(cli), listCommand(cli), exportCommand(cli), settleCommand(cli), reconcileCommand(cli), resealCommand(cli), migrationCommand(cli))
+	payments.AddCommand(showCommand(cli), listCommand(cli), exportCommand(cli), settleCommand(cli), reconcileCommand(cli), resealCommand(cli), acquirersCommand(cli), migrationCommand(cli))
 	cli.Add(payments)
 	cli.AddSimulator(simulateCommand())
 }

@@ -9,7 +9,7 @@ import (
 
 // authorizeDetached goes on after its caller has hung up, so that a repeat finds the approval that
 // would otherwise cost a reversal. Only the plugin's stop cuts it short.
-func (s *service) authorizeDetached(caller context.Context, q *request) (record, error) {
+func (s *service) authorizeDetached(caller context.Context, settings *setup, q *request) (record, error) {
 	var (
 		r    record
 		err  error
@@ -24,7 +24,7 @@ func (s *service) authorizeDetached(caller context.Context, q *request) (record,
 			}
 		}()
 		growStack()
-		r, err = s.authorize(detached{s.background, context.WithoutCancel(caller)}, q)
+		r, err = s.authorize(detached{s.background, context.WithoutCancel(caller)}, settings, q)
 	})
 	select {
 	case <-done:

@@ -20,7 +20,7 @@ const rowStuck = "row_stuck"
 // an error that has it called again: paygrid waits for the database, and never guesses.
 func (s *service) followTable(ctx context.Context, seen record, event grid.Event[string, deadline]) (record, error) {
 	r, waiting := s.decideByRow(ctx, seen, event)
-	if waiting == nil || seen.Attention != "" || !s.host.Now().After(event.ExpiresAt.Add(s.settings.ReversalHorizon)) {
+	if waiting == nil || seen.Attention != "" || !s.host.Now().After(event.ExpiresAt.Add(s.setup().ReversalHorizon)) {
 		return r, waiting
 	}
 	_, err := s.change(ctx, seen.ID, func(r *record, _ grid.MapTxn[string, deadline]) error {

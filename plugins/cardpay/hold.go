@@ -41,7 +41,7 @@ func (s *service) accept(r *record, deadlines grid.MapTxn[string, deadline], rea
 		deadlines.Remove(r.ID, grid.IfPresent())
 		return
 	}
-	within := durationOr(r.CaptureWithin, s.settings.CaptureWithin)
+	within := durationOr(r.CaptureWithin, s.setup().CaptureWithin)
 	r.enter(held, s.now(), reason)
 	r.CaptureBefore = s.now().Add(within)
 	deadlines.Put(r.ID, r.deadline(), grid.TTL(within), grid.IfPresent())

@@ -34,6 +34,9 @@ func (s *service) serveHTTP() error {
 	for i := range routes {
 		routes[i].Tenants = !routes[i].Admin
 	}
+	routes = append(routes, plugin.Route{
+		Pattern: "GET " + acquirersPath, Summary: "List the acquirers, with what each is owed", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.listAcquirers),
+	})
 	if s.migration != nil {
 		routes = append(routes,
 			plugin.Route{Pattern: "GET " + migrationPath, Summary: "Show the migration's phase", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.showPhase)},
@@ -41,7 +44,7 @@ func (s *service) serveHTTP() error {
 			plugin.Route{Pattern: "GET " + migrationPath + "/differences", Summary: "Compare the grid with the old system's table", Admin: true, Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.compareWithTable)},
 		)
 	}
-	return endpoint.Add(s.host, routes)
+	return endpoint.Add(s.host, s.unlessStandby(routes))
 }
 
 func (s *service) serveAuthorize(w http.ResponseWriter, r *http.Request) {

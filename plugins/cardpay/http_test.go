@@ -245,6 +245,6 @@ func (s *site) cutHasty(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, p := range s.plugins {
-		gridtest.Eventually(t, "the link's end", func() bool { return p.running.routes["hasty"].adapter.Ready(ended) != nil })
+		gridtest.Eventually(t, "the link's end", func() bool { return p.running.setup().routes["hasty"].adapter.Ready(ended) != nil })
 	}
 }

@@ -1,6 +1,7 @@
 package cardpay
 
 import (
+	"context"
 	"slices"
 
 	"github.com/paygrid/paygrid/config"
@@ -29,6 +30,13 @@ func (l limits) definition() config.Map {
 	add("merchant", l.Merchant)
 	add("acquirer", l.Acquirer)
 	return definition
+}
+
+func (s *service) declareLimits(ctx context.Context, running, next *setup) (err error) {
+	if running.isBlank() || differ(running.Limits, next.Limits) {
+		_, err = declare[flight](ctx, s.host, "inflight", next.Limits.definition())
+	}
+	return err
 }
 
 func (l limits) validate(acquirers []acquirerSettings) error {

@@ -122,7 +122,7 @@ func (s *service) confirmForOldSystem(ctx context.Context, id string) (record, e
 	r.enter(confirmed, r.CreatedAt, "authorized by the old system")
 	// The confirm may have deleted the row, so only this record can answer a repeat. The confirm
 	// itself stands without it.
-	if _, err := s.encoded.PutIfAbsent(ctx, id, r.encode(), grid.TTL(s.settings.Retention)); err != nil {
+	if _, err := s.encoded.PutIfAbsent(ctx, id, r.encode(), grid.TTL(s.setup().Retention)); err != nil {
 		s.logger.Warn("a confirm for the old system was not recorded, so its repeat may get 404", "payment", id, "error", err)
 	}
 	return r, nil

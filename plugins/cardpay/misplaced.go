@@ -47,7 +47,7 @@ func (s *service) transferUnlessExposing(ctx context.Context, k *kind, id string
 		if err != nil {
 			own.Card.Number = behindMask(r.Card, digitsIn(text))
 		}
-		if refusal := s.settings.refuseCard("id", name, text, own.Card.Number); refusal != nil && k.find(&r.payment, q.ID) == nil {
+		if refusal := s.setup().refuseCard("id", name, text, own.Card.Number); refusal != nil && k.find(&r.payment, q.ID) == nil {
 			return r, refusal
 		}
 	}

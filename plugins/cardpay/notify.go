@@ -28,30 +28,22 @@ type notice[P any] struct {
 // A notifier tells merchants of their payments. Every node has one, since it may change a payment,
 // or lead the shard of an event, whose merchant only other nodes have in their settings.
 type notifier struct {
-	full      sync.Map // the merchants whose last payment on this node found no room
-	queue     *grid.Queue[notice[payment]]
-	endpoints map[string]*merchantEndpoint // by merchant
-	peers     peerMerchants
+	full  sync.Map // the merchants whose last payment on this node found no room
+	queue *grid.Queue[notice[payment]]
+	peers peerMerchants
 }
 
-func (s *service) startNotify(ctx context.Context) error {
-	n := &s.notifier
-	n.queue, n.endpoints = grid.NewQueue[notice[payment]](s.host.Grid(), notifyQueue), map[string]*merchantEndpoint{}
-	for i := range s.settings.Notify {
-		n.endpoints[s.settings.Notify[i].Merchant] = &s.settings.Notify[i]
+func (s *service) declareNotify(ctx context.Context, running, next *setup) error {
+	if len(next.Notify) == 0 || len(running.Notify) > 0 && running.NotifyDelivery == next.NotifyDelivery {
+		return nil
 	}
-	if len(n.endpoints) > 0 {
-		if err := s.host.DeclareQueue(ctx, notifyQueue, s.settings.NotifyDelivery.definition()); err != nil {
-			return fmt.Errorf("notify: %w", err)
-		}
+	if err := s.host.DeclareQueue(ctx, notifyQueue, next.NotifyDelivery.definition()); err != nil {
+		return fmt.Errorf("notify: %w", err)
 	}
-	s.shareMerchants()
-	return grid.HandleTasks(s.host.Grid(), notifyQueue, s.sendNotice)
+	return nil
 }
 
-func (n *notifier) tells(merchant string) bool {
-	return n.endpoints[merchant] != nil || n.peers.has(merchant)
-}
+func (n *notifier) tells(merchant string) bool { return (*n.peers.all.Load())[merchant] }
 
 // noticeKey lies on the payment's slot, and orders its events. A payment of another merchant that
 // later takes the same ID does not wait behind them.
@@ -101,8 +93,10 @@ func (s *service) notify(txn *grid.Txn, before, after *record) {
 
 func (s *service) sendNotice(ctx context.Context, job grid.Job[notice[json.RawMessage]]) error {
 	_, merchant, _ := strings.Cut(job.Key, "}")
-	endpoint := s.notifier.endpoints[merchant]
-	if endpoint == nil {
+	endpoint := s.setup().endpoints[merchant]
+	if s.host.Standby() {
+		return grid.ErrStandby
+	} else if endpoint == nil {
 		return fmt.Errorf("merchant %s is not under notify on node %s: add it there, or drop its events with paygrid queue drop-group", merchant, s.host.Self().Name)
 	}
 	job.Value.ID = job.ID

@@ -13,7 +13,7 @@ const restorePath = "/v1/card/restore"
 // serveOperators serves the routes by which an operator tells the plugin what it cannot learn itself.
 func (s *service) serveOperators() error {
 	nothing, body := &plugin.Input{}, &plugin.Input{Body: true}
-	for _, route := range []plugin.Route{
+	for _, route := range s.unlessStandby([]plugin.Route{
 		{Pattern: "POST " + paymentsPath + "/{id}/settle-refund", Summary: "End a refund that needed attention", Action: "card.settle-refund", Input: body, Handler: withBody(s.settleRefund)},
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-refund", Summary: "Record a paid refund that a restore has lost", Input: body, Handler: withBody(s.replayRefund)},
 		{Pattern: "POST " + paymentsPath + "/{id}/settle-capture", Summary: "End a capture that needed attention", Action: "card.settle-capture", Input: body, Handler: withBody(s.settleCapture)},
@@ -21,7 +21,7 @@ func (s *service) serveOperators() error {
 		{Pattern: "POST " + paymentsPath + "/{id}/replay-id", Summary: "Keep the ID of a payment that a restore may have lost", Input: nothing, Handler: onPayment(http.StatusOK, s.replayID)},
 		{Pattern: "POST " + restorePath + "/settle", Summary: "Let all payments from before a restore take refunds and captures again", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.settleRestore)},
 		{Pattern: "POST " + resealPath, Summary: "Seal a page of payments again under the current card key", Input: &plugin.Input{Params: []string{"cursor"}}, Handler: endpoint.Fixed(http.StatusOK, s.reseal)},
-	} {
+	}) {
 		route.Admin = true
 		if err := s.host.Route(route); err != nil {
 			return err

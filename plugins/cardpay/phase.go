@@ -42,8 +42,7 @@ func (m *migrationSettings) validate() error {
 	return nil
 }
 
-func (s *service) startMigration(ctx context.Context) error {
-	settings := s.settings.Migration
+func (s *service) startMigration(ctx context.Context, settings *migrationSettings) error {
 	if settings == nil {
 		return nil
 	}

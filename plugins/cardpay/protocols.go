@@ -2,6 +2,7 @@ package cardpay
 
 import (
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -27,9 +27,6 @@ func (s *settings) newAdapter(a acquirerSettings, environment acquirer.Environme
 			return nil, errors.New("tls applies only to the built-in protocols; give this one its settings under options")
 		}
 		return factory(environment)
-	}
-	for i, name := range a.Unchecked {
-		a.Unchecked[i] = strings.ToLower(name)
 	}
 	security, err := a.TLS.load()
 	if err != nil {
@@ -83,6 +80,24 @@ func (t *tlsSettings) load() (*tls.Config, error) {
 		security.Certificates = []tls.Certificate{certificate}
 	}
 	return security, nil
+}
+
+// digest tells whether the files have been rewritten, as when a certificate is renewed.
+func (t *tlsSettings) digest() (sum [sha256.Size]byte, _ error) {
+	if t == nil {
+		return sum, nil
+	}
+	for _, path := range []string{t.CA, t.Cert, t.Key} {
+		if path == "" {
+			continue
+		}
+		content, err := os.ReadFile(path)
+		if err != nil {
+			return sum, fmt.Errorf("tls: %w", err)
+		}
+		sum = sha256.Sum256(append(content, sum[:]...))
+	}
+	return sum, nil
 }
 
 // A simulation is how a simulated acquirer misbehaves.

@@ -11,7 +11,8 @@ import (
 
 // take answers a request for a payment. key is the Idempotency-Key that its ID was made from, if any.
 func (s *service) take(ctx context.Context, q *request, key string) (record, error) {
-	if err := q.validate(&s.settings); err != nil {
+	settings := s.setup()
+	if err := q.validate(&settings.settings); err != nil {
 		return record{}, err
 	}
 	if !plugin.CallerOf(ctx).Owns(q.System, q.Merchant) {
@@ -22,10 +23,10 @@ func (s *service) take(ctx context.Context, q *request, key string) (record, err
 	}
 	// These refuse only a new payment. One whose token has been forgotten since, or that was stored
 	// before the rule on card numbers, still answers its repeats.
-	if refusal := cmp.Or(s.fillInCard(ctx, q), s.settings.refuseExposing(q, key)); refusal != nil {
+	if refusal := cmp.Or(s.fillInCard(ctx, q), settings.refuseExposing(q, key)); refusal != nil {
 		return s.repeatOr(ctx, q, refusal)
 	}
-	return s.authorizeDetached(ctx, q)
+	return s.authorizeDetached(ctx, settings, q)
 }
 
 // repeatOr answers a repeat with the payment as it stands, whatever would refuse a new one.

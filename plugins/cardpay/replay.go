@@ -34,7 +34,7 @@ func (s *service) replayCapture(ctx context.Context, id string, q lostCapture) (
 // replay sends nothing. From then on the transfer's ID is a repeat, and its amount is spent.
 func (s *service) replay(ctx context.Context, k *kind, id string, q transferRequest, reference string) (record, error) {
 	auditTransfer(ctx, k, q)
-	if err := cmp.Or(checkIDAndAmount(q.ID, q.Amount), s.settings.refuseCard("id", "id", q.ID, "")); err != nil {
+	if err := cmp.Or(checkIDAndAmount(q.ID, q.Amount), s.setup().refuseCard("id", "id", q.ID, "")); err != nil {
 		return record{}, err
 	}
 	if !isDigits(reference, 12, 12) {

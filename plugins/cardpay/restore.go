@@ -67,7 +67,7 @@ func (s *service) waitsForOperator(ctx context.Context, r *record, k *kind) (wai
 func (s *service) releaseTransfers(ctx context.Context, id string) error {
 	var retention time.Duration
 	if id != allPayments {
-		retention = maxCaptureWithin + s.settings.Retention
+		retention = maxCaptureWithin + s.setup().Retention
 	}
 	return s.released.Put(ctx, id, s.host.Rewound(), grid.TTL(retention))
 }
@@ -134,7 +134,7 @@ func (s *service) keepID(ctx context.Context, id, status, attention string) (rec
 	if s.host.Rewound().IsZero() {
 		return record{}, errNoRestore
 	}
-	if err := cmp.Or(checkIDAndAmount(id, 1), s.settings.refuseCard("id", "id", id, "")); err != nil {
+	if err := cmp.Or(checkIDAndAmount(id, 1), s.setup().refuseCard("id", "id", id, "")); err != nil {
 		return record{}, err
 	}
 	r := record{Format: s.format(), payment: payment{ID: id, CreatedAt: s.now(), Attention: attention}}

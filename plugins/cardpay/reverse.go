@@ -64,10 +64,11 @@ func (s *service) noteLapse(ctx context.Context, event grid.Event[string, deadli
 
 // reverse sends a reversal, or for a confirmed payment the release of its hold's rest.
 func (s *service) reverse(ctx context.Context, r record, event grid.Event[string, deadline]) error {
-	route, err := s.routeOf(&r)
+	route, err := s.useRouteOf(&r)
 	if err != nil {
 		return err
 	}
+	defer route.done()
 	original, err := s.open(&r)
 	if err != nil {
 		return err

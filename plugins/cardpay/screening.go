@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
+	"net/http"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
@@ -22,10 +24,13 @@ import (
 
 // screen is what a node needs to screen payments.
 type screen struct {
-	reservations *grid.Map[string, reservation] // nil with neither a check nor a rule
+	reservations *grid.Map[string, reservation]
 	counts       *grid.Map[string, count]
-	checker      *checker // nil without a check
-	fingerprints          // unset unless something needs them
+	fingerprints
+
+	client     *http.Client  // of the check's webhook
+	checks     chan struct{} // one for each that is running
+	checkCalls *prometheus.HistogramVec
 }
 
 type reservation struct {
@@ -44,33 +49,47 @@ type screening struct {
 	declined bool    // by the acquirer
 }
 
-func (s *service) startScreening(ctx context.Context) (err error) {
-	if s.screen.checker, err = s.newChecker(); err != nil || s.screen.checker == nil && len(s.settings.Velocity) == 0 {
-		return err
+// startScreening serves the reservations even without a check or a rule: another node may have one.
+func (s *service) startScreening() error {
+	c := &s.screen
+	c.reservations, c.counts, c.secrets = mapOf[reservation](s.host, "screening"), mapOf[count](s.host, "velocity"), mapOf[sealedSecret](s.host, "fingerprints")
+	c.checks = make(chan struct{}, maxChecks)
+	c.checkCalls = prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "paygrid_cardpay_check_seconds", Help: "Time spent waiting for the check of a payment, by its outcome.",
+	}, []string{"outcome"})
+	uncount := func(ctx context.Context, event grid.Event[string, reservation]) error {
+		return s.uncount(ctx, event.Value.Counts)
 	}
-	if err := s.startVelocity(ctx); err != nil {
-		return err
-	}
-	if s.screen.checker != nil || slices.ContainsFunc(s.settings.Velocity, func(r velocityRule) bool { return r.By == "card" }) {
-		if err := s.startFingerprints(ctx); err != nil {
+	return errors.Join(s.host.Metrics().Register(c.checkCalls), grid.Handle(s.host.Grid(), c.reservations.Name()+"/uncount", uncount))
+}
+
+func (s *service) declareScreening(ctx context.Context, running, next *setup) error {
+	if len(running.Velocity)+len(next.Velocity) > 0 && differ(running.Velocity, next.Velocity) {
+		if err := s.declareVelocity(ctx, next.Velocity); err != nil {
 			return err
 		}
 	}
-	if s.screen.reservations, err = declare[reservation](ctx, s.host, "screening", config.Map{}); err != nil {
+	if next.fingerprints && !running.fingerprints {
+		if _, err := declare[sealedSecret](ctx, s.host, "fingerprints", config.Map{Bookkeeping: true}); err != nil {
+			return err
+		}
+	}
+	if !next.screens || running.screens {
+		return nil
+	}
+	if _, err := declare[reservation](ctx, s.host, "screening", config.Map{}); err != nil {
 		return err
 	}
-	return s.screen.reservations.OnExpired("uncount", func(ctx context.Context, event grid.Event[string, reservation]) error {
-		return s.uncount(ctx, event.Value.Counts)
-	})
+	return s.screen.reservations.OnExpired("uncount", nil)
 }
 
 // beginScreening returns no error for a payment that the check refuses: that one is stored.
 func (a *attempt) beginScreening(ctx context.Context) (err error) {
-	if a.screen.reservations == nil {
+	if !a.settings.screens {
 		return nil
 	}
 	var fingerprint string
-	if a.screen.secrets != nil {
+	if a.settings.fingerprints {
 		if fingerprint, err = a.cardFingerprint(ctx, a.request.Card.Number); err != nil {
 			return notScreened(err)
 		}
@@ -89,7 +108,7 @@ func (a *attempt) beginScreening(ctx context.Context) (err error) {
 
 func (a *attempt) reserve(ctx context.Context) error {
 	lifetime := a.route.Timeout + grace
-	if c := a.screen.checker; c != nil {
+	if c := a.settings.checker; c != nil {
 		lifetime += c.Timeout * time.Duration(len(c.hooks))
 	}
 	txn := a.host.Grid().Txn()

@@ -44,6 +44,7 @@ type acquirerSettings struct {
 	Address    string        `yaml:"address"`
 	Timeout    time.Duration `yaml:"timeout"`
 	Prefixes   []string      `yaml:"prefixes"`
+	Drain      bool          `yaml:"drain"`
 	SingleLink bool          `yaml:"single_link"`
 	Unchecked  []string      `yaml:"unchecked"`
 	TLS        *tlsSettings  `yaml:"tls"`
@@ -121,6 +122,8 @@ func (s *settings) validateAcquirers() error {
 			switch other, taken := takers[prefix]; {
 			case !isDigits(prefix, 0, 19):
 				return config.Invalid(path+".prefixes", "%q is not the first digits of a card number", prefix)
+			case a.Drain: // another may take its cards
+				continue
 			case taken && prefix == "":
 				return config.Invalid(path, "needs prefixes, because acquirer %s already takes every card that no other takes", other)
 			case taken:
@@ -136,6 +139,16 @@ func (s *settings) validateAcquirers() error {
 		}
 	}
 	return nil
+}
+
+// keyIDs returns those of the configured card keys.
+func keyIDs(s *settings) (ids []string) {
+	for _, secret := range append([]string{s.CardKey}, s.OtherCardKeys...) {
+		if key, err := vault.NewKey(secret); err == nil { // card_key may be empty
+			ids = append(ids, key.ID)
+		}
+	}
+	return ids
 }
 
 func (a acquirerSettings) prefixes() []string {

@@ -14,6 +14,9 @@ func (s *settings) foldCase(a *acquirerSettings) {
 	for i, ability := range a.ISO.Lacks {
 		a.ISO.Lacks[i] = strings.ToLower(ability)
 	}
+	for i, name := range a.Unchecked {
+		a.Unchecked[i] = strings.ToLower(name)
+	}
 	if s.protocols[a.Protocol] != nil {
 		return
 	}

@@ -133,7 +133,7 @@ func (s *service) format() int { return max(min(s.host.Format(), recordFormat), 
 // lifetime is unlimited for an open payment, which must outlive any outage.
 func (s *service) lifetime(r *record) grid.Option {
 	if r.finished() {
-		return grid.TTL(s.settings.Retention)
+		return grid.TTL(s.setup().Retention)
 	}
 	return grid.TTL(0)
 }

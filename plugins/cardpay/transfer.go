@@ -131,6 +131,9 @@ func (s *service) transfer(ctx context.Context, k *kind, id string, q transferRe
 			waits = false
 			return err
 		}
+		if err := s.checkAcquirerStays(ctx, r, k); err != nil {
+			return err
+		}
 		if r.SealedCard == nil && !s.refundsWithoutCard(r) {
 			return errCardDropped
 		}

@@ -44,10 +44,11 @@ func (r *route) deliver(ctx context.Context, d deadline, q acquirer.Capture) (ac
 }
 
 func (s *service) sendTransfer(ctx context.Context, r record, d deadline) error {
-	route, err := s.routeOf(&r)
+	route, err := s.useRouteOf(&r)
 	if err != nil {
 		return err
 	}
+	defer route.done()
 	original := r.forAcquirer(acquirer.Card{})
 	if !s.refundsWithoutCard(&r) {
 		if original, err = s.open(&r); err != nil {

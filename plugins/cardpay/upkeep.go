@@ -16,20 +16,23 @@ const upkeepEvery = 10 * time.Second
 
 var ofFormat1 = grid.Field("last4").IsNull()
 
+func (s *service) declareSweeps(ctx context.Context, running, next *setup) error {
+	if next.CardRetention == 0 || running.CardRetention > 0 {
+		return nil
+	}
+	if s.host.Format() < 2 {
+		s.logger.Warn("card_retention drops no card until the cluster has format 2")
+	}
+	_, err := declare[sweep](ctx, s.host, "sweeps", config.Map{Bookkeeping: true})
+	return err
+}
+
 // startUpkeep brings old records up to date in the background. Any number of nodes may do so at once,
 // and it is left to one only to save work.
-func (s *service) startUpkeep(ctx context.Context) (err error) {
-	if s.settings.CardRetention > 0 {
-		if s.sweeps, err = declare[sweep](ctx, s.host, "sweeps", config.Map{Bookkeeping: true}); err != nil {
-			return err
-		}
-		if s.host.Format() < 2 {
-			s.logger.Warn("card_retention drops no card until the cluster has format 2")
-		}
-	}
+func (s *service) startUpkeep() {
 	s.workers.Go(func() {
 		for wait.For(s.background, upkeepEvery) {
-			if s.host.Format() < 2 || !s.firstAlive() {
+			if s.host.Format() < 2 || s.host.Standby() || !s.firstAlive() {
 				continue
 			}
 			if err := errors.Join(s.upgradeRecords(s.background), s.dropOldCards(s.background)); err != nil && s.background.Err() == nil {
@@ -37,7 +40,6 @@ func (s *service) startUpkeep(ctx context.Context) (err error) {
 			}
 		}
 	})
-	return nil
 }
 
 func (s *service) firstAlive() bool {

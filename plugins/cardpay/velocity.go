@@ -14,8 +14,6 @@ import (
 	"github.com/paygrid/paygrid/plugins/internal/problem"
 )
 
-const velocityMap = mapPrefix + "velocity"
-
 // withoutBraces lets any merchant's name be a hash tag.
 var withoutBraces = strings.NewReplacer("%", "%25", "{", "%7B", "}", "%7D")
 
@@ -35,17 +33,13 @@ type tally struct {
 	summed  bool // some rule bounds the amount
 }
 
-func (s *service) startVelocity(ctx context.Context) error {
-	s.screen.counts = grid.NewMap[string, count](s.host.Grid(), velocityMap) // the listener of reservations outlasts the rules
-	if len(s.settings.Velocity) == 0 {
-		return nil
-	}
+func (s *service) declareVelocity(ctx context.Context, rules velocityRules) error {
 	for began := time.Now(); s.host.Format() < 2; { // this may be the node whose upgrade raises it
 		if time.Since(began) > 5*time.Second || !wait.For(ctx, 50*time.Millisecond) {
 			return errOldFormat("velocity")
 		}
 	}
-	return s.host.DeclareMap(ctx, velocityMap, s.settings.Velocity.definition())
+	return s.host.DeclareMap(ctx, s.screen.counts.Name(), rules.definition())
 }
 
 // tallies returns one for each window that has a rule for the payment. holder keeps an ID that is used

@@ -66,7 +66,7 @@ func TestVelocityIsExactAcrossNodesAndSlides(t *testing.T) {
 	dollars.authorized()
 	s.Advance(time.Hour)
 	equal(t, "payments once the first two have left the window", len(burst(6, oneCard)), 2)
-	equal(t, "card data in the counts", len(secretsIn(s.call("GET", s.url(0)+"/v1/maps/"+velocityMap+"/entries", nil).is(t, 200, "card-2h").body)), 0)
+	equal(t, "card data in the counts", len(secretsIn(s.call("GET", s.url(0)+"/v1/maps/"+mapPrefix+"velocity"+"/entries", nil).is(t, 200, "card-2h").body)), 0)
 
 	storm, before := s.order(t, otherCard(99)), s.velocityCounts(t)
 	storm.Amount, storm.Merchant = 1000, "storm"
@@ -120,15 +120,15 @@ func TestBeforeFormat2ACheckWorksAndVelocityIsRefusedByName(t *testing.T) {
 	refuse := withCheck(func(context.Context, CheckRequest) (CheckAnswer, error) { return CheckAnswer{Reason: "no"}, nil })
 	s := start(t, "check: {timeout: 1m}", oneNode, refuse, func(options *gridtest.Options) { options.Format = 1 })
 	s.order(t, visa).isRefused("no")
-	next := &service{host: s.service().host, settings: settings{Velocity: velocityRules{{By: "card", Within: time.Hour, MaxCount: new(1)}}}}
-	equal(t, "refused by name", strings.Contains(fmt.Sprint(next.startVelocity(t.Context())), "velocity needs cluster format 2"), true)
+	rules := velocityRules{{By: "card", Within: time.Hour, MaxCount: new(1)}}
+	equal(t, "refused by name", strings.Contains(fmt.Sprint(s.service().declareVelocity(t.Context(), rules)), "velocity needs cluster format 2"), true)
 }
 
 func TestTheCountsOfARequestThatDiedAreTakenBack(t *testing.T) {
 	t.Parallel()
 	s := start(t, `velocity: [{by: card, within: 24h, max_count: 1}]`, oneNode)
 	o, service := s.order(t, visa), s.service()
-	dead := &attempt{service: service, request: &o.request, route: service.routeFor(visa), authorization: o.authorization()}
+	dead := &attempt{service: service, request: &o.request, settings: service.setup(), route: service.setup().routes["main"], authorization: o.authorization()}
 	txn, err := dead.begin(t.Context())
 	equal(t, "error", err, nil)
 	o.authorize().is(t, 409, "in_flight")

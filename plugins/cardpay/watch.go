@@ -22,15 +22,10 @@ type watch struct {
 	changed chan struct{}
 }
 
-func (w *watch) wake() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
-}
+func (w *watch) wake() { signal(w.changed) }
 
 // startWatch gives the gauge the name that doctor and the alert rules look for.
-func (s *service) startWatch(context.Context) error {
+func (s *service) startWatch() error {
 	s.watch.changed = make(chan struct{}, 1)
 	s.workers.Go(func() {
 		for wait.For(s.background, watchAtMost) {

@@ -21,7 +21,7 @@ type Client struct {
 	codes       meanings
 	checks      []check
 	pool        pool
-	waiting     waiting
+	waiting     *waiting
 }
 
 // NewClient checks the settings. Nothing is dialled before Run. unchecked names the parts of an
@@ -34,7 +34,7 @@ func NewClient(environment acquirer.Environment, settings Settings, dial func(co
 	c := &Client{
 		environment: environment, settings: settings, dial: dial,
 		pool:    pool{changed: make(chan struct{})},
-		waiting: waiting{waiters: map[ticket]*waiter{}},
+		waiting: &waiting{waiters: map[ticket]*waiter{}},
 	}
 	if c.codec, err = NewCodec(settings.Format); err != nil {
 		return nil, err
@@ -52,6 +52,13 @@ func NewClient(environment acquirer.Environment, settings Settings, dial func(co
 		return nil, err
 	}
 	return c, nil
+}
+
+// Succeed lets the links of a client and of the one that it replaces take each other's answers. Call it before any other method.
+func (c *Client) Succeed(previous acquirer.Adapter) {
+	if old, ok := previous.(*Client); ok {
+		c.waiting = old.waiting
+	}
 }
 
 // trySamples has a setting that fits no message stop the start, and not every payment.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -34,13 +35,23 @@ type Entry struct {
 	Development string `json:"development,omitempty"`
 }
 
+// A Cluster is the part of plugin.Host that a Ring needs.
+type Cluster interface {
+	Grid() *grid.Grid
+	Standby() bool
+}
+
 // A Ring is one node's keys. It is safe for concurrent use.
 type Ring struct {
-	grid       *grid.Grid
-	entries    *grid.Map[string, Entry]
-	payments   func(ctx context.Context, keyID string) (bool, error)
+	cluster  Cluster
+	entries  *grid.Map[string, Entry]
+	payments func(ctx context.Context, keyID string) (bool, error)
+	state    atomic.Pointer[state]
+	failed   atomic.Bool // the last refresh
+
+	mu         sync.Mutex // held to replace the state, and for all below
 	configured *vault.Key // nil for the development key
-	state      atomic.Pointer[state]
+	given      []string   // the IDs of all configured keys
 }
 
 type state struct {
@@ -50,24 +61,41 @@ type state struct {
 	missing   []string
 }
 
-// New returns a ring that seals with current, or with the development key if that is empty.
-// payments reports whether any payment needs a key.
-func New(g *grid.Grid, entries *grid.Map[string, Entry], current string, others []string, payments func(context.Context, string) (bool, error)) (*Ring, error) {
-	r, first := &Ring{grid: g, entries: entries, payments: payments}, &state{held: map[string]*vault.Key{}}
+// New returns a ring without keys. payments reports whether any payment needs a key.
+func New(cluster Cluster, entries *grid.Map[string, Entry], payments func(context.Context, string) (bool, error)) *Ring {
+	r := &Ring{cluster: cluster, entries: entries, payments: payments}
+	r.state.Store(&state{held: map[string]*vault.Key{}})
+	return r
+}
+
+// Use makes the ring seal with current, or with the development key if that is empty, from when the
+// cluster has been told. A key that is no longer given stays until nothing needs it: a payment may be
+// getting it at this moment, here or on another node.
+func (r *Ring) Use(ctx context.Context, current string, others []string) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var (
+		configured *vault.Key
+		given      []string
+		next       = *r.state.Load()
+	)
+	next.held = maps.Clone(next.held)
 	for _, secret := range append([]string{current}, others...) {
 		if secret == "" {
 			continue
 		}
 		key, err := vault.NewKey(secret)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if first.held[key.ID] = key; secret == current {
-			r.configured = key
+		if next.held[key.ID], given = key, append(given, key.ID); secret == current {
+			configured = key
 		}
 	}
-	r.state.Store(first)
-	return r, nil
+	r.configured, r.given = configured, given
+	r.state.Store(&next)
+	r.refresh(ctx) // Run makes up for a failure
+	return nil
 }
 
 // Key returns the key with this ID.
@@ -79,7 +107,7 @@ func (r *Ring) Key(id string) (*vault.Key, error) {
 }
 
 func lacking(id string) error {
-	return fmt.Errorf("this node lacks card key %s, which the cluster uses; add that key to card_key or other_card_keys and restart the node", id)
+	return fmt.Errorf("this node lacks card key %s, which the cluster uses; add that key to card_key or other_card_keys and reload", id)
 }
 
 // Sealing returns the key for new payments, if every other node has been told that it is needed.
@@ -107,20 +135,23 @@ func (r *Ring) Announced(ctx context.Context, than *vault.Key) ([]string, error)
 	return slices.Sorted(maps.Keys(announced)), err
 }
 
-// Check fails unless the node can take payments and reverse every one.
+// Check fails unless the node can reverse every payment, and take new ones unless it is of a standby.
 func (r *Ring) Check(context.Context) error {
 	if missing := r.state.Load().missing; len(missing) > 0 {
 		return lacking(missing[0])
 	}
-	_, err := r.Sealing()
-	return err
+	if _, err := r.Sealing(); err != nil && !r.cluster.Standby() {
+		return err
+	}
+	return nil
 }
 
 // Run refreshes the ring until ctx ends.
 func (r *Ring) Run(ctx context.Context) {
-	for pause := retryEvery; wait.For(ctx, pause); {
-		if pause = refreshEvery; !r.Refresh(ctx) {
-			pause = retryEvery
+	for last := (time.Time{}); wait.For(ctx, retryEvery); {
+		if r.failed.Load() || time.Since(last) >= refreshEvery {
+			r.Refresh(ctx)
+			last = time.Now()
 		}
 	}
 }
@@ -128,6 +159,12 @@ func (r *Ring) Run(ctx context.Context) {
 // Refresh compares the ring with the registry, and reports whether the grid answered. Check and
 // Sealing give the result.
 func (r *Ring) Refresh(ctx context.Context) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.refresh(ctx)
+}
+
+func (r *Ring) refresh(ctx context.Context) bool {
 	next, err := r.compare(ctx)
 	if errors.Is(err, grid.ErrCondition) { // nodes that start together race to list the same key
 		next, err = r.compare(ctx)
@@ -135,6 +172,7 @@ func (r *Ring) Refresh(ctx context.Context) bool {
 	if err == nil {
 		r.state.Store(next)
 	}
+	r.failed.Store(err != nil)
 	return err == nil
 }
 
@@ -143,9 +181,12 @@ func (r *Ring) compare(ctx context.Context) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	registry, current := entry.Value, r.configured
+	registry, current, standby := entry.Value, r.configured, r.cluster.Standby()
 	next := &state{held: maps.Clone(r.state.Load().held), announced: time.Now()}
-	if current == nil && registry.Development == "" {
+	if err := r.letGo(ctx, next.held, registry.Development); err != nil {
+		return nil, err
+	}
+	if current == nil && registry.Development == "" && !standby {
 		registry.Development = vault.NewSecret()
 	}
 	if registry.Development != "" {
@@ -157,8 +198,12 @@ func (r *Ring) compare(ctx context.Context) (*state, error) {
 			current = development
 		}
 	}
+	if standby { // it seals nothing, and may write nothing
+		_, next.missing, err = r.sift(ctx, registry.InUse, next.held)
+		return next, err
+	}
 	// The announcement comes first, or another node could strike the key out as soon as it is listed.
-	if err := anchor.Put(ctx, r.grid.Txn(), r.entries, current.ID, Entry{}, grid.TTL(lease)); err != nil {
+	if err := anchor.Put(ctx, r.cluster.Grid().Txn(), r.entries, current.ID, Entry{}, grid.TTL(lease)); err != nil {
 		return nil, err
 	}
 	if registry.InUse, next.missing, err = r.sift(ctx, registry.InUse, next.held); err != nil {
@@ -179,6 +224,24 @@ func (r *Ring) compare(ctx context.Context) (*state, error) {
 		unchanged = grid.IfAbsent()
 	}
 	return next, r.entries.Put(ctx, registryKey, registry, unchanged)
+}
+
+// letGo forgets the keys that are no longer given, once nothing needs them.
+func (r *Ring) letGo(ctx context.Context, held map[string]*vault.Key, development string) error {
+	if key, err := vault.NewKey(development); err == nil {
+		delete(held, key.ID) // the registry brings it back
+	}
+	for id := range held {
+		if slices.Contains(r.given, id) {
+			continue
+		}
+		if needed, err := r.needed(ctx, id); err != nil {
+			return err
+		} else if !needed {
+			delete(held, id)
+		}
+	}
+	return nil
 }
 
 // sift returns the listed keys that stay listed, and those of them that are not held.

@@ -32,7 +32,7 @@ type Adapter struct {
 	holder  atomic.Pointer[string] // as last seen
 }
 
-// New wraps the adapter of the named acquirer. Call it from the plugin's Start.
+// New wraps the adapter of the named acquirer. Call it once for each name.
 func New(host plugin.Host, holders *grid.Map[string, string], name string, inner acquirer.Adapter) *Adapter {
 	a := &Adapter{host: host, self: host.Self().ID, holders: holders, name: name, inner: inner}
 	a.holder.Store(new(""))

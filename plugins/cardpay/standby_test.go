@@ -1,0 +1,63 @@
+package cardpay
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/paygrid/paygrid/gridtest"
+)
+
+func TestAStandbyServesReadsAndSendsNothingUntilItIsPromoted(t *testing.T) {
+	t.Parallel()
+	s, shops := &site{main: newBank(t), hasty: newBank(t)}, newShops(t)
+	check, checks := checking(t)
+	with := func(timeout string) string {
+		return fmt.Sprintf(`confirm_within: 1h, card_key: %s, %s, %s, acquirers: [{name: main, address: %q, timeout: %s},
+			{name: single, address: %q, timeout: 5m, prefixes: ["55"], single_link: true}]`, oldKey, check, shops.settings("M1"), s.main.Address, timeout, s.hasty.Address)
+	}
+	s.start(t, with("5m"), func(options *gridtest.Options) { options.Nodes = 2 })
+	open, paid := s.order(t, visa).authorized(), s.order(t, mastercard).confirmed()
+	shops.hear(open, "payment.authorized")
+	shops.hear(paid, "payment.authorized payment.confirmed")
+
+	s.SetStandby(true)
+	awaitLinks(t, s.main.Host, 0)
+	awaitLinks(t, s.hasty.Host, 0)
+	sent := func() int { return len(s.main.Received("0")) + len(s.hasty.Received("0")) + int(checks.Load()) }
+	before := sent()
+	isQuiet := func() {
+		t.Helper()
+		s.awaitReady(t)
+		open.get().is(t, 200, authorized)
+		s.run(t, "list", true, open.ID, paid.ID)
+		s.run(t, "export", true, paid.ID)
+		s.run(t, "acquirers", true, "main active 1")
+		for _, refused := range []reply{
+			s.order(t, visa).through(s.Node(0), "", s.order(t, visa).request), open.through(s.Node(1), "/"+open.ID+"/confirm", nil),
+			open.through(s.Node(0), "/"+open.ID+"/cancel", nil), paid.through(s.Node(1), "/"+paid.ID+"/refunds", transferRequest{ID: "r", Amount: 1}),
+			s.call("POST", s.url(0)+resealPath, nil),
+		} {
+			equal(t, "a refusal names the standby: "+refused.body, refused.code >= 400 && strings.Contains(refused.body, `"standby"`), true)
+		}
+		equal(t, "messages, checks and links", sent()+s.main.Links()+s.hasty.Links(), before)
+	}
+	isQuiet()
+	s.Restart(s.Nodes()...)
+	s.reload(t, with("4m"))
+	s.Advance(time.Minute)
+	isQuiet()
+
+	s.SetStandby(false)
+	fresh := s.order(t, visa)
+	fresh.through(s.Node(0), "", fresh.request).is(t, 201, authorized)
+	fresh.confirm().is(t, 200, confirmed)
+	s.order(t, mastercard).confirmed()
+	paid.refund("r", 1).is(t, 409, refundHeld)
+	s.resume(t)
+	s.Advance(confirmWithin)
+	open.await("042", 1)
+	shops.hear(open, "payment.authorized payment.reversing payment.reversed")
+	fresh.hasSent("042", 0)
+}
