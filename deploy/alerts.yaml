@@ -158,6 +158,12 @@ groups:
         annotations:
           summary: "{{ $labels.lane }} has dead letters"
           description: "See why with paygrid queue dead, then retry or drop them."
+      - alert: PaygridAuditRecordsLost
+        expr: increase(paygrid_audit_omitted_total{kind="lost"}[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} could store audit records neither in the cluster nor on its disk"
+          description: "Save that node's log, which has them, and run paygrid doctor."
       - alert: PaygridPluginFailing
         expr: label_replace({__name__=~"paygrid_.+_failing_seconds"}, "part", "$1", "__name__", "paygrid_(.+)_failing_seconds") > 60
         for: 1m
