@@ -28,6 +28,7 @@ func (n *Node) steps() []step {
 	return append([]step{
 		{[]string{"node.log_level"}, n.reloadLogLevel},
 		{[]string{"node.memory_budget"}, n.reloadBudget},
+		{[]string{"node.downgrade"}, n.reloadDowngrade},
 		{[]string{"security.tokens"}, n.reloadTokens},
 		{[]string{"audit.keep"}, n.reloadAudit},
 		{[]string{"security.tls"}, n.reloadTLS},

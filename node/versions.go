@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/cluster"
+	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/plugin"
@@ -42,6 +43,11 @@ func checkVersions(versions map[string]int, downgrade []string) error {
 		}
 	}
 	return nil
+}
+
+// reloadDowngrade only checks: the key counts at a start, and to remove it afterwards must take no other.
+func (n *Node) reloadDowngrade(_ context.Context, next *config.Config) (plugin.Change, error) {
+	return plugin.Change{}, checkVersions(n.versions, next.Node.Downgrade)
 }
 
 // downgraded returns the plugins that node.downgrade names.
