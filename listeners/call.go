@@ -163,6 +163,12 @@ func newDelivery(subscription *catalog.Subscription, j job) api.Delivery {
 }
 
 func (c *call) judge(err error) []command.Ack {
+	if errors.Is(err, errRelayLost) {
+		c.suspectJobs()
+		return nil
+	} else if errors.Is(err, errNotTaken) {
+		return nil
+	}
 	failures, partly := errors.AsType[api.BatchError](err)
 	acks := make([]command.Ack, 0, len(c.jobs))
 	for i, j := range c.jobs {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/transport/mux"
 	"github.com/paygrid/paygrid/internal/transport/rpc"
@@ -24,6 +25,12 @@ const (
 	relayPause = 250 * time.Millisecond
 )
 
+// These end a call with no ack, so it is made again and is no failed attempt.
+var (
+	errNotTaken  = errors.New("no node took the call")
+	errRelayLost = errors.New("the node that ran the call was lost")
+)
+
 // A relay is the handler of a leader that lacks the real one, as during an upgrade. Only the call moves
 // to another node: the schedule, the workers and the acks stay, and with them the order of each key.
 type relay struct {
@@ -36,6 +43,9 @@ func (r *relay) deliver(ctx context.Context, batch []api.Delivery) error {
 	for done := 0; done < len(batch); {
 		request, n := encodeRelayed(ctx, r.names, batch[done:])
 		outcomes, err := r.call(ctx, request, n)
+		if errors.Is(err, errNotTaken) || errors.Is(err, errRelayLost) {
+			return err
+		}
 		for i := range n {
 			if err != nil {
 				failures[done+i] = err
@@ -51,7 +61,7 @@ func (r *relay) deliver(ctx context.Context, batch []api.Delivery) error {
 	return failures
 }
 
-// call tries the nodes until one takes the request. A node's loss is no failed attempt, as a leader's is none.
+// call tries the nodes until one takes the request.
 func (r *relay) call(ctx context.Context, request []byte, deliveries int) ([]*outcome, error) {
 	e := r.engine
 	if len(request) > rpc.MaxPayload {
@@ -80,8 +90,20 @@ func (r *relay) call(ctx context.Context, request []byte, deliveries int) ([]*ou
 		}
 		e.directory.byNode.Delete(nodes[i])
 		if errors.Is(err, mux.ErrLost) { // it may still run there, until that node notices too
-			return nil, &api.LaterError{After: lookEvery}
+			wait.For(calling, lookEvery)
+			return nil, errRelayLost
 		}
 	}
-	return nil, &api.LaterError{After: relayPause}
+	wait.For(calling, relayPause)
+	return nil, errNotTaken
+}
+
+// suspectJobs has the next tries of the call's items counted, as those of items that a lost leader left.
+func (c *call) suspectJobs() {
+	s := c.schedule
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	for _, j := range c.jobs {
+		s.lastInherited, s.taken = max(s.lastInherited, j.newest().ID), 0
+	}
 }

@@ -14,15 +14,17 @@ import (
 type declaration struct {
 	plugin, what string
 	apply        func(catalog.Declarer) error
-	due          func(catalog.Declarer) bool
+	// last returns who declared what stands, and false if nothing does.
+	last func(*catalog.Catalog) (catalog.Author, bool)
+	// deferred, unless nil, reports whether what stands waited for the format that the cluster now has.
+	deferred func(*catalog.Catalog) bool
 }
 
 // DeclareMap keeps a map that is meant for the disk in memory, and without its indexes, until all nodes are upgraded.
 func (h *host) DeclareMap(ctx context.Context, name string, definition config.Map) error {
-	interim, deferred := definition, ""
+	interim := definition
 	if definition.Storage == "disk" {
 		interim.Storage, interim.Indexes = "", nil
-		deferred = catalog.Fingerprint(interim)
 	}
 	return h.backend.declare(ctx, &declaration{
 		what: "map " + name,
@@ -32,9 +34,10 @@ func (h *host) DeclareMap(ctx context.Context, name string, definition config.Ma
 			}
 			return d.Map(name, definition)
 		},
-		due: func(d catalog.Declarer) bool {
-			m := d.Maps[name]
-			return d.Replaces(m.Author()) || d.Format >= format.V2 && deferred != "" && m.Fingerprint == deferred && m.OwnerVersion == 0
+		last: func(c *catalog.Catalog) (catalog.Author, bool) { return c.Maps[name].Author(), true },
+		deferred: func(c *catalog.Catalog) bool {
+			m := c.Maps[name]
+			return c.Format >= format.V2 && definition.Storage == "disk" && m.OwnerVersion == 0 && m.Fingerprint == catalog.Fingerprint(interim)
 		},
 	})
 }
@@ -43,7 +46,7 @@ func (h *host) DeclareQueue(ctx context.Context, name string, definition config.
 	return h.backend.declare(ctx, &declaration{
 		what:  "queue " + name,
 		apply: func(d catalog.Declarer) error { return d.Queue(name, definition) },
-		due:   func(d catalog.Declarer) bool { return d.Replaces(d.Queues[name].Author()) },
+		last:  func(c *catalog.Catalog) (catalog.Author, bool) { return c.Queues[name].Author(), true },
 	})
 }
 
@@ -51,51 +54,55 @@ func (b backend) Attach(_ context.Context, mapName string, listener config.Liste
 	return b.declare(b.start, &declaration{
 		what:  "listener " + catalog.SubscriptionName(mapName, listener.Name),
 		apply: func(d catalog.Declarer) error { return d.Listener(mapName, listener) },
-		due: func(d catalog.Declarer) bool {
-			last, attached := d.Maps[mapName].Attacher(listener.Name)
-			return attached && d.Replaces(last) // one that an operator has removed stays so until a restart
-		},
+		last:  func(c *catalog.Catalog) (catalog.Author, bool) { return c.Maps[mapName].Attacher(listener.Name) },
 	})
 }
 
 func (b backend) declare(ctx context.Context, d *declaration) error {
-	n := b.node
 	d.plugin = b.plugin
-	err := b.define(ctx, d.what, func(c *catalog.Catalog) error {
-		err := d.apply(n.declarer(c, d.plugin))
-		if errors.Is(err, catalog.ErrSuperseded) {
-			n.logger.Warn("not applied while a member has a newer version of the plugin: this node's declaration", "plugin", d.plugin, "of", d.what)
-			return nil
-		}
-		return err
-	})
-	if err != nil {
-		return err
+	err := b.define(ctx, d.what, func(c *catalog.Catalog) error { return b.node.applyDeclaration(c, d) })
+	if err == nil {
+		b.node.standing.Store(d.what, d)
 	}
-	n.standing.Store(d.what, d)
-	return nil
+	return err
 }
 
 func (n *Node) declarer(c *catalog.Catalog, plugin string) catalog.Declarer {
 	return catalog.Declarer{Catalog: c, Author: catalog.Author{Plugin: plugin, Version: n.versions[plugin]}, Highest: n.cluster.HighestVersion(plugin)}
 }
 
+func (n *Node) applyDeclaration(c *catalog.Catalog, d *declaration) error {
+	last, _ := d.last(c)
+	err := d.apply(n.declarer(c, d.plugin))
+	switch about := []any{"plugin", d.plugin, "of", d.what, "version", n.versions[d.plugin], "newer", last.Version}; {
+	case errors.Is(err, catalog.ErrSuperseded):
+		n.logger.Warn("not applied while a member has a newer version of the plugin: this node's declaration", about...)
+		return nil
+	case err == nil && last.Plugin == d.plugin && last.Version > n.versions[d.plugin]:
+		n.logger.Warn("no member has a newer version of the plugin any more, so this node's declaration replaces that one's", about...)
+	}
+	return err
+}
+
+// due reports whether to declare again. A listener that an operator has removed stays so until a restart.
+func (n *Node) due(c *catalog.Catalog, d *declaration) bool {
+	last, stands := d.last(c)
+	return stands && c.Restoring == "" && !c.Standby() && (n.declarer(c, d.plugin).Replaces(last) || d.deferred != nil && d.deferred(c))
+}
+
 // redeclare makes the declarations that have come due.
 func (n *Node) redeclare() {
 	n.standing.Range(func(_, stored any) bool {
 		d := stored.(*declaration)
-		due := func(c *catalog.Catalog) bool {
-			return c.Restoring == "" && !c.Standby() && d.due(n.declarer(c, d.plugin))
-		}
-		if c, err := n.schema.Catalog(); err != nil || !due(c) {
+		if c, err := n.schema.Catalog(); err != nil || !n.due(c, d) {
 			return true
 		}
 		err := n.untilQuorum(n.ctx, func(ctx context.Context) error {
 			return n.schema.Edit(ctx, func(c *catalog.Catalog) error {
-				if due(c) {
-					return d.apply(n.declarer(c, d.plugin))
+				if !n.due(c, d) {
+					return nil
 				}
-				return nil
+				return n.applyDeclaration(c, d)
 			})
 		})
 		if err != nil && n.ctx.Err() == nil {

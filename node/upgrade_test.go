@@ -29,6 +29,7 @@ type order struct {
 // A rollout is what all versions of the plugin orders have done.
 type rollout struct {
 	t          *testing.T
+	storage    string
 	hosts      sync.Map // by node
 	placed     atomic.Int64
 	channelled atomic.Int64 // orders with the new field
@@ -56,7 +57,7 @@ func (*orders) Name() string   { return "orders" }
 func (o *orders) Version() int { return o.version }
 
 func (o *orders) declare(ctx context.Context) error {
-	definition, mail := config.Map{Storage: "memory"}, config.Queue{Delivery: config.Delivery{Concurrency: o.version}}
+	definition, mail := config.Map{Storage: o.storage}, config.Queue{Delivery: config.Delivery{Concurrency: o.version}}
 	if o.version >= 2 {
 		definition.Indexes = []config.Index{{Fields: []string{"channel"}}}
 		definition.Limits = []config.Limit{{PerTag: true, Max: 1_000_000, Overrides: map[string]int{"closed": 0}}}
@@ -253,7 +254,7 @@ func TestAPluginIsUpgradedAndTakenBackUnderTraffic(t *testing.T) {
 
 func TestVersionsCountOnceTheFormatHasRisenAndWhileEveryMemberHasThePlugin(t *testing.T) {
 	t.Parallel()
-	r := &rollout{t: t}
+	r := &rollout{t: t, storage: "disk"}
 	r.idle.Store(true)
 	c := gridtest.Start(t, gridtest.Options{Nodes: 2, Format: 1, Config: "cluster: {shards: 1}", Plugins: r.plugins(1)})
 	n1, n2 := c.Node(0), c.Node(1)
@@ -263,6 +264,7 @@ func TestVersionsCountOnceTheFormatHasRisenAndWhileEveryMemberHasThePlugin(t *te
 	}
 	n2.Upgrade()
 	gridtest.Eventually(t, "the versions of nodes that started at format 1", func() bool { return r.lowest(n1) == 1 })
+	gridtest.Eventually(t, "the map to move", func() bool { return answerOf[api.MapStats](t, n1, "/v1/maps/orders").Storage == "disk" })
 
 	must.OK(t, n2.RestartWith(nil))
 	gridtest.Eventually(t, "a node without the plugin to count", func() bool { return r.lowest(n1) == 0 })

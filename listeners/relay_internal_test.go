@@ -1,8 +1,11 @@
 package listeners
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 
+	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
@@ -17,5 +20,21 @@ func TestAMalformedRelayIsNeverTakenForSuccess(t *testing.T) {
 		if _, err := decodeOutcomes([]byte(reply), 2); err == nil {
 			t.Errorf("%s was taken as the answer for two deliveries", reply)
 		}
+	}
+}
+
+func TestAnItemThatKillsEachNodeItIsRelayedToIsGivenUp(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int64
+	s := newLoneShard(t, config.Delivery{Concurrency: 1, Retry: config.Retry{Attempts: 1}}, map[string]api.Handler{
+		"l": func(context.Context, []api.Delivery) error {
+			calls.Add(1)
+			return errRelayLost
+		},
+	})
+	s.lead()
+	s.add("l", "a")
+	if s.await("l", 0, 1); calls.Load() != 1+maxUnfinished {
+		t.Errorf("it was given up after %d calls", calls.Load())
 	}
 }
