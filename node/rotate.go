@@ -62,7 +62,10 @@ func (n *Node) reloadTLS(ctx context.Context, next *config.Config) (plugin.Chang
 	if err := wanted.check(n.logger); err != nil {
 		return plugin.Change{}, err
 	}
-	err = n.askPeers(ctx, "security.tls", func(name string, peer credentials) error { return peer.bearTLS(name, now.trust, wanted.trust) })
+	renewal := sameCertificates(now.authorities, wanted.authorities) && bytes.Equal(now.chain[0].RawIssuer, wanted.chain[0].RawIssuer)
+	err = n.askPeers(ctx, "security.tls", renewal, func(name string, peer credentials) error {
+		return peer.objectToTLS(name, now.trust, wanted.trust)
+	})
 	return plugin.Change{Apply: func(ctx context.Context) error {
 		n.secrets.tls.Store(wanted)
 		n.cluster.Mux().SetTLS(ctx, wanted.betweenNodes())
@@ -100,7 +103,9 @@ func (n *Node) reloadGossipKeys(ctx context.Context, next *config.Config) (plugi
 		}
 		return plugin.Change{NeedsRestart: differ}, nil
 	}
-	err := n.askPeers(ctx, "security.gossip_key", func(name string, peer credentials) error { return peer.bearGossip(name, now, wanted) })
+	err := n.askPeers(ctx, "security.gossip_key", now[0] == wanted[0], func(name string, peer credentials) error {
+		return peer.objectToGossip(name, now, wanted)
+	})
 	return plugin.Change{Apply: func(context.Context) error {
 		n.secrets.gossip.Store(&wanted)
 		return n.cluster.SetGossipKeys(decodeKey(security.GossipKey), decodeKeys(security.AcceptedGossipKeys))

@@ -46,8 +46,8 @@ func (n *Node) answerCredentials(context.Context, string, []byte) ([]byte, error
 }
 
 // askPeers returns the first objection to a change of key. A member that is down has none, or a node
-// that is cut off could not be mended.
-func (n *Node) askPeers(ctx context.Context, key string, judge func(name string, peer credentials) error) error {
+// that is cut off could not be mended. The first release cannot say, so it objects unless the change is routine.
+func (n *Node) askPeers(ctx context.Context, key string, routine bool, judge func(name string, peer credentials) error) error {
 	ctx, cancel := context.WithTimeout(ctx, credentialsTimeout)
 	defer cancel()
 	members := n.cluster.Members()
@@ -63,8 +63,10 @@ func (n *Node) askPeers(ctx context.Context, key string, judge func(name string,
 				objections[i] = judge(member.Name, peer)
 			case member.State == "dead" || member.State == "suspect":
 				n.logger.Warn("a node that is down could not be asked about this change; give it the same before it starts", "key", key, "peer", member.Name)
-			default:
-				objections[i] = fmt.Errorf("%s did not say whether it can bear this change (%w); try again", member.Name, err)
+			case member.Version != "":
+				objections[i] = fmt.Errorf("%s did not say whether it would accept this change (%w); try again", member.Name, err)
+			case !routine:
+				objections[i] = fmt.Errorf("%s runs the first release, which cannot say whether it would accept this change: upgrade it first", member.Name)
 			}
 		})
 	}
@@ -77,20 +79,15 @@ func (n *Node) askPeers(ctx context.Context, key string, judge func(name string,
 
 func (n *Node) credentialsOf(ctx context.Context, member cluster.Member) (peer credentials, err error) {
 	reply, err := n.cluster.Mux().Call(ctx, member.ID, methodCredentials, nil)
-	if errors.Is(err, mux.ErrNotSent) && member.Version == "" && member.State != "dead" && member.State != "suspect" {
-		// The first release cannot say. It has one gossip key, and bears the certificates that this node has now.
-		peer = n.credentials()
-		peer.Gossip = peer.Gossip[:min(len(peer.Gossip), 1)]
-		return peer, nil
-	} else if err != nil {
+	if err != nil {
 		return peer, err
 	}
 	err = json.Unmarshal(reply, &peer)
 	return peer, err
 }
 
-// bearTLS objects only to what a change makes worse, so that certificates which have all ended can be renewed.
-func (c credentials) bearTLS(name string, now, wanted trust) error {
+// objectToTLS minds only what a change makes worse, so that certificates which have all ended can be renewed.
+func (c credentials) objectToTLS(name string, now, wanted trust) error {
 	chain, chainErr := x509.ParseCertificates(c.Chain)
 	authorities, err := x509.ParseCertificates(c.Authorities)
 	if err = cmp.Or(chainErr, err); err != nil {
@@ -111,7 +108,7 @@ func (c credentials) bearTLS(name string, now, wanted trust) error {
 	return nil
 }
 
-func (c credentials) bearGossip(name string, now, wanted []string) error {
+func (c credentials) objectToGossip(name string, now, wanted []string) error {
 	switch {
 	case wanted[0] != now[0] && !slices.Contains(c.Gossip, wanted[0]):
 		return fmt.Errorf("%s would not accept the new key: first add it to security.accepted_gossip_keys on every node, and reload", name)
