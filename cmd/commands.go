@@ -21,6 +21,7 @@ func (c *cli) commands() []*cobra.Command {
 		local(c.initCommand()),
 		c.backupCommand(),
 		c.restoreCommand(),
+		c.archiveCommand(),
 		local(c.recoverCommand()),
 		c.holdCommand(),
 		c.benchCommand(),

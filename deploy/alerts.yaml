@@ -30,6 +30,32 @@ groups:
         annotations:
           summary: "Expiry and delivery are held, so no reversal is sent"
           description: "Run paygrid hold show, then paygrid hold resume."
+      - alert: PaygridArchiveFenced
+        expr: max by (job) (paygrid_archive_fenced) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "A standby was promoted in place of this cluster, which still runs"
+          description: "Stop this cluster now. It would reverse payments that were confirmed on the other."
+      - alert: PaygridArchiveBehind
+        expr: max by (job) (paygrid_archive_lag_seconds) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The archive is {{ $value | humanizeDuration }} behind"
+          description: "The loss of this site would lose the writes of that time. Run paygrid archive status."
+      - alert: PaygridArchiveFailing
+        expr: max by (job) (paygrid_archive_error_seconds) > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The archive has been failing for {{ $value | humanizeDuration }}"
+          description: "paygrid archive status has the error."
+      - alert: PaygridArchiveGap
+        expr: time() - max by (job) (paygrid_archive_gap_timestamp_seconds > 0) < 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive has a gap from the last day"
+          description: "No time in it can be restored. paygrid archive status says when it was."
       - alert: PaygridShardWithoutLeader
         expr: max by (job) (paygrid_cluster_leaderless_shards) > 0
         for: 30s

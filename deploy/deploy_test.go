@@ -33,10 +33,12 @@ func scrape(t *testing.T) string {
 	dir := t.TempDir()
 	paths := must.Get(provision.Create(dir, provision.Options{Nodes: []provision.Node{{Name: "n1", Host: "127.0.0.1"}}}))
 	cluster := gridtest.Start(t, gridtest.Options{
-		Nodes:     1,
-		Config:    `plugins: {cardpay: {limits: {merchant: {max: 5}}, acquirers: [{name: main, protocol: simulated}]}}`,
-		Configure: func(c *config.Config) { c.Security.TLS = must.Get(config.Load(paths[0])).Security.TLS },
-		Plugins:   func() []plugin.Plugin { return []plugin.Plugin{cardpay.New()} },
+		Nodes:  1,
+		Config: `plugins: {cardpay: {limits: {merchant: {max: 5}}, acquirers: [{name: main, protocol: simulated}]}}`,
+		Configure: func(c *config.Config) {
+			c.Security.TLS, c.Archive.URL = must.Get(config.Load(paths[0])).Security.TLS, "file://"+filepath.Join(dir, "archive")
+		},
+		Plugins: func() []plugin.Plugin { return []plugin.Plugin{cardpay.New()} },
 	})
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(must.Get(os.ReadFile(filepath.Join(dir, "ca.pem"))))

@@ -29,6 +29,7 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/schema"
 	"github.com/paygrid/paygrid/internal/kv/shard"
 	"github.com/paygrid/paygrid/internal/ops/admin"
+	"github.com/paygrid/paygrid/internal/ops/archive"
 	"github.com/paygrid/paygrid/internal/ops/audit"
 	"github.com/paygrid/paygrid/internal/ops/backup"
 	"github.com/paygrid/paygrid/internal/ops/fleet"
@@ -78,6 +79,7 @@ type Node struct {
 	room     *inflight.Budget
 	admin    *admin.Admin
 	audit    *audit.Trail
+	archive  *archive.Writer
 	guard    *auth.Guard
 	drift    *fleet.Drift
 	ports    ports
@@ -167,11 +169,15 @@ func (n *Node) assemble() error {
 		Others:   n.others,
 		Children: func(ctx context.Context, shard int) ([]int, error) { return n.router.Children(ctx, shard) },
 	})
+	if err := n.assembleArchive(); err != nil {
+		return err
+	}
 	checker := crosscheck.New(n.cluster, n.logger)
 	n.metrics.MustRegister(metric.Reader(checker.Report))
 	n.shards = shard.NewSet(shard.Options{
 		Clock: n.bed.Clock, Wall: n.cluster.Now, Catalog: n.cluster.Catalog, Lead: n.engine.Lead, Logger: n.logger, Fatal: n.fail,
 		Memory: func(shard int) command.Memory { return n.memory.Level(shard) }, Hashed: checker.Hashed, Disk: n.disk, Tracer: n.tracer,
+		Tap: n.archive.Tap,
 	})
 	n.memory = budget.New(n.cluster, func() budget.Use {
 		return budget.Use{Bytes: n.shards.Bytes(), Budget: n.running.budget.Load(), DiskUsed: n.disk.Used(), DiskFree: n.disk.Free()}
@@ -315,6 +321,9 @@ func (n *Node) Stop(ctx context.Context) (err error) {
 			err = errors.Join(err, n.cluster.Close())
 		}
 		n.ports.close()
+		if n.archive != nil {
+			n.archive.Close(ctx)
+		}
 		if n.engine != nil {
 			// Every handler's context has ended. One that ignores that is left behind.
 			wait, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

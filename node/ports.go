@@ -75,11 +75,11 @@ func (p *ports) addresses() map[string]string {
 
 // serve starts a server on each port that is bound.
 func (n *Node) serve() {
-	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.schema.Catalog, Handlers: n.engine.Handlers, Metrics: n.metrics})
+	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.schema.Catalog, Handlers: n.engine.Handlers, Metrics: n.metrics, Archive: n.archive.Shards})
 	web := httpapi.New(httpapi.Options{
 		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.store.Leads, Guard: n.guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: release.Version(), Tracer: n.tracer, Examine: health.Examine,
-		Console: n.startConsole(health), Audit: n.audit,
+		Console: n.startConsole(health), Audit: n.audit, Archive: n.archive.Status,
 	})
 	n.ports.http = web
 	if listener := n.ports.listeners["http"]; listener != nil {

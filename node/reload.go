@@ -34,6 +34,7 @@ func (n *Node) steps() []step {
 		{[]string{"security.tls"}, n.reloadTLS},
 		{gossipKeys, n.reloadGossipKeys},
 		{[]string{"security.old_encryption_keys"}, n.reloadOldKeys},
+		{[]string{"archive"}, n.reloadArchive},
 	}, append(n.plugins.steps(), step{nil, n.reloadDefinitions})...) // last, as it may wait for a quorum
 }
 

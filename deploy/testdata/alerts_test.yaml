@@ -42,6 +42,10 @@ tests:
       - {series: 'paygrid_lane_dead{lane="mail"}', values: 1x20}
       - {series: paygrid_expiry_behind_seconds, values: 6x20}
       - {series: paygrid_held, values: 1x20}
+      - {series: 'paygrid_archive_fenced{shard="0"}', values: 1x20}
+      - {series: 'paygrid_archive_lag_seconds{shard="0"}', values: 31x20}
+      - {series: 'paygrid_archive_error_seconds{shard="0"}', values: 31x20}
+      - {series: 'paygrid_archive_gap_timestamp_seconds{shard="0"}', values: 60x20}
       - {series: paygrid_started, values: 0x20}
       - {series: paygrid_cluster_leaderless_shards, values: 1x20}
       - {series: 'paygrid_cluster_nodes{state="dead"}', values: 1x20}
@@ -60,4 +64,4 @@ tests:
       - {series: 'paygrid_limit_refusals_total{map="m",limit="l"}', values: 0+1x20}
       - {series: 'paygrid_kafka_failing_seconds{feed="orders/paygrid.orders"}', values: 61x20}
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 22}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 26}]}

@@ -26,6 +26,7 @@ type Replica struct {
 	set    *Set
 	logger *slog.Logger
 	group  *group.Group
+	tap    Tap
 
 	mu      sync.RWMutex
 	decoder command.Decoder
@@ -54,6 +55,7 @@ type Replica struct {
 func (r *Replica) Start(group *group.Group) {
 	ctx, stop := context.WithCancel(context.Background())
 	r.group, r.stop = group, stop
+	r.tap.Start()
 	r.workers.Go(func() { r.leadWhenElected(ctx) })
 	r.workers.Go(func() { r.backfill(ctx) })
 	r.workers.Go(func() { r.hashCheckpoints(ctx) })
@@ -68,6 +70,7 @@ func (r *Replica) Stop() {
 		r.stop()
 	}
 	r.workers.Wait()
+	r.tap.Stop()
 }
 
 // Leader returns the ID of the node that this replica takes for the leader, or "".
@@ -103,7 +106,9 @@ func (r *Replica) Apply(entry *raft.Log) any {
 	r.applied = entry.Index
 	r.checkpointIfDue(r.stamped.Load())
 	r.noteChanges()
-	r.noteChildren()
+	children := r.state.TakeChildren()
+	r.tap.Applied(entry.Index, r.state, children)
+	r.noteChildren(children)
 	return results
 }
 

@@ -31,6 +31,8 @@ type Options struct {
 	Memory func(shard int) command.Memory
 	// Hashed hears each checkpoint's digest.
 	Hashed func(api.Digest)
+	// Tap, unless nil, gives each new replica its own.
+	Tap    func(shard int, replica *Replica, state *fsm.State) Tap
 	Disk   *disk.Store // without one, all maps stay in memory
 	Lead   outbox.Lead
 	Logger *slog.Logger
@@ -68,6 +70,9 @@ func (s *Set) newReplica(id int, state *fsm.State) *Replica {
 	r := &Replica{
 		id: id, set: s, logger: s.options.Logger.With("shard", id), state: state,
 		defined: make(chan struct{}, 1), checkpoints: make(chan checkpoint, 1), flushing: flushing{next: make(chan flush, 1)},
+	}
+	if r.tap = Tap(noTap{}); s.options.Tap != nil {
+		r.tap = s.options.Tap(id, r, state)
 	}
 	state.Observe(r.observe)
 	return r

@@ -24,6 +24,7 @@ const worthCollecting = 16 << 20
 func (r *Replica) Snapshot() (raft.FSMSnapshot, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.tap.Snapshotted()
 	return r.snapshot(), r.halted
 }
 

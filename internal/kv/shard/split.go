@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/raft/group"
 )
@@ -75,8 +76,8 @@ func (t *term) split(d *command.Division) error {
 }
 
 // noteChildren makes replicas of the states that a batch has split off. It needs the replica's lock.
-func (r *Replica) noteChildren() {
-	for _, child := range r.state.TakeChildren() {
+func (r *Replica) noteChildren(children []fsm.Child) {
+	for _, child := range children {
 		born := r.set.newReplica(child.Shard, child.State)
 		born.noteChanges()
 		r.forks = append(r.forks, group.Fork{ID: group.ID(child.Shard + 1), Voters: child.Voters, Machine: born})

@@ -92,6 +92,7 @@ func (r *Replica) lead(ctx context.Context, number uint64) {
 	observed := r.state
 	r.term.Store(t)
 	r.mu.Unlock()
+	r.tap.Lead(t.ctx)
 
 	t.propose()
 

@@ -135,26 +135,40 @@ func (c chain) end(ctx context.Context, near uint64) (piece, error) {
 			near = bases[len(bases)-1].piece
 		}
 	}
-	var last uint64
 	for back := uint64(4096); ; back *= 32 {
+		var before, last uint64
 		for p, err := range c.pieces(ctx, near-min(back, near)) {
 			if err != nil {
 				return piece{}, err
 			}
-			last = p.first
+			before, last = last, p.first
 		}
-		if last != 0 {
-			return c.tip(ctx, last)
-		} else if back >= near {
+		if last == 0 && back >= near {
 			return piece{}, nil
+		} else if last == 0 {
+			continue
 		}
+		end, err := c.tip(ctx, last)
+		if end.Kind == lostPiece && before != 0 {
+			if end, err = c.tip(ctx, before); err == nil {
+				end = end.lost(last)
+			}
+		}
+		return end, err
 	}
+}
+
+// lost returns what stands for a damaged piece after this one.
+func (p piece) lost(first uint64) piece {
+	p = p.next(lostPiece)
+	p.First, p.Last = first, first
+	return p
 }
 
 func (c chain) tip(ctx context.Context, first uint64) (piece, error) {
 	p, err := c.piece(ctx, first)
 	if isDamage(err) && !isAbsent(err) {
-		return piece{Kind: lostPiece, First: first, Last: first}, nil
+		return piece{}.lost(first), nil
 	}
 	return p, err
 }

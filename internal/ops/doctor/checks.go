@@ -47,6 +47,8 @@ type exam struct {
 	nodes         []node
 	subscriptions map[string]catalog.Subscription
 	maps          map[string]catalog.Map
+	archived      []api.ArchiveShard
+	standby       bool
 	now           time.Time
 
 	check    string
@@ -77,6 +79,7 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"queues", "none is stuck, paused or has dead letters", func() { e.deliveries("queue", queueStuck, api.Warning) }},
 		{"handlers", "every listener and queue has its handler on some node", e.handlers},
 		{"upgrades", "every node has the same plugins, in the same versions", e.upgrades},
+		{"archive", "every shard is archived on time", e.archive},
 		{"plugins", "none reports a lasting fault", e.plugins},
 	} {
 		before := len(e.findings)

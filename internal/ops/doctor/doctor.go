@@ -29,6 +29,7 @@ type Options struct {
 	Metrics prometheus.Gatherer
 	// Handlers returns the names of the node's handlers.
 	Handlers func() []string
+	Archive  func(context.Context) []api.ArchiveShard
 }
 
 // A Doctor examines the whole cluster from one node.
@@ -91,6 +92,7 @@ func (d *Doctor) Examine(ctx context.Context) (api.Diagnosis, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var calls sync.WaitGroup
+	calls.Go(func() { e.archived, e.standby = d.options.Archive(ctx), definitions.Standby() })
 	for i, member := range status.Nodes {
 		e.nodes[i].NodeStatus = member
 		calls.Go(func() {

@@ -70,5 +70,8 @@ func (m *machine) Restore(source io.ReadCloser) error {
 		return m.snapshots.host.store.Fail(fmt.Errorf("cannot load the snapshot in %s: %w", m.snapshots.dir, err))
 	}
 	m.applied, m.replayed = snapshot.index, snapshot.index
+	if told, wants := m.fsm.(interface{ RestoredAt(index uint64) }); wants {
+		told.RestoredAt(snapshot.index)
+	}
 	return nil
 }

@@ -35,6 +35,10 @@ func (s *Server) clusterRoutes() []route {
 			handle: func(c *call) error { return c.reply(s.options.Examine(c.ctx)) },
 		},
 		{
+			pattern: "GET /v1/archive", summary: "Show each shard's lag in the archive, and the span that can be restored", answer: api.ArchiveStatus{},
+			handle: func(c *call) error { return c.reply(s.options.Archive(c.ctx), nil) },
+		},
+		{
 			pattern: "GET /v1/node/digests", summary: "Hash the state of each replica on this node", role: auth.Admin, answer: Digests{},
 			handle: func(c *call) error {
 				digests, err := admin.Digests()

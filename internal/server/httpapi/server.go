@@ -35,6 +35,7 @@ type Options struct {
 	Logger  *slog.Logger
 	Tracer  *tracing.Tracer
 	Examine func(context.Context) (api.Diagnosis, error)
+	Archive func(context.Context) api.ArchiveStatus
 	// Loopback says that the port is bound to loopback.
 	Loopback bool
 	Version  string
