@@ -179,10 +179,20 @@ func TestARewrittenCertificateFileRenewsTheLink(t *testing.T) {
 	s.order(t, visa).confirmed()
 	equal(t, "sign-ons", len(host.Received("080")), 1)
 
+	host.On("010", testhost.Answering("09"))
+	undecided := s.order(t, visa)
+	trace := undecided.authorize().is(t, 504, reversing).Trace
+	undecided.becomes(reversed)
+	host.On("010", testhost.Answering("00"))
+
 	must.OK(t, os.WriteFile(path, []byte("half written"), 0o600))
 	s.refusesReload(t, settings, "holds no PEM certificate")
 	must.OK(t, os.WriteFile(path, append(authority, authority...), 0o600))
 	s.reload(t, settings)
 	s.order(t, visa).confirmed()
 	equal(t, "sign-ons", len(host.Received("080")), 2)
+
+	// The late approval comes on the new link, and is reversed again.
+	host.Received("080")[1].Send(testhost.Message{Type: "0110", Fields: map[int]string{11: fmt.Sprintf("%06d", trace), 39: "00"}})
+	host.Await("042", 2)
 }

@@ -3,21 +3,33 @@ package cardpay
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/paygrid/paygrid/gridtest"
 )
 
+// warnings counts the lines of a log in which the plugin says more than INFO.
+type warnings struct{ atomic.Int64 }
+
+func (w *warnings) Write(line []byte) (int, error) {
+	if text := string(line); strings.Contains(text, "plugin=cardpay") && !strings.Contains(text, "level=INFO") {
+		w.Add(1)
+	}
+	return len(line), nil
+}
+
 func TestAStandbyServesReadsAndSendsNothingUntilItIsPromoted(t *testing.T) {
 	t.Parallel()
 	s, shops := &site{main: newBank(t), hasty: newBank(t)}, newShops(t)
 	check, checks := checking(t)
+	var warned warnings
 	with := func(timeout string) string {
 		return fmt.Sprintf(`confirm_within: 1h, card_key: %s, %s, %s, acquirers: [{name: main, address: %q, timeout: %s},
 			{name: single, address: %q, timeout: 5m, prefixes: ["55"], single_link: true}]`, oldKey, check, shops.settings("M1"), s.main.Address, timeout, s.hasty.Address)
 	}
-	s.start(t, with("5m"), func(options *gridtest.Options) { options.Nodes = 2 })
+	s.start(t, with("5m"), func(options *gridtest.Options) { options.Nodes, options.Log = 2, &warned })
 	open, paid := s.order(t, visa).authorized(), s.order(t, mastercard).confirmed()
 	shops.hear(open, "payment.authorized")
 	shops.hear(paid, "payment.authorized payment.confirmed")
@@ -26,7 +38,7 @@ func TestAStandbyServesReadsAndSendsNothingUntilItIsPromoted(t *testing.T) {
 	awaitLinks(t, s.main.Host, 0)
 	awaitLinks(t, s.hasty.Host, 0)
 	sent := func() int { return len(s.main.Received("0")) + len(s.hasty.Received("0")) + int(checks.Load()) }
-	before := sent()
+	before, warnedBefore := sent(), warned.Load()
 	isQuiet := func() {
 		t.Helper()
 		s.awaitReady(t)
@@ -48,6 +60,7 @@ func TestAStandbyServesReadsAndSendsNothingUntilItIsPromoted(t *testing.T) {
 	s.reload(t, with("4m"))
 	s.Advance(time.Minute)
 	isQuiet()
+	equal(t, "warnings", warned.Load(), warnedBefore)
 
 	s.SetStandby(false)
 	fresh := s.order(t, visa)

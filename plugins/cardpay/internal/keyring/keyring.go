@@ -183,9 +183,7 @@ func (r *Ring) compare(ctx context.Context) (*state, error) {
 	}
 	registry, current, standby := entry.Value, r.configured, r.cluster.Standby()
 	next := &state{held: maps.Clone(r.state.Load().held), announced: time.Now()}
-	if err := r.letGo(ctx, next.held, registry.Development); err != nil {
-		return nil, err
-	}
+	r.letGo(ctx, next.held, registry.Development)
 	if current == nil && registry.Development == "" && !standby {
 		registry.Development = vault.NewSecret()
 	}
@@ -226,8 +224,9 @@ func (r *Ring) compare(ctx context.Context) (*state, error) {
 	return next, r.entries.Put(ctx, registryKey, registry, unchanged)
 }
 
-// letGo forgets the keys that are no longer given, once nothing needs them.
-func (r *Ring) letGo(ctx context.Context, held map[string]*vault.Key, development string) error {
+// letGo forgets the keys that are no longer given, once nothing needs them. While a shard cannot
+// say so they stay, and the node goes on taking payments.
+func (r *Ring) letGo(ctx context.Context, held map[string]*vault.Key, development string) {
 	if key, err := vault.NewKey(development); err == nil {
 		delete(held, key.ID) // the registry brings it back
 	}
@@ -235,13 +234,10 @@ func (r *Ring) letGo(ctx context.Context, held map[string]*vault.Key, developmen
 		if slices.Contains(r.given, id) {
 			continue
 		}
-		if needed, err := r.needed(ctx, id); err != nil {
-			return err
-		} else if !needed {
+		if needed, err := r.needed(ctx, id); err == nil && !needed {
 			delete(held, id)
 		}
 	}
-	return nil
 }
 
 // sift returns the listed keys that stay listed, and those of them that are not held.
