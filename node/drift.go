@@ -18,7 +18,10 @@ func (n *Node) shared() settings.Digests {
 			}
 		}
 	}
-	digests := maps.Clone(*n.running.digests.Load())
-	maps.DeleteFunc(digests, func(key, _ string) bool { return settings.Under(key, perNode) })
-	return digests
+	values := maps.Clone(*n.running.values.Load())
+	maps.DeleteFunc(values, func(key string, _ settings.Value) bool { return settings.Under(key, perNode) })
+	if certificates := n.secrets.tls.Load(); certificates != nil {
+		values.Add("security.tls.ca", fingerprints(certificates.authorities), false)
+	}
+	return values.Digests()
 }

@@ -119,7 +119,7 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 		config: c, options: options, bed: wiring.BedFrom(ctx), versions: versionsOf(options.Plugins),
 		metrics: prometheus.NewRegistry(), failed: make(chan error, 1), stopTracing: func() {},
 	}
-	n.running.digests.Store(new(settings.Of(c)))
+	n.running.values.Store(new(settings.Of(c)))
 	n.running.budget.Store(int64(c.Node.MemoryBudget))
 	n.logger, n.flushLog = logfold.Fold(cmp.Or(options.Logger, slog.Default()))
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())
@@ -195,7 +195,7 @@ func (n *Node) assemble() error {
 	n.guard = auth.NewGuard(n.config.Security.Tokens, n.schema.Catalog)
 	n.drift = fleet.NewDrift(n.cluster, n.logger, n.shared())
 	n.admin = admin.New(admin.Options{
-		Running: func() settings.Digests { return *n.running.digests.Load() }, Reloader: fleet.NewReloader(n.cluster, n.reloadSource), Drift: n.drift,
+		Running: func() settings.Values { return *n.running.values.Load() }, Reloader: fleet.NewReloader(n.cluster, n.reloadSource), Drift: n.drift,
 		Cluster: n.cluster, Schema: n.schema, Router: n.router,
 		Memory: n.memory, Backups: backups, Ready: n.ready, Digests: n.shards.Digests,
 	})

@@ -11,6 +11,7 @@ import (
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/ops/audit"
 	"github.com/paygrid/paygrid/internal/ops/fleet"
 	"github.com/paygrid/paygrid/internal/ops/settings"
 	"github.com/paygrid/paygrid/plugin"
@@ -40,10 +41,10 @@ func (n *Node) steps() []step {
 
 // running is what the node runs with, as reloads have left it.
 type running struct {
-	turn    sync.Mutex // held by the one reload
-	cancel  atomic.Pointer[context.CancelFunc]
-	digests atomic.Pointer[settings.Digests]
-	budget  atomic.Int64
+	turn   sync.Mutex // held by the one reload
+	cancel atomic.Pointer[context.CancelFunc]
+	values atomic.Pointer[settings.Values]
+	budget atomic.Int64
 }
 
 // end waits for a reload that has begun, which it cuts short when ctx ends.
@@ -61,12 +62,12 @@ func (r *running) end(ctx context.Context) {
 // Reload applies a configuration while the node serves, and returns the keys that differ and take a restart.
 // All of it is checked first, and a fault that this finds changes nothing.
 func (n *Node) Reload(ctx context.Context, next config.Config) (needsRestart []string, err error) {
-	outcome, err := n.reload(ctx, &next, true)
+	outcome, err := n.reload(ctx, &next, api.Requester{}, true)
 	return outcome.NeedsRestart, err
 }
 
 // reloadSource is a reload from wherever the configuration came.
-func (n *Node) reloadSource(ctx context.Context, apply bool) (api.Reloaded, error) {
+func (n *Node) reloadSource(ctx context.Context, by api.Requester, apply bool) (api.Reloaded, error) {
 	if n.options.Source == nil {
 		return api.Reloaded{}, errors.New("the program that embeds this node gave it no Source to read")
 	}
@@ -74,10 +75,10 @@ func (n *Node) reloadSource(ctx context.Context, apply bool) (api.Reloaded, erro
 	if err != nil {
 		return api.Reloaded{}, err
 	}
-	return n.reload(ctx, &next, apply)
+	return n.reload(ctx, &next, by, apply)
 }
 
-func (n *Node) reload(ctx context.Context, next *config.Config, apply bool) (outcome api.Reloaded, err error) {
+func (n *Node) reload(ctx context.Context, next *config.Config, by api.Requester, apply bool) (outcome api.Reloaded, err error) {
 	n.running.turn.Lock()
 	defer n.running.turn.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, fleet.ReloadWithin)
@@ -90,22 +91,29 @@ func (n *Node) reload(ctx context.Context, next *config.Config, apply bool) (out
 	if err != nil || !apply {
 		return outcome, err
 	}
-	before, wanted := *n.running.digests.Load(), settings.Of(*next)
-	now, certificates := before, n.secrets.tls.Load()
+	before, wanted, certificates := *n.running.values.Load(), settings.Of(*next), n.secrets.tls.Load()
+	now, planned := before, before
 	for i, change := range changes {
-		if change.Apply != nil {
-			if failure := change.Apply(ctx); failure != nil {
-				err = errors.Join(err, failure)
-				continue
-			}
-		}
-		now = now.Take(wanted, steps[i].keys, change.NeedsRestart)
+		planned = planned.Take(wanted, steps[i].keys, change.NeedsRestart)
 		outcome.NeedsRestart = append(outcome.NeedsRestart, change.NeedsRestart...)
 	}
-	n.running.digests.Store(&now)
+	record := api.AuditRecord{Action: "config.reload", Target: n.cluster.Name(), Token: by.Token, Address: by.Address, Changes: auditChanges(before, planned)}
+	err = n.audit.Do(ctx, record, func(ctx context.Context) (err error) {
+		for i, change := range changes {
+			var failure error
+			if change.Apply != nil {
+				failure = change.Apply(ctx)
+			}
+			if err = errors.Join(err, failure); failure == nil {
+				now = now.Take(wanted, steps[i].keys, change.NeedsRestart)
+			}
+		}
+		return err
+	})
+	n.running.values.Store(&now)
 	n.drift.State(n.shared())
-	outcome.Changed = certificates.addChanged(settings.Changed(before, now), n.secrets.tls.Load())
-	for _, key := range settings.Changed(now, wanted) {
+	outcome.Changed = certificates.addChanged(settings.Changed(before.Digests(), now.Digests()), n.secrets.tls.Load())
+	for _, key := range settings.Changed(now.Digests(), wanted.Digests()) {
 		taken := slices.ContainsFunc(steps, func(s step) bool { return settings.Under(key, s.keys) })
 		if !taken && !n.clusterHas(key, next) {
 			outcome.NeedsRestart = append(outcome.NeedsRestart, key)
@@ -119,6 +127,19 @@ func (n *Node) reload(ctx context.Context, next *config.Config, apply bool) (out
 		return outcome, fmt.Errorf("reloaded only in part, so mend this and reload again: %w", err)
 	}
 	return outcome, nil
+}
+
+func auditChanges(before, after settings.Values) (changes []api.AuditChange) {
+	shown := func(value settings.Value) string {
+		if value.Digest != "" && value.Text == "" {
+			return audit.Hidden
+		}
+		return value.Text
+	}
+	for _, key := range settings.Changed(before.Digests(), after.Digests()) {
+		changes = append(changes, api.AuditChange{Key: key, Old: shown(before[key]), New: shown(after[key])})
+	}
+	return changes
 }
 
 // checkReload finds what Check would, without configuring the plugins that run.

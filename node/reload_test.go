@@ -150,6 +150,7 @@ func TestReloadOfACluster(t *testing.T) {
 	admin.want(reload, 200, `{"node":"n3","changed":["plugins.greeter.word"]}`)
 	third.want("GET /word", 200, "two")
 	admin.want("GET /v1/config", 200, "orders")
+	admin.want("GET /v1/audit?token=root&target=n3", 200, `"action":"config.reload"`, `{"key":"plugins.greeter.word","old":"one","new":"two"}`)
 
 	c.SetConfig(file("word: three, port: 9") + "  plain: {a: 1}\nnode: {zone: osaka, memory_budget: 1GiB}\n")
 	for range 2 {
@@ -167,6 +168,7 @@ func TestReloadOfACluster(t *testing.T) {
 	if status := admin.want("GET /v1/cluster", 200); strings.Contains(status, "drift") {
 		t.Errorf("the same settings, written otherwise, differ: %s", status)
 	}
+	admin.want("GET /v1/audit?target=n3&limit=1", 200, `{"key":"plugins.greeter.word","old":"three","new":"(hidden)"}`)
 	last.Store(new(strings.Replace(file("word: secret-word"), "role: admin", "role: admin, rate: 1000", 1)))
 	admin.want(reload, 200)
 	for route, part := range map[string]string{

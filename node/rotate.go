@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/base/keyid"
+	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/telemetry/metric"
 	"github.com/paygrid/paygrid/plugin"
 )
@@ -67,11 +70,25 @@ func (n *Node) reloadTLS(ctx context.Context, next *config.Config) (plugin.Chang
 		return peer.objectToTLS(name, now.trust, wanted.trust)
 	})
 	return plugin.Change{Apply: func(ctx context.Context) error {
+		api.NoteAudit(ctx, api.AuditNote{Changes: slices.DeleteFunc([]api.AuditChange{
+			{Key: "security.tls.cert", Old: fingerprints(now.chain), New: fingerprints(wanted.chain)},
+			{Key: "security.tls.ca", Old: fingerprints(now.authorities), New: fingerprints(wanted.authorities)},
+		}, func(c api.AuditChange) bool { return c.Old == c.New })})
 		n.secrets.tls.Store(wanted)
 		n.cluster.Mux().SetTLS(ctx, wanted.betweenNodes())
 		n.logger.Info("took new certificates", "ends", wanted.ends(), "issuer", wanted.chain[0].Issuer.String(), "authorities", len(wanted.authorities))
 		return nil
 	}}, err
+}
+
+// fingerprints names certificates by the start of their SHA-256, in any order.
+func fingerprints(certificates []*x509.Certificate) string {
+	var all []string
+	for _, certificate := range certificates {
+		sum := sha256.Sum256(certificate.Raw)
+		all = append(all, hex.EncodeToString(sum[:12]))
+	}
+	return strings.Join(slices.Sorted(slices.Values(all)), " ")
 }
 
 // addChanged adds to a reload's changed keys those whose files have other contents now.

@@ -31,7 +31,7 @@ type Admin interface {
 	// Unapplied returns the settings, of those given as digests by path, that this node does not run with.
 	Unapplied(digests map[string]string) []string
 	// Reload has every node read its file again. It fails, and changes none, if any finds a fault.
-	Reload(ctx context.Context) ([]Reloaded, error)
+	Reload(ctx context.Context, by Requester) ([]Reloaded, error)
 
 	// Limits lists the limits of one map, or of all for "", each with its busiest values.
 	Limits(ctx context.Context, mapName string) ([]LimitStats, error)

@@ -22,7 +22,7 @@ import (
 
 // Options are the parts of a node that an Admin works with.
 type Options struct {
-	Running  func() settings.Digests // of this node
+	Running  func() settings.Values // of this node
 	Reloader *fleet.Reloader
 	Drift    *fleet.Drift
 	Cluster  *cluster.Cluster
@@ -36,7 +36,7 @@ type Options struct {
 
 // An Admin answers for the whole cluster from one node.
 type Admin struct {
-	running  func() settings.Digests
+	running  func() settings.Values
 	reloader *fleet.Reloader
 	drift    *fleet.Drift
 	cluster  *cluster.Cluster

@@ -165,11 +165,13 @@ func (a *Admin) Unapplied(digests map[string]string) []string {
 			running = running.Take(sized, []string{"cluster.shards"}, nil)
 		}
 	}
-	return settings.Differences(digests, running)
+	return settings.Differences(digests, running.Digests())
 }
 
 // Reload has every node read its file again.
-func (a *Admin) Reload(ctx context.Context) ([]api.Reloaded, error) { return a.reloader.Reload(ctx) }
+func (a *Admin) Reload(ctx context.Context, by api.Requester) ([]api.Reloaded, error) {
+	return a.reloader.Reload(ctx, by)
+}
 
 // RemoveListener removes a listener that a plugin attached.
 func (a *Admin) RemoveListener(ctx context.Context, subscription string, force bool) error {

@@ -157,6 +157,9 @@ func (d *Drift) Report(to metric.Scrape) {
 	d.mu.Lock()
 	differ := d.differ
 	d.mu.Unlock()
+	if len(differ) == 0 {
+		settingDiffers.Report(to, 0, d.cluster.Name(), "")
+	}
 	for name, keys := range differ {
 		for _, key := range keys[:min(len(keys), settings.Most)] {
 			settingDiffers.Report(to, 1, name, key)

@@ -36,11 +36,15 @@ type answer struct {
 
 // NewReloader returns a reloader that also answers the other nodes', with own. That reads this node's file and
 // checks it, and with apply puts it to work.
-func NewReloader(c *cluster.Cluster, own func(ctx context.Context, apply bool) (api.Reloaded, error)) *Reloader {
+func NewReloader(c *cluster.Cluster, own func(ctx context.Context, by api.Requester, apply bool) (api.Reloaded, error)) *Reloader {
 	for _, method := range []mux.Method{methodCheck, methodReload} {
-		c.Mux().Handle(method, func(ctx context.Context, _ string, _ []byte) ([]byte, error) {
+		c.Mux().Handle(method, func(_ context.Context, _ string, request []byte) ([]byte, error) {
+			var by api.Requester
+			if err := json.Unmarshal(request, &by); err != nil {
+				return nil, err
+			}
 			// A reload that has begun must not stop halfway because it renews the connection that asked for it.
-			outcome, err := own(context.WithoutCancel(ctx), method == methodReload)
+			outcome, err := own(context.Background(), by, method == methodReload)
 			if err != nil {
 				outcome.Error = err.Error()
 			}
@@ -55,11 +59,12 @@ var ErrBusy = errors.New("it is starting or stopping")
 
 // Reload has every node check its file, and only then apply it. A node that cannot be asked holds no other
 // back, since a token may have to go just then.
-func (r *Reloader) Reload(ctx context.Context) ([]api.Reloaded, error) {
+func (r *Reloader) Reload(ctx context.Context, by api.Requester) ([]api.Reloaded, error) {
+	request, _ := json.Marshal(by) // plain data always encodes
 	members := r.cluster.Members()
 	slices.SortFunc(members, func(a, b cluster.Member) int { return strings.Compare(a.Name, b.Name) })
 	answers := make([]answer, len(members))
-	r.ask(ctx, methodCheck, members, answers)
+	r.ask(ctx, methodCheck, request, members, answers)
 	var faults []string
 	for _, a := range answers {
 		if a.Error != "" && !a.Busy {
@@ -69,7 +74,7 @@ func (r *Reloader) Reload(ctx context.Context) ([]api.Reloaded, error) {
 	if faults != nil {
 		return nil, api.ErrInvalid.With("no node was changed: %s", strings.Join(faults, "; "))
 	}
-	r.ask(context.WithoutCancel(ctx), methodReload, members, answers)
+	r.ask(context.WithoutCancel(ctx), methodReload, request, members, answers)
 	outcomes := make([]api.Reloaded, len(answers))
 	for i, a := range answers {
 		outcomes[i] = a.Reloaded
@@ -78,7 +83,7 @@ func (r *Reloader) Reload(ctx context.Context) ([]api.Reloaded, error) {
 }
 
 // ask calls the members that have not failed yet.
-func (r *Reloader) ask(ctx context.Context, method mux.Method, members []cluster.Member, answers []answer) {
+func (r *Reloader) ask(ctx context.Context, method mux.Method, request []byte, members []cluster.Member, answers []answer) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	for i, member := range members {
@@ -92,7 +97,7 @@ func (r *Reloader) ask(ctx context.Context, method mux.Method, members []cluster
 			}
 			ctx, cancel := context.WithTimeout(ctx, within)
 			defer cancel()
-			reply, err := r.cluster.Mux().Call(ctx, member.ID, method, nil)
+			reply, err := r.cluster.Mux().Call(ctx, member.ID, method, request)
 			if err == nil {
 				err = json.Unmarshal(reply, &answers[i])
 			}

@@ -30,13 +30,13 @@ func sectionOf(path string) string {
 }
 
 // Take returns d with other's settings under some keys, but for those under except.
-func (d Digests) Take(other Digests, keys, except []string) Digests {
+func (d Values) Take(other Values, keys, except []string) Values {
 	taken := maps.Clone(d)
-	for _, path := range Changed(d, other) {
-		switch digest, has := other[path]; {
+	for _, path := range Changed(d.Digests(), other.Digests()) {
+		switch value, has := other[path]; {
 		case !Under(path, keys) || Under(path, except):
 		case has:
-			taken[path] = digest
+			taken[path] = value
 		default:
 			delete(taken, path)
 		}

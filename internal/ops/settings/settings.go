@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,23 +22,41 @@ import (
 // section's name alone says that its settings are all there.
 type Digests map[string]string
 
+// Values hold each setting by its path.
+type Values map[string]Value
+
+// A Value is one setting. Text is empty if it came from a plugin's variable or looks like a key; it may
+// still be a secret by its path.
+type Value struct{ Digest, Text string }
+
+// Digests returns what may leave the node.
+func (d Values) Digests() Digests {
+	digests := make(Digests, len(d))
+	for path, value := range d {
+		digests[path] = value.Digest
+	}
+	return digests
+}
+
+var keyLike = regexp.MustCompile(`^[\w+/=-]{16,}$`)
+
 // unknown stands for a value that names a variable which is not set here.
 const unknown = "?"
 
-// Of returns the digests of all of a configuration but its definitions.
-func Of(c config.Config) Digests {
-	for _, path := range []*string{&c.Security.TLS.CA, &c.Security.TLS.Cert, &c.Security.TLS.Key} {
+// Of returns all of a configuration but its definitions.
+func Of(c config.Config) Values {
+	for _, path := range []*string{&c.Security.TLS.CA, &c.Security.TLS.Cert, &c.Security.TLS.Key, &c.Archive.CA} {
 		if *path != "" {
 			*path = filepath.Base(*path) // its folder differs from machine to machine
 		}
 	}
-	d := Digests{}
+	d := Values{}
 	for _, token := range c.Security.Tokens { // by name, since their order means nothing
 		d.addValue("security.tokens."+token.Name, token)
 	}
 	for name, section := range c.Plugins {
 		if section.Present() {
-			d["plugins."+name] = "present"
+			d["plugins."+name] = Value{"present", "present"}
 			d.addSection("plugins."+name, section)
 		}
 	}
@@ -46,11 +65,11 @@ func Of(c config.Config) Digests {
 	return d
 }
 
-// Stated is Of for the sections that a file has. c is what the file was read as.
+// Stated returns the digests of the sections that a file has. c is what the file was read as.
 func Stated(c config.Config, file []byte) Digests {
 	var sections map[string]yaml.Node
 	_ = yaml.Unmarshal(file, &sections) // it has been read before
-	all, defaults, stated := Of(c), Of(config.Default()), Digests{}
+	all, defaults, stated := Of(c).Digests(), Of(config.Default()).Digests(), Digests{}
 	for name := range sections {
 		name = strings.ToLower(name)
 		if name != "node" && name != "maps" && name != "queues" { // flags give a node much of its own section
@@ -65,13 +84,13 @@ func Stated(c config.Config, file []byte) Digests {
 	return stated
 }
 
-func (d Digests) addValue(path string, value any) {
+func (d Values) addValue(path string, value any) {
 	var root yaml.Node
 	_ = root.Encode(value) // plain data always encodes
 	d.addNode(path, &root)
 }
 
-func (d Digests) addNode(path string, node *yaml.Node) {
+func (d Values) addNode(path string, node *yaml.Node) {
 	for i, child := range node.Content {
 		if node.Kind == yaml.SequenceNode {
 			d.addNode(below(path, strconv.Itoa(i)), child)
@@ -80,12 +99,12 @@ func (d Digests) addNode(path string, node *yaml.Node) {
 		}
 	}
 	if node.Kind == yaml.ScalarNode {
-		d.add(path, node.Value)
+		d.Add(path, node.Value, true)
 	}
 }
 
 // addSection takes a plugin's values as the plugin would read them, with aliases and variables filled in.
-func (d Digests) addSection(path string, section config.Section) {
+func (d Values) addSection(path string, section config.Section) {
 	written, _ := section.MarshalYAML() // it has no errors to give
 	var entries map[string]config.Section
 	var items []config.Section
@@ -98,14 +117,16 @@ func (d Digests) addSection(path string, section config.Section) {
 		err = section.Decode(&items)
 	default:
 		if err = section.Decode(&text); err == nil && node.Tag != "!!null" {
+			shown := text == node.Value && !keyLike.MatchString(text)
 			if span, err := duration.Parse(text); err == nil && text != "0" {
-				text = span.String()
+				d[path] = Value{digest(path, span.String()), text}
+			} else {
+				d.Add(path, text, shown)
 			}
-			d.add(path, text)
 		}
 	}
 	if err != nil {
-		d[path] = unknown
+		d[path] = Value{Digest: unknown}
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		d.addSection(below(path, strings.ReplaceAll(strings.ToLower(key), "-", "_")), entries[key])
@@ -115,9 +136,18 @@ func (d Digests) addSection(path string, section config.Section) {
 	}
 }
 
-func (d Digests) add(path, value string) {
-	sum := sha256.Sum256([]byte(d[path] + path + "\x00" + value))
-	d[path] = hex.EncodeToString(sum[:12])
+// Add states a setting.
+func (d Values) Add(path, text string, shown bool) {
+	value := Value{Digest: digest(d[path].Digest+path, text)}
+	if shown {
+		value.Text = text
+	}
+	d[path] = value
+}
+
+func digest(path, text string) string {
+	sum := sha256.Sum256([]byte(path + "\x00" + text))
+	return hex.EncodeToString(sum[:12])
 }
 
 // longestPath stops a path from growing with the depth of a file. What lies below it has one digest.

@@ -19,6 +19,6 @@ func (s *Server) reloadRoutes() []route {
 
 func (s *Server) reload(c *call) error {
 	c.seat().Leave() // an admin who removes this very token still gets the answer
-	nodes, err := s.options.Admin.Reload(c.ctx)
+	nodes, err := s.options.Admin.Reload(c.ctx, api.Requester{Token: c.caller.Name, Address: c.request.RemoteAddr})
 	return c.reply(Reload{nodes}, err)
 }
