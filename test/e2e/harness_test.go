@@ -31,7 +31,7 @@ import (
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-") {
 		useTestDNS()
-		cmd.Main(cardpay.New(), qrpay.New())
+		cmd.Main(append(testPlugins(), cardpay.New(), qrpay.New())...)
 	}
 	os.Exit(m.Run())
 }

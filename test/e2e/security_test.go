@@ -45,9 +45,9 @@ type secured struct {
 	nodes     []*server
 }
 
-func startSecured(t *testing.T) *secured {
+func startSecured(t *testing.T, text string, variables ...string) *secured {
 	s := &secured{dir: filepath.Join(t.TempDir(), "prod"), secrets: map[string]string{"wrong": "wrong-0123456789"}}
-	shell{}.run(t, 0, "init", s.dir, "--encrypt", "--from", writeFile(t, "grid.yaml", securedConfig))
+	shell{}.run(t, 0, "init", s.dir, "--encrypt", "--from", writeFile(t, "grid.yaml", text))
 	var err error
 	s.config, err = config.Load(filepath.Join(s.dir, "n1", "grid.yaml"))
 	must.OK(t, err)
@@ -60,6 +60,7 @@ func startSecured(t *testing.T) *secured {
 	s.nodes = []*server{s.newNode(t, "n1"), s.newNode(t, "n2"), s.newNode(t, "n3")}
 	s.join = "--join=" + s.nodes[0].clusterAddr + "," + s.nodes[1].clusterAddr + "," + s.nodes[2].clusterAddr
 	for _, n := range s.nodes {
+		n.variables = variables
 		n.start(t, s.join)
 	}
 	for _, n := range s.nodes {
@@ -78,7 +79,7 @@ func (s *secured) newNode(t *testing.T, name string) *server {
 
 func TestAClusterFromInit(t *testing.T) {
 	startsProcesses(t)
-	s := startSecured(t)
+	s := startSecured(t, securedConfig)
 	first := s.nodes[0]
 	// These are left to time out while the rest runs.
 	slow := tls.Client(dial(t, first.httpAddr), s.tls)
