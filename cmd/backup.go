@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -103,10 +104,19 @@ func keyHeader(path string) (http.Header, error) {
 func (c *cli) restoreCommand() *cobra.Command {
 	var keyFile string
 	var onlyCheck, force bool
-	command := leaf("restore FILE", "Load a backup into a new, running cluster", func(ctx context.Context, args []string) error {
+	var archived archiveFlags
+	command := leaf("restore [FILE]", "Load a backup or an archive into a new, running cluster", func(ctx context.Context, args []string) error {
 		header, err := keyHeader(keyFile)
-		if err != nil {
+		switch err := cmp.Or(archived.validate(args, onlyCheck), err); {
+		case err != nil:
 			return err
+		case archived.From != "" && onlyCheck:
+			return c.checkArchive(ctx, &archived, header)
+		case archived.From != "":
+			archived.Force = force
+			return c.restoreArchive(ctx, archived.ArchiveRestore, header)
+		case onlyCheck && keyFile != "":
+			return wrongUsage("--key-file: the check of a backup needs no key")
 		}
 		opened, err := c.open(args[0])
 		if err != nil {
@@ -145,14 +155,15 @@ func (c *cli) restoreCommand() *cobra.Command {
 		return err
 	})
 	command.Long = command.Short + ", which may have another number of shards.\n\n" +
-		"The whole file is checked first. If the restore is interrupted, the cluster serves no data until\n" +
-		"it is run again.\n\n" + heldAdvice
+		"The whole file, or all that is needed of the archive, is checked first. If the restore is interrupted, the\n" +
+		"cluster serves no data until it is run again. An archive is read by the node, with the credentials in its\n" +
+		"archive section. With --follow the cluster stays a standby until: paygrid cluster promote\n\n" + heldAdvice
 	flags := command.Flags()
 	flags.StringVar(&keyFile, "key-file", "", keyFileUsage)
-	flags.BoolVar(&onlyCheck, "check", false, "only check that the file is whole, which needs no cluster and no key")
-	flags.BoolVar(&force, "force", false, "lay the backup over a cluster that has data; its entries replace those with the same keys")
+	flags.BoolVar(&onlyCheck, "check", false, "only check that the file or archive is whole, which needs no cluster and no key")
+	flags.BoolVar(&force, "force", false, "lay the backup over a cluster that has data; its entries replace those with the same keys. With --follow, drop that data")
 	command.MarkFlagsMutuallyExclusive("check", "force")
-	command.MarkFlagsMutuallyExclusive("check", "key-file")
+	archived.add(command)
 	return command
 }
 

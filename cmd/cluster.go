@@ -51,7 +51,9 @@ func (c *cli) statusCommand() *cobra.Command {
 		if len(status.LeaderZones) > 0 {
 			summary = append(summary, row("Leader zones "+joined(status.LeaderZones)))
 		}
-		if status.Held {
+		if status.Standby != nil {
+			summary = append(summary, row(describeStandby(status.Standby)))
+		} else if status.Held {
 			summary = append(summary, row("Expiry and delivery are held."))
 		}
 		for _, n := range status.Nodes {

@@ -42,7 +42,7 @@ func (c *cli) clusterCommand() *cobra.Command {
 	resize.Flags().IntVar(&shards, "shards", 0, "the `number` of shards, which can only rise")
 	resize.Flags().IntVar(&replicas, "replicas", 0, "the `number` of copies of each shard")
 	resize.Flags().BoolVar(&noWait, "no-wait", false, "return once the resize has begun")
-	return group("cluster", "Resize the cluster", resize)
+	return group("cluster", "Resize the cluster, or promote a standby", resize, c.promoteCommand())
 }
 
 // awaitResized takes 0 for a number that is to stay.

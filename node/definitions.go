@@ -80,7 +80,10 @@ func (n *Node) applyFile(ctx context.Context, definitions config.Definitions) er
 		return err
 	case edited:
 		record := api.AuditRecord{Action: "config.apply", Target: "cluster", Details: map[string]string{"definitions": "the node's file"}}
-		if err := n.audit.Do(ctx, record, func(ctx context.Context) error { return n.applyEdits(ctx, definitions, earlier) }); err != nil {
+		if err := n.audit.Do(ctx, record, func(ctx context.Context) error { return n.applyEdits(ctx, definitions, earlier) }); errors.Is(err, api.ErrStandby) {
+			n.logger.Warn("not applied: the file's maps and queues, since a standby has its primary's; after a promotion, paygrid config reload applies them")
+			return nil
+		} else if err != nil {
 			return fmt.Errorf("applying the changed definitions: %w", err)
 		}
 	}

@@ -30,6 +30,7 @@ func (n *Node) registerMetrics() {
 	n.metrics.MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		metric.Reader(n.cluster.Report), metric.Reader(n.shards.Report), metric.Reader(n.report), metric.Reader(n.reportSecrets),
+		metric.Reader(n.backups.Report),
 		metric.Reader(n.guard.Report), metric.Reader(n.drift.Report),
 	)
 }

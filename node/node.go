@@ -80,6 +80,7 @@ type Node struct {
 	admin    *admin.Admin
 	audit    *audit.Trail
 	archive  *archive.Writer
+	backups  *backup.Service
 	guard    *auth.Guard
 	drift    *fleet.Drift
 	ports    ports
@@ -188,7 +189,8 @@ func (n *Node) assemble() error {
 	if err := n.openAudit(); err != nil {
 		return err
 	}
-	backups := backup.New(backup.Options{
+	n.backups = backup.New(backup.Options{
+		Logger: n.logger, Archive: n.archiveAccess,
 		Cluster: n.cluster, Schema: n.schema, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey,
 		OldKeys: n.oldEncryptionKeys,
 	})
@@ -197,7 +199,7 @@ func (n *Node) assemble() error {
 	n.admin = admin.New(admin.Options{
 		Running: func() settings.Values { return *n.running.values.Load() }, Reloader: fleet.NewReloader(n.cluster, n.reloadSource), Drift: n.drift,
 		Cluster: n.cluster, Schema: n.schema, Router: n.router,
-		Memory: n.memory, Backups: backups, Ready: n.ready, Digests: n.shards.Digests,
+		Memory: n.memory, Backups: n.backups, Ready: n.ready, Digests: n.shards.Digests,
 	})
 	n.cluster.Mux().Handle(router.MethodPlugin, n.plugins.answer)
 	n.cluster.Mux().Handle(methodCredentials, n.answerCredentials)
@@ -240,6 +242,7 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	n.announce(plugin.Started, n.self())
 	n.workers.Go(func() { n.announceMembers(known) })
 	n.workers.Go(func() { n.announceRole(standby) })
+	n.workers.Go(func() { n.backups.Follow(n.ctx) })
 	n.workers.Go(func() { n.drift.Run(n.ctx) })
 	n.workers.Go(n.followVersions)
 	n.logger.Info("ready", "name", n.cluster.Name(), "http", n.HTTPAddr(), "cluster", n.cluster.Addr())

@@ -77,7 +77,7 @@ func (p *ports) addresses() map[string]string {
 func (n *Node) serve() {
 	health := doctor.New(doctor.Options{Mux: n.cluster.Mux(), Admin: n.admin, Catalog: n.schema.Catalog, Handlers: n.engine.Handlers, Metrics: n.metrics, Archive: n.archive.Shards})
 	web := httpapi.New(httpapi.Options{
-		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: n.engine, Leads: n.store.Leads, Guard: n.guard, Metrics: n.metrics, Logger: n.logger,
+		Backend: n.observed("http", outside{n}), Admin: n.admin, Leases: leases{n.engine, n}, Leads: n.store.Leads, Guard: n.guard, Metrics: n.metrics, Logger: n.logger,
 		Loopback: onLoopback(n.config.Node.HTTPAddr), Version: release.Version(), Tracer: n.tracer, Examine: health.Examine,
 		Console: n.startConsole(health), Audit: n.audit, Archive: n.archive.Status,
 	})

@@ -3,18 +3,53 @@ package node
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
+	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/plugin"
 )
 
 func (n *Node) standby() bool {
 	c, err := n.schema.Catalog()
 	return err == nil && c.Standby()
+}
+
+// archiveAccess returns what it takes to read an archive.
+func (n *Node) archiveAccess() (_ config.Archive, keys [][]byte) {
+	security := &n.config.Security
+	for _, text := range append([]string{security.EncryptionKey}, security.OldEncryptionKeys...) {
+		if key, _ := base64.StdEncoding.DecodeString(text); len(key) > 0 { // the configuration is valid
+			keys = append(keys, key)
+		}
+	}
+	return n.config.Archive, keys
+}
+
+// leases are the queues' workers' way in, which a standby shuts as it does every write.
+type leases struct {
+	api.Leases
+	node *Node
+}
+
+func (l leases) Claim(ctx context.Context, queue string, most int, lease, wait time.Duration) ([]api.LeasedTask, error) {
+	if l.node.standby() {
+		return nil, api.ErrStandby
+	}
+	return l.Leases.Claim(ctx, queue, most, lease, wait)
+}
+
+func (l leases) Ack(ctx context.Context, queue string, receipts []string, report api.Report) ([]string, error) {
+	if l.node.standby() {
+		return nil, api.ErrStandby
+	}
+	return l.Leases.Ack(ctx, queue, receipts, report)
 }
 
 // announceRole tells the plugins each time that the cluster becomes a standby, or stops being one.

@@ -1,7 +1,7 @@
 package fsm
 
 import (
-	"maps"
+	"encoding/binary"
 
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -13,20 +13,24 @@ import (
 // Those of an archive cannot, since a later one undoes an earlier. So each run of them follows its position in the
 // log of the shard that wrote it, and a shard ignores what lies before the position that it has reached.
 
-// Position returns the record that precedes those of one batch in a source shard's log. Alone, it says that
-// nothing more up to there is for this shard.
+// Position returns the record that precedes those of one batch in a source shard's log.
 func Position(source int, index uint64) Record {
-	return Record{Kind: positionRecord, Number: index, Data: []byte{byte(source)}}
+	return Record{Kind: positionRecord, Number: index, Data: binary.BigEndian.AppendUint16(nil, uint16(source))}
 }
 
-// BeforePosition returns the record that precedes a part of a source shard's snapshot. The parts may come in any
-// order, until the snapshot's Position closes them.
-func BeforePosition(source int, index uint64) Record {
-	return Record{Kind: partRecord, Number: index, Data: []byte{byte(source)}}
-}
+func (record *Record) source() int { return int(binary.BigEndian.Uint16(record.Data)) }
 
-// Positions returns how far the shard has come in the log of each shard of the catalog's Source.
-func (s *State) Positions() map[int]uint64 { return maps.Clone(s.positions) }
+// Bookmark returns a record that has a shard keep a note of the loader's, until the run ends.
+func Bookmark(note []byte) Record { return Record{Kind: bookmarkRecord, Data: note} }
+
+// Bookmark returns the last such note, or nil.
+func (s *State) Bookmark() []byte { return s.bookmark }
+
+// reached is how far a shard has come in the run of the catalog's Source.
+type reached struct {
+	positions map[int]uint64 // by shard of the source
+	bookmark  []byte
+}
 
 // awaitsLoad keeps a repeat that comes after its restore has ended from undoing later writes.
 func (s *State) awaitsLoad(run uint64) bool {
@@ -45,9 +49,8 @@ func (s *State) loadAll(c *command.Command) (command.Result, error) {
 	}
 	passed := false
 	return nil, ReadRecords(c.Data, func(record *Record) error {
-		if record.Kind == positionRecord || record.Kind == partRecord {
-			reached, known := s.positions[int(record.Data[0])]
-			passed = known && record.Number <= reached
+		if record.Kind == positionRecord {
+			passed = record.Number <= s.positions[record.source()]
 		}
 		// After a split, the restore sends the same command to the child.
 		if slot, has := record.Slot(s.catalog); passed || has && s.slots != nil && !s.slots.Has(slot) {
@@ -93,7 +96,7 @@ func (s *State) changeSource(before *catalog.Source) {
 	if source != nil && before != nil && source.Run == before.Run {
 		return
 	}
-	if s.positions = nil; source == nil || !source.Clear || s.catalog.Restoring == "" {
+	if s.reached = (reached{}); source == nil || !source.Clear || s.catalog.Restoring == "" {
 		return
 	}
 	all := s.ordered

@@ -38,7 +38,7 @@ const (
 	EntryGoneRecord // from format 2, as are all below
 	ItemGoneRecord
 	positionRecord
-	partRecord
+	bookmarkRecord
 )
 
 const maxRecord = 64 << 20
@@ -160,13 +160,13 @@ func (reader *recordReader) decode(data []byte) (*Record, error) {
 		record.Number, record.Entry = r.Uint(), table.NewEntry(r.Bytes(), "", table.Extra{})
 	case ItemGoneRecord:
 		record.Item = &outbox.Item{ID: r.Uint(), Entry: table.NewEntry(r.Bytes(), "", table.Extra{})}
-	case positionRecord, partRecord:
-		if record.Number, record.Data = r.Uint(), r.Bytes(); len(record.Data) != 1 {
+	case positionRecord:
+		if record.Number, record.Data = r.Uint(), r.Bytes(); len(record.Data) != 2 {
 			r.Fail()
 		}
 	case callRecord, retriedRecord, KeyedRecord:
 		record.result = remembered{id: command.DecodeRequestID(r), at: r.Int(), fingerprint: r.Uint(), result: r.Bytes()}
-	case endRecord, CatalogRecord, mapRecord, refusedRecord, TicksRecord, slotsRecord, coldRecord, removedRecord:
+	case endRecord, CatalogRecord, mapRecord, refusedRecord, TicksRecord, slotsRecord, coldRecord, removedRecord, bookmarkRecord:
 		record.Number, record.Data = r.Uint(), r.Bytes()
 	default:
 		r.Fail()
@@ -224,7 +224,9 @@ func (s *State) load(record *Record) error {
 		if s.positions == nil {
 			s.positions = map[int]uint64{}
 		}
-		s.positions[int(record.Data[0])] = record.Number
+		s.positions[record.source()] = record.Number
+	case bookmarkRecord:
+		s.bookmark = slices.Clone(record.Data)
 	case WaitingRecord, DeadRecord:
 		s.outbox.Store(record.Name, record.Item, record.Kind == DeadRecord)
 	case TicksRecord:
@@ -240,7 +242,7 @@ func (s *State) load(record *Record) error {
 		}
 	case coldRecord, removedRecord: // only Restore takes these
 		return wire.ErrMalformed
-	case endRecord, partRecord:
+	case endRecord:
 	}
 	return nil
 }

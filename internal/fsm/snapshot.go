@@ -25,11 +25,11 @@ const snapshotFormat = 1
 type Snapshot struct {
 	counters
 	holding
+	reached
 	catalog               *catalog.Catalog
 	maps                  []*mapState
 	Outbox                *outbox.Outbox
 	calls, retried, keyed *results
-	positions             map[int]uint64
 }
 
 // View is a Snapshot without the results of recent requests: cheaper, and not for Encode.
@@ -48,7 +48,7 @@ func (s *State) View() *Snapshot {
 func (s *State) Snapshot() *Snapshot {
 	snapshot := s.View()
 	snapshot.calls, snapshot.retried, snapshot.keyed = s.calls.copy(), s.retried.copy(), s.keyed.copy()
-	snapshot.positions = s.Positions()
+	snapshot.reached = reached{maps.Clone(s.positions), s.bookmark}
 	return snapshot
 }
 
@@ -135,6 +135,9 @@ func (s *Snapshot) encode(to io.Writer, entries func(m *mapState, emit func(Reco
 	}
 	for _, source := range slices.Sorted(maps.Keys(s.positions)) {
 		emit(Position(source, s.positions[source]))
+	}
+	if s.bookmark != nil {
+		emit(Bookmark(s.bookmark))
 	}
 	for _, m := range s.maps {
 		var inherited []byte

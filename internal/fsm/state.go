@@ -39,6 +39,7 @@ type State struct {
 	disk  table.Disk // or nil
 	counters
 	holding
+	reached
 
 	catalog *catalog.Catalog
 	maps    map[string]*mapState
@@ -55,8 +56,6 @@ type State struct {
 	observer func(Change)
 	children []Child
 	journal  journal
-
-	positions map[int]uint64 // by shard of the catalog's Source
 }
 
 // counters only grow.

@@ -1,8 +1,11 @@
 package catalog
 
 import (
+	"maps"
 	"slices"
+	"time"
 
+	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -14,8 +17,34 @@ type Source struct {
 	Run uint64 `json:"run"`
 	// Clear makes each shard drop its data as the run begins.
 	Clear bool `json:"clear,omitempty"`
-	// Follow makes the cluster a standby.
-	Follow bool `json:"follow,omitempty"`
+	// Overlay is the time that is being restored, if that is laid over data of the cluster's own.
+	Overlay time.Time `json:"overlay,omitzero"`
+	// Follow makes the cluster a standby. Version is that of the source's definitions which it has.
+	Follow  bool   `json:"follow,omitempty"`
+	Version uint64 `json:"version,omitempty"`
+}
+
+// Follow gives a standby its source's definitions, unless it has later ones. Its hold, its format and its shards stay
+// its own, and so do the maps and queues of plugins that the source does not have.
+func (c *Catalog) Follow(source *Catalog) error {
+	if source.Version <= c.Source.Version {
+		return nil
+	}
+	for name, m := range c.Maps {
+		if m.Owner == "" {
+			c.Maps[name] = Map{Map: config.Map{SingleSlot: m.SingleSlot}}
+		}
+	}
+	for name, queue := range c.Queues {
+		if queue.Owner == "" {
+			c.Queues[name] = Queue{}
+		}
+	}
+	maps.Copy(c.Maps, source.Maps)
+	maps.Copy(c.Queues, source.Queues)
+	c.Patterns, c.Paused = source.Patterns, source.Paused
+	c.VersionFloor, c.Source.Version = max(c.VersionFloor, source.VersionFloor), source.Version
+	return c.Require(source.Format, "this archive")
 }
 
 // Standby reports whether the cluster follows another's archive. It is then Held too.

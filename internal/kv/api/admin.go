@@ -57,6 +57,7 @@ type Admin interface {
 	// Restore refuses a cluster that has data. It leaves the cluster held.
 	Backup(ctx context.Context, to io.Writer, key []byte) error
 	Restore(ctx context.Context, from io.Reader, key []byte, force bool) (Restored, error)
+	Recovery
 
 	Drain(ctx context.Context, node string, draining bool) error
 	RemoveNode(ctx context.Context, node string) error
@@ -77,15 +78,16 @@ type Growth struct {
 
 // ClusterStatus describes the nodes and where the shards are.
 type ClusterStatus struct {
-	ID          string        `json:"id"`
-	Format      int           `json:"format"` // the highest that every member reads
-	Held        bool          `json:"held"`
-	Moving      bool          `json:"moving"`   // shards are splitting, or replicas are still on their way to their nodes
-	Replicas    int           `json:"replicas"` // that each shard is to have, given as many nodes
-	LeaderZones []string      `json:"leader_zones,omitempty"`
-	Growth      *Growth       `json:"growth,omitempty"` // while shards split
-	Nodes       []NodeStatus  `json:"nodes"`
-	Shards      []ShardStatus `json:"shards"`
+	ID          string         `json:"id"`
+	Format      int            `json:"format"` // the highest that every member reads
+	Held        bool           `json:"held"`
+	Moving      bool           `json:"moving"`   // shards are splitting, or replicas are still on their way to their nodes
+	Replicas    int            `json:"replicas"` // that each shard is to have, given as many nodes
+	LeaderZones []string       `json:"leader_zones,omitempty"`
+	Growth      *Growth        `json:"growth,omitempty"` // while shards split
+	Standby     *StandbyStatus `json:"standby,omitempty"`
+	Nodes       []NodeStatus   `json:"nodes"`
+	Shards      []ShardStatus  `json:"shards"`
 }
 
 // NodeStatus describes one member.

@@ -109,6 +109,7 @@ func (a *Admin) Cluster(ctx context.Context) (api.ClusterStatus, error) {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	var calls sync.WaitGroup
+	calls.Go(func() { status.Standby = a.backups.Standby(ctx) })
 	calls.Go(func() {
 		differ := a.drift.Compare(ctx)
 		for i := range status.Nodes {

@@ -126,6 +126,8 @@ func (a *Admin) DropGroup(ctx context.Context, queue, group string) (int, error)
 func (a *Admin) ackGroup(ctx context.Context, queue, group string, kinds ...command.AckKind) (changed int, err error) {
 	if err := a.checkGrouped(ctx, queue); err != nil {
 		return 0, err
+	} else if c, err := a.schema.Catalog(); err == nil && c.Standby() {
+		return 0, api.ErrStandby
 	}
 	for _, kind := range kinds {
 		for request := (groupRequest{Queue: queue, Group: group, Kind: kind}); request.After != math.MaxUint64; {

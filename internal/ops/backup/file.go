@@ -1,5 +1,6 @@
 // Package backup owns a cluster's backup: the file, how it is taken from the shards' leaders, and
-// how it is loaded into another cluster.
+// how it is loaded into another cluster. The same loader takes an archive: up to a time, or for as long as the
+// cluster is a standby.
 //
 // A file is a line of text, a byte for the format, and frames. A frame is a length in four bytes,
 // that many bytes, and the SHA-256 of all before it, so no byte is used before it is checked, and

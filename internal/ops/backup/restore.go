@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 
+	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -30,6 +31,9 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, key []byte, unuse
 	err = s.options.Schema.Edit(ctx, func(c *catalog.Catalog) error {
 		if err := c.Require(stored.Format, "this backup"); err != nil {
 			return err
+		}
+		if c.Standby() {
+			return api.ErrConflict.With("this cluster is a standby: restore into a new cluster, or promote this one first")
 		}
 		switch c.Restoring {
 		case info.ID:
@@ -65,6 +69,50 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, key []byte, unuse
 		return api.Restored{}, failure.With("the restore is not complete, and the cluster serves no data until it is; run it again: %v", err)
 	}
 	return loaded, nil
+}
+
+// load deals out a backup's snapshots.
+func (s *Service) load(ctx context.Context, info header, body *bufio.Reader) (api.Restored, error) {
+	counts := api.Restored{Backup: info.BackupInfo}
+	l, err := s.newLoader(ctx, 0)
+	if err != nil {
+		return counts, err
+	}
+	defer l.close()
+	slots := info.slots()
+	for source := range info.Shards {
+		from := &feed{at: position{source: inSnapshots}}
+		for slot, shard := range slots {
+			if int(shard) == source {
+				from.slots.Add(slot)
+			}
+		}
+		if err := fsm.ReadSnapshot(body, func(record *fsm.Record) error {
+			count(&counts, record)
+			return l.deal(from, *record)
+		}); err != nil {
+			return counts, unreadable(err)
+		}
+	}
+	// Only the end shows that the file is whole.
+	if _, err := body.ReadByte(); !errors.Is(err, io.EOF) {
+		return counts, unreadable(cmp.Or(err, errors.New("it has more shards than its header says")))
+	}
+	return counts, l.settle()
+}
+
+func count(counts *api.Restored, record *fsm.Record) {
+	switch record.Kind {
+	case fsm.EntryRecord:
+		if record.Name != api.AuditMap {
+			counts.Entries++
+		}
+	case fsm.WaitingRecord:
+		counts.Waiting++
+	case fsm.DeadRecord:
+		counts.Dead++
+	default:
+	}
 }
 
 // open reads a backup as far as its first snapshot.

@@ -11,12 +11,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/paygrid/paygrid/cluster"
+	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/router"
@@ -33,6 +36,9 @@ type Options struct {
 	Schema  *schema.Schema
 	Router  *router.Router
 	Shards  *shard.Set
+	Logger  *slog.Logger
+	// Archive returns the node's section, for its credentials, and all of its encryption keys.
+	Archive func() (config.Archive, [][]byte)
 	Full    func(shard int) bool // whether a node that holds it is past its memory budget
 	Key     []byte               // the node's encryption key, or nil
 	OldKeys func() [][]byte      // its earlier keys, which only a restore tries; may be nil
@@ -43,6 +49,10 @@ type Service struct {
 	options Options
 	leaders *router.Endpoint[struct{}, string]
 	turn    chan struct{} // held by this node's one backup or restore
+
+	progress atomic.Pointer[stage]
+	follower atomic.Pointer[follower] // while this node follows an archive
+	reports  *router.Endpoint[struct{}, report]
 }
 
 // New returns a service that also answers the other nodes'.
@@ -51,6 +61,7 @@ func New(options Options) *Service {
 	s.leaders = router.ServeJSON(options.Router, router.MethodBackup, func(context.Context, *shard.Replica, struct{}) (string, error) {
 		return options.Cluster.NodeID(), nil
 	})
+	s.reports = router.ServeJSON(options.Router, methodStandby, s.serveReport)
 	options.Cluster.Mux().HandleStream(router.MethodBackup, s.sendSnapshot)
 	return s
 }

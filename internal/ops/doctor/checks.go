@@ -74,6 +74,7 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"clocks", "the clocks agree", e.clocks},
 		{"disk", "there is room", e.disks},
 		{"memory", "no node is near a budget", e.memory},
+		{"standby", "the cluster is none, or keeps up with its archive", e.standby},
 		{"expiry", "entries expire on time", e.expiry},
 		{"listeners", "none is stuck, paused or has dead letters", func() { e.deliveries("listener", listenerStuck, api.Problem) }},
 		{"queues", "none is stuck, paused or has dead letters", func() { e.deliveries("queue", queueStuck, api.Warning) }},
@@ -194,7 +195,7 @@ func (e *exam) memory() {
 }
 
 func (e *exam) expiry() {
-	if e.status.Held {
+	if e.status.Held && e.status.Standby == nil {
 		e.note(api.Problem, "paygrid hold show, then: paygrid hold resume", "expiry and delivery are held, so no reversal is sent")
 	}
 	for n := range e.answering() {

@@ -39,7 +39,7 @@ const (
 
 // machineChecks are what the console takes from the doctor. It makes the other checks itself,
 // because it must tell an expiry listener from the rest, and keep to a token's reach.
-var machineChecks = []string{"nodes", "releases", "secrets", "replicas", "clocks", "disk", "memory", "handlers", "upgrades", "plugins"}
+var machineChecks = []string{"nodes", "releases", "secrets", "replicas", "clocks", "disk", "memory", "handlers", "upgrades", "plugins", "standby"}
 
 type findings []Finding
 
@@ -51,7 +51,9 @@ func (f *findings) add(level, subscription, format string, args ...any) {
 func examine(status *Status, diagnosis api.Diagnosis, whole bool) []Finding {
 	found := findings{}
 	held := status.Cluster != nil && status.Cluster.Held
-	if held {
+	if held && status.Cluster.Standby != nil {
+		found.add(warning, "", "This cluster is a standby: it serves reads, and sends nothing until paygrid cluster promote.")
+	} else if held {
 		found.add(danger, "", "The cluster is held: nothing expires and no reversal is sent until paygrid hold resume.")
 	} else if last := len(status.Points) - 1; last >= 0 && seconds(status.Points[last].Behind) > lateAfter {
 		found.add(danger, "", "Expiry is %v behind, and so are reversals.", seconds(status.Points[last].Behind))

@@ -57,7 +57,7 @@ func (m *meta) declare(ctx context.Context, name string) error {
 }
 
 func (m *meta) get(ctx context.Context, key string) (*api.Entry, error) {
-	if err := m.declare(ctx, metaMap); err != nil {
+	if err := m.declare(ctx, metaMap); err != nil && !errors.Is(err, api.ErrStandby) {
 		return nil, err
 	}
 	return m.backend.Get(ctx, metaMap, key)

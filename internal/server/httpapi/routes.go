@@ -14,6 +14,7 @@ func (s *Server) ownRoutes() []route {
 		s.clusterRoutes(),
 		s.backupRoutes(),
 		s.auditRoutes(),
+		s.standbyRoutes(),
 		s.definitionRoutes(),
 		s.reloadRoutes(),
 		s.limitRoutes(),
