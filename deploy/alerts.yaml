@@ -24,7 +24,7 @@ groups:
           summary: "Expiry on {{ $labels.instance }} is {{ $value | humanizeDuration }} behind"
           description: "Look at that node's disk and processor load."
       - alert: PaygridHeld
-        expr: max by (job) (paygrid_held) == 1
+        expr: max by (job) (paygrid_held) == 1 unless max by (job) (paygrid_standby) == 1
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -56,6 +56,13 @@ groups:
         annotations:
           summary: "The archive has a gap from the last day"
           description: "No time in it can be restored. paygrid archive status says when it was."
+      - alert: PaygridStandbyBehind
+        expr: max by (job) (paygrid_standby) == 1 unless min by (job) (paygrid_standby_behind_seconds) <= 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The standby is over 30 seconds behind its archive, or no node follows that"
+          description: "Run paygrid status on the standby, which gives the cause."
       - alert: PaygridShardWithoutLeader
         expr: max by (job) (paygrid_cluster_leaderless_shards) > 0
         for: 30s

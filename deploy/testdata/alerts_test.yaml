@@ -15,6 +15,9 @@ tests:
       - {series: 'paygrid_requests_total{job="paygrid",instance="a",outcome="ok"}', values: 0+100x20}
       - {series: 'paygrid_requests_total{job="paygrid",instance="a",outcome="limit"}', values: 0+100x20}
       - {series: 'paygrid_requests_total{job="paygrid",instance="a",outcome="unavailable"}', values: 0x20}
+      - {series: 'paygrid_held{job="second",instance="c"}', values: 1x20}
+      - {series: 'paygrid_standby{job="second",instance="c"}', values: 1x20}
+      - {series: 'paygrid_standby_behind_seconds{job="second",instance="c"}', values: 1x20}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 20m, exp_samples: []}
 
@@ -46,6 +49,7 @@ tests:
       - {series: 'paygrid_archive_lag_seconds{shard="0"}', values: 31x20}
       - {series: 'paygrid_archive_error_seconds{shard="0"}', values: 31x20}
       - {series: 'paygrid_archive_gap_timestamp_seconds{shard="0"}', values: 60x20}
+      - {series: 'paygrid_standby{job="second"}', values: 1x20}
       - {series: paygrid_started, values: 0x20}
       - {series: paygrid_cluster_leaderless_shards, values: 1x20}
       - {series: 'paygrid_cluster_nodes{state="dead"}', values: 1x20}
