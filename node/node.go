@@ -91,6 +91,8 @@ type Node struct {
 	versions map[string]int // by plugin
 	standing sync.Map       // each *declaration, by what it declares
 
+	reloadedArchive atomic.Pointer[config.Archive]
+
 	started  atomic.Bool
 	stopping atomic.Bool
 	failed   chan error

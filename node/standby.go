@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"maps"
 	"slices"
@@ -21,15 +20,13 @@ func (n *Node) standby() bool {
 	return err == nil && c.Standby()
 }
 
-// archiveAccess returns what it takes to read an archive.
-func (n *Node) archiveAccess() (_ config.Archive, keys [][]byte) {
-	security := &n.config.Security
-	for _, text := range append([]string{security.EncryptionKey}, security.OldEncryptionKeys...) {
-		if key, _ := base64.StdEncoding.DecodeString(text); len(key) > 0 { // the configuration is valid
-			keys = append(keys, key)
-		}
-	}
-	return n.config.Archive, keys
+// archiveAccess returns the archive's section as the last reload has left it.
+func (n *Node) archiveAccess() config.Archive {
+	return *cmp.Or(n.reloadedArchive.Load(), &n.config.Archive)
+}
+
+func (n *Node) reloadArchiveAccess(_ context.Context, next *config.Config) (plugin.Change, error) {
+	return applying(func() { n.reloadedArchive.Store(&next.Archive) }), nil
 }
 
 // leases are the queues' workers' way in, which a standby shuts as it does every write.

@@ -1,9 +1,11 @@
 package backup
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -77,7 +79,7 @@ func (s *Service) followWhileDue(ctx context.Context, url string) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	f := &follower{Service: s, url: url, current: s.now()}
-	access, _ := s.options.Archive()
+	section, keys := s.options.Archive(), s.keysOr(nil)
 	following.Go(func() {
 		defer s.follower.Store(nil)
 		defer s.progress.Store(nil)
@@ -91,8 +93,8 @@ func (s *Service) followWhileDue(ctx context.Context, url string) {
 		}
 	})
 	for wait.For(ctx, dutyPoll) {
-		reloaded, _ := s.options.Archive()
-		if now, due := s.duty(); !due || now != url || reloaded != access {
+		reloaded := s.options.Archive() != section || !slices.EqualFunc(s.keysOr(nil), keys, bytes.Equal)
+		if now, due := s.duty(); !due || now != url || reloaded {
 			return
 		}
 	}

@@ -31,7 +31,7 @@ func (s *Service) Progress() api.RestoreProgress {
 
 // openArchive reaches a URL with this node's credentials.
 func (s *Service) openArchive(ctx context.Context, url string, key []byte) (*archive.Archive, error) {
-	section, keys := s.options.Archive()
+	section, keys := s.options.Archive(), s.keysOr(nil)
 	if section.URL = url; key != nil {
 		keys = append([][]byte{key}, keys...)
 	}

@@ -37,11 +37,10 @@ type Options struct {
 	Router  *router.Router
 	Shards  *shard.Set
 	Logger  *slog.Logger
-	// Archive returns the node's section, for its credentials, and all of its encryption keys.
-	Archive func() (config.Archive, [][]byte)
-	Full    func(shard int) bool // whether a node that holds it is past its memory budget
-	Key     []byte               // the node's encryption key, or nil
-	OldKeys func() [][]byte      // its earlier keys, which only a restore tries; may be nil
+	Archive func() config.Archive // the node's section, for its credentials
+	Full    func(shard int) bool  // whether a node that holds it is past its memory budget
+	Key     []byte                // the node's encryption key, or nil
+	OldKeys func() [][]byte       // its earlier keys, which only a restore tries; may be nil
 }
 
 // A Service takes and restores backups of the whole cluster, from one node.
