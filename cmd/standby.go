@@ -22,7 +22,7 @@ import (
 )
 
 // standbyStall is how long a new standby may fail to load before the command that made it says so.
-const standbyStall = 5 * time.Second
+const standbyStall = 10 * time.Second
 
 // archiveFlags are those that turn restore from a file to an archive.
 type archiveFlags struct {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -47,14 +48,24 @@ func (b inside) Get(ctx context.Context, mapName, key string) (*api.Entry, error
 		return nil, err
 	}
 	// A plugin's route may read any number of keys in turn, and a confirm must not wait for room.
-	return b.node.get(inflight.With(ctx, nil), mapName, key)
+	entry, err := b.node.get(inflight.With(ctx, nil), mapName, key)
+	return entry, b.unlessStarting(err)
+}
+
+// unlessStarting has a plugin that starts on a loading standby find nothing, as its node may be the one to load.
+func (b inside) unlessStarting(err error) error {
+	if errors.Is(err, api.ErrStandby) && !b.node.started.Load() {
+		return nil
+	}
+	return err
 }
 
 func (b inside) Query(ctx context.Context, query api.Query) (api.QueryResult, error) {
 	if err := b.open(ctx); err != nil {
 		return api.QueryResult{}, err
 	}
-	return b.Store.Query(ctx, query)
+	result, err := b.Store.Query(ctx, query)
+	return result, b.unlessStarting(err)
 }
 
 // Watch is charged to no connection, since it may outlast the request that began it.

@@ -85,7 +85,7 @@ func (s *State) unloadEntry(m *mapState, key string, how api.EventType) {
 
 // loaded tells no listener, whose events come as records of their own. A standby's watches and near caches hear of it.
 func (s *State) loaded(m *mapState, eventType api.EventType, entry, old *table.Entry) {
-	if s.journal.entry(m, eventType, entry); s.catalog.Standby() && s.catalog.Restoring == "" {
+	if s.journal.entry(m, eventType, entry); s.catalog.Standby() && !s.catalog.Loading() {
 		s.observe(m, eventType, entry, old)
 	}
 }

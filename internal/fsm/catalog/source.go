@@ -61,7 +61,11 @@ func (c *Catalog) Clears(mapName string) bool {
 	return mapName != api.AuditMap && (c.Standby() || !c.Maps[api.BaseMap(mapName)].Bookkeeping)
 }
 
-// Refuses reports whether the cluster is a standby, and one of the ops would write.
+// Loading reports whether the cluster is a standby that has only a part of a state. Its shards then refuse reads
+// themselves, since a node may not yet have heard that they have dropped their data.
+func (c *Catalog) Loading() bool { return c.Standby() && c.Restoring != "" }
+
+// Refuses reports whether the cluster is a standby, and one of the ops would write or it is Loading.
 func (c *Catalog) Refuses(ops []command.Op) bool {
-	return c.Standby() && slices.ContainsFunc(ops, command.Op.Writes)
+	return c.Loading() || c.Standby() && slices.ContainsFunc(ops, command.Op.Writes)
 }

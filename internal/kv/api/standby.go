@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// ErrLoading is a standby's answer to a read while it has only a part of a state.
+var ErrLoading = ErrStandby.With("this standby is loading snapshots, and serves no reads until it has; paygrid status shows how far it is")
+
 // Recovery is the part of Admin that loads an archive.
 type Recovery interface {
 	// RestoreArchive is Restore for an archive. To follow one, it returns as soon as the cluster is a standby.

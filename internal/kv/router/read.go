@@ -98,8 +98,11 @@ func (r *Router) runQuery(ctx context.Context, replica *shard.Replica, query api
 		}
 	}
 	var entries *table.Table
-	if err := replica.Read(ctx, func(s *fsm.State, _ int64) { entries = s.Table(query.Map) }); err != nil {
+	var loading bool
+	if err := replica.Read(ctx, func(s *fsm.State, _ int64) { entries, loading = s.Table(query.Map), s.Catalog().Loading() }); err != nil {
 		return result, err
+	} else if loading {
+		return result, api.ErrLoading
 	}
 	return runInRoom(ctx, entries, query, named)
 }

@@ -63,7 +63,9 @@ func (s *Schema) Whole(ctx context.Context) error {
 	if err == nil && c.Restoring != "" {
 		c, err = s.CurrentCatalog(ctx) // it may just have ended
 	}
-	if err == nil && c.Restoring != "" {
+	if err == nil && c.Loading() {
+		return api.ErrLoading
+	} else if err == nil && c.Restoring != "" {
 		return api.ErrUnavailable.With("a restore is not complete; if it was interrupted, run it again; nothing was applied")
 	}
 	return err

@@ -47,8 +47,11 @@ func (r *Replica) Get(ctx context.Context, mapName, key string) (*api.Entry, err
 	}
 	r.mu.RLock()
 	entry, settled := r.state.Get(mapName, key, t.Now())
+	loading := r.state.Catalog().Loading()
 	r.mu.RUnlock()
-	if entry != nil {
+	if loading {
+		return nil, api.ErrLoading
+	} else if entry != nil {
 		if err := inflight.From(ctx).Claim(inflight.Answer(entry.Size())); err != nil {
 			return nil, err
 		}

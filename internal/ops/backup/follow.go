@@ -31,13 +31,14 @@ type follower struct {
 	url     string
 	archive *archive.Archive // kept, since it remembers the damage that it has met
 
-	mu      sync.Mutex
-	run     uint64
-	history archive.History
-	tails   []*tail
-	current time.Time // as of when the standby was last known to be so; the tails have it while there are any
-	last    int64     // the stamp of the last step
-	failure error
+	mu       sync.Mutex
+	run      uint64
+	history  archive.History
+	tails    []*tail
+	current  time.Time // as of when the standby was last known to be so; the tails have it while there are any
+	last     int64     // the stamp of the last step
+	failure  error     // that ended the last try
+	unlisted error     // of the search for other histories and snapshots
 }
 
 // A bookmark is a point that every shard of the standby has reached. The first shard keeps it for the next follower.
@@ -133,12 +134,15 @@ func (f *follower) follow(ctx context.Context) error {
 }
 
 func (f *follower) resume(ctx context.Context) (c *catalog.Catalog, mark bookmark, err error) {
-	if err := f.options.Router.Ping(ctx); err != nil {
+	if _, err = f.options.Schema.CurrentCatalog(ctx); err == nil {
+		err = f.options.Router.Ping(ctx)
+	}
+	if err != nil {
 		return nil, mark, err
 	}
 	var data []byte
 	first := f.options.Shards.Replica(0)
-	if first == nil || first.Read(ctx, func(s *fsm.State, _ int64) { c, data = s.Catalog(), s.Bookmark() }) != nil || !c.Standby() {
+	if first == nil || first.Read(ctx, func(s *fsm.State, _ int64) { c, data = s.Catalog(), s.Bookmark() }) != nil || !c.Standby() || c.Source.URL != f.url {
 		return nil, mark, api.ErrUnavailable.With("the task of following is moving to another node")
 	}
 	_ = json.Unmarshal(data, &mark) // without one the snapshots are loaded

@@ -17,8 +17,10 @@ import (
 const (
 	// A shard's log is polled after pauses that grow from the first to the last while it has nothing new.
 	firstPoll, lastPoll = 100 * time.Millisecond, 800 * time.Millisecond
-	listEvery           = 5 * time.Second
-	bookmarkEvery       = 2 * time.Second
+	// noteEvery is how often a long catch-up waits for its loads, so as to say how far it is.
+	noteEvery     = 500 * time.Millisecond
+	listEvery     = 5 * time.Second
+	bookmarkEvery = 2 * time.Second
 	// A search for a way past a gap lists the archive, and may read all of it, so it is made ever more seldom.
 	firstSearch, lastSearch = 500 * time.Millisecond, 10 * time.Second
 )
@@ -62,7 +64,7 @@ func (f *follower) tailAll(ctx context.Context, mark bookmark) (next *archive.Pl
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.current, f.tails = f.bookmark().Current, nil; errors.Is(err, archive.ErrGap) {
+	if f.current, f.tails, f.unlisted = f.bookmark().Current, nil, nil; errors.Is(err, archive.ErrGap) {
 		return next, nil
 	}
 	return nil, err
@@ -71,26 +73,22 @@ func (f *follower) tailAll(ctx context.Context, mark bookmark) (next *archive.Pl
 // tail returns only an error of the standby's own shards, after which none of its steps may be taken for loaded.
 func (f *follower) tail(ctx context.Context, r *replay, source *archive.Source, t *tail, start func(*archive.Source, time.Time)) error {
 	for pauses := wait.Doubling(firstPoll, lastPoll); ; {
-		began := f.now()
-		var stamp int64
+		began, noted, found := f.now(), time.Now(), false
 		failure := r.steps(ctx, source, func(step archive.Step) error {
-			if stamp = step.Stamp; step.Child != nil {
-				if err := r.loader.settle(); err != nil {
-					return err
-				}
+			if found = true; step.Child == nil && time.Since(noted) < noteEvery {
+				return nil
+			} else if err := r.loader.settle(); err != nil {
+				return err
 			}
+			noted = time.Now()
 			f.mu.Lock()
 			defer f.mu.Unlock()
-			if at := time.Unix(0, stamp); at.After(t.current) {
-				t.current = at
-			}
-			if f.last = max(f.last, stamp); step.Child != nil { // a bookmark has both or neither
-				t.loaded = source.Position()
+			if f.note(t, source); step.Child != nil { // a bookmark has both or neither
 				start(step.Child, t.current)
 			}
 			return nil
 		})
-		if stamp != 0 || failure != nil {
+		if found || failure != nil {
 			if err := cmp.Or(r.loader.settle(), ctx.Err()); err != nil {
 				return err
 			}
@@ -101,19 +99,29 @@ func (f *follower) tail(ctx context.Context, r *replay, source *archive.Source, 
 		}
 		f.fail(&t.failure, failure)
 		f.mu.Lock()
-		if t.loaded, t.fenced = source.Position(), fenced; failure == nil && stamp == 0 && f.failure == nil {
+		f.note(t, source)
+		if t.fenced = fenced; failure == nil && !found && f.unlisted == nil {
 			t.current = began
 		}
 		f.mu.Unlock()
 		if fenced {
 			return nil
-		} else if stamp != 0 {
+		} else if found {
 			pauses.Reset()
 		}
 		if !wait.For(ctx, pauses.NextBackOff()) {
 			return ctx.Err()
 		}
 	}
+}
+
+// note takes all that a source has read for loaded. It needs the follower's lock.
+func (f *follower) note(t *tail, source *archive.Source) {
+	t.loaded = source.Position()
+	if at := time.Unix(0, t.loaded.Stamp); at.After(t.current) {
+		t.current = at
+	}
+	f.last = max(f.last, t.loaded.Stamp)
 }
 
 // bookmark needs the follower's lock.
@@ -131,6 +139,7 @@ func (f *follower) keepBookmark(ctx context.Context, stored bookmark) error {
 	for wait.For(ctx, bookmarkEvery) {
 		f.mu.Lock()
 		mark := f.bookmark()
+		f.failure = nil // since this try has lasted
 		f.mu.Unlock()
 		same := func(a, b archive.Position) bool { return a.Index == b.Index && a.Piece == b.Piece }
 		if slices.EqualFunc(mark.Positions, stored.Positions, same) && mark.Current.Sub(stored.Current) < 5*bookmarkEvery {
@@ -172,7 +181,7 @@ func (f *follower) search(ctx context.Context) *archive.Plan {
 			pauses.Reset()
 		}
 		if ctx.Err() == nil {
-			f.fail(&f.failure, err)
+			f.fail(&f.unlisted, err)
 		}
 		if !wait.For(ctx, pauses.NextBackOff()) {
 			return nil
@@ -184,7 +193,7 @@ func (f *follower) report() report {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	r := report{History: f.history, Fenced: len(f.tails) > 0}
-	failure := f.failure
+	failure := cmp.Or(f.unlisted, f.failure)
 	for _, t := range f.tails {
 		r.Fenced, failure = r.Fenced && t.fenced, cmp.Or(failure, t.failure)
 	}
