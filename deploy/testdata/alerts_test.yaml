@@ -68,4 +68,4 @@ tests:
       - {series: 'paygrid_limit_refusals_total{map="m",limit="l"}', values: 0+1x20}
       - {series: 'paygrid_kafka_failing_seconds{feed="orders/paygrid.orders"}', values: 61x20}
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 26}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 27}]}

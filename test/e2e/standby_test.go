@@ -112,7 +112,7 @@ plugins:
 		return c
 	}
 	tokyo := start(3, 2, acquirer.Address)
-	caller{url: tokyo.Nodes[0].URL}.await(t, "GET /v1/cluster/archive", `"latest"`)
+	caller{url: tokyo.Nodes[0].URL}.await(t, "GET /v1/archive", `"latest"`)
 	line := newTap(t, acquirer.Address)
 	osaka := start(1, 3, line.Addr().String())
 	standby, operator := caller{url: osaka.Nodes[0].URL}, shellFor(osaka.Nodes[0].URL)
@@ -130,13 +130,19 @@ plugins:
 	standby.await(t, "GET /v1/card/payments/"+order(safe), `"status":"confirmed"`)
 	wantText(t, standby.want(t, 503, "POST /v1/card/payments", payment("early", 1)), "standby")
 	wantText(t, operator.run(t, 1, "hold", "resume"), "promote")
-	b.awaitConfirms(t, 40)
+	// The standby has this payment, and will hardly get its confirm.
+	const late = 98
+	gateway := caller{url: tokyo.Nodes[0].URL}
+	gateway.want(t, 201, "POST /v1/card/payments", strings.Replace(payment(order(late), late), "{", `{"confirm_within":"10m",`, 1))
+	standby.await(t, "GET /v1/card/payments/"+order(late), `"status":"authorized"`)
+	gateway.want(t, 200, "POST /v1/card/payments/"+order(late)+"/confirm", "")
 
 	tokyo.Kill()
 	for _, node := range tokyo.Nodes {
 		must.OK(t, os.RemoveAll(node.DataDir))
 	}
 	tills.Wait()
+	b.begun, b.confirmed = append(b.begun, late), append(b.confirmed, late)
 	if sent := line.sent.Load() - sentBefore; sent != 0 {
 		t.Fatalf("the standby sent %d bytes to the acquirer", sent)
 	}
@@ -164,7 +170,8 @@ plugins:
 	}
 
 	var named []string
-	for _, entry := range must.Get(acquirer.Ledger(ctx)) {
+	ledger := must.Get(acquirer.Ledger(ctx))
+	for _, entry := range ledger {
 		switch amount := int(entry.Amount); {
 		case slices.Contains(b.confirmed, amount) && entry.Status != "approved", entry.Requests > 1:
 			t.Errorf("the acquirer has %+v", entry)
@@ -176,11 +183,11 @@ plugins:
 	}
 	t.Logf("of %d payments, %d charges of the last moment are not in the grid", len(b.begun), len(named))
 	statement := writeFile(t, "statement.csv", caller{url: acquirer.URL}.want(t, 200, "GET /ledger.csv", ""))
-	report := operator.run(t, min(len(named), 1), "payment", "reconcile", statement)
+	report := operator.run(t, min(len(named), 1), "payment", "reconcile", statement, "--day", ledger[0].Time.UTC().Format(time.DateOnly))
 	wantText(t, strings.Join(strings.Fields(report), " "), append(named, fmt.Sprint("differences ", len(named)))...)
 
 	// The new primary takes payments, and goes on with the archive.
 	standby.want(t, 201, "POST /v1/card/payments", payment("next", 1))
-	standby.await(t, "GET /v1/cluster/archive", `"state":"writing"`)
+	standby.await(t, "GET /v1/archive", `"state":"writing"`)
 	wantText(t, operator.run(t, 0, "restore", "--check", "--from", from, "--config", osaka.ConfigFile()), "it restores from")
 }

@@ -74,7 +74,7 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"clocks", "the clocks agree", e.clocks},
 		{"disk", "there is room", e.disks},
 		{"memory", "no node is near a budget", e.memory},
-		{"standby", "the cluster is none, or keeps up with its archive", e.standby},
+		{"standby", "the cluster is none, or keeps up with its archive", e.following},
 		{"expiry", "entries expire on time", e.expiry},
 		{"listeners", "none is stuck, paused or has dead letters", func() { e.deliveries("listener", listenerStuck, api.Problem) }},
 		{"queues", "none is stuck, paused or has dead letters", func() { e.deliveries("queue", queueStuck, api.Warning) }},

@@ -9,7 +9,7 @@ import (
 // standbyLate matches the alert rule in deploy/.
 const standbyLate = 30 * time.Second
 
-func (e *exam) standby() {
+func (e *exam) following() {
 	switch s := e.status.Standby; {
 	case s == nil:
 	case s.Error != "":
