@@ -33,7 +33,7 @@ func NewClient(environment acquirer.Environment, settings Settings, dial func(co
 	}
 	c := &Client{
 		environment: environment, settings: settings, dial: dial,
-		pool:    pool{changed: make(chan struct{})},
+		pool:    pool{changed: make(chan struct{}), retired: make(chan struct{})},
 		waiting: &waiting{waiters: map[ticket]*waiter{}},
 	}
 	if c.codec, err = NewCodec(settings.Format); err != nil {

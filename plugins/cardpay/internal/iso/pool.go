@@ -21,6 +21,7 @@ type pool struct {
 	links   []*link
 	turn    int
 	changed chan struct{}
+	retired chan struct{} // closed once no link is to be dialled any more
 }
 
 func (p *pool) add(l *link) {
@@ -48,6 +49,8 @@ func (p *pool) next(ctx context.Context) (*link, error) {
 		p.mu.Unlock()
 		select {
 		case <-changed:
+		case <-p.retired:
+			return nil, notSent(errors.New("the links to the acquirer have been replaced"))
 		case <-ctx.Done():
 			return nil, notSent(errors.New("no link to the acquirer is up"))
 		}
@@ -63,20 +66,33 @@ func (c *Client) Run(ctx context.Context) {
 	keepers.Wait()
 }
 
+// Retire leaves the links that are up, and dials no other. A host may hang up on a terminal's older link
+// at each sign-on, and a client and its successor would then cut each other off in turn. Call it once.
+func (c *Client) Retire() { close(c.pool.retired) }
+
+func (p *pool) isRetired() bool {
+	select {
+	case <-p.retired:
+		return true
+	default:
+		return false
+	}
+}
+
 // Ready waits until a link is signed on.
 func (c *Client) Ready(ctx context.Context) error {
 	_, err := c.pool.next(ctx)
 	return err
 }
 
-// keep redials for ever. It warns once for each outage.
+// keep redials until the client retires. It warns once for each outage.
 func (c *Client) keep(ctx context.Context) {
 	pauses, warned := wait.Doubling(firstRedial, lastRedial), false
 	pauses.RandomizationFactor = 0.25 // so that the nodes do not all dial at once
-	for {
+	for !c.pool.isRetired() {
 		started := time.Now()
 		wasUp, err := c.serve(ctx)
-		if ctx.Err() != nil {
+		if ctx.Err() != nil || c.pool.isRetired() {
 			return
 		}
 		if wasUp || !warned {

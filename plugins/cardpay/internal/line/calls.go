@@ -42,7 +42,21 @@ func (l *Line) Prepare(a acquirer.Authorization) (string, error) {
 
 // Authorize refuses what the adapter would send as a plain payment: another one may have prepared it.
 func (l *Line) Authorize(ctx context.Context, a acquirer.Authorization) (acquirer.Answer, error) {
-	g, stay := l.enter(), afterAnswer
+	for {
+		g := l.enter()
+		if answer, err := l.authorize(ctx, g, a); !g.passesOn(ctx, err) {
+			return answer, err
+		}
+	}
+}
+
+// passesOn reports whether a message that an adapter has not sent is for the one that has replaced it.
+func (g *generation) passesOn(ctx context.Context, err error) bool {
+	return errors.Is(err, acquirer.ErrNotSent) && g.replaced.Err() != nil && ctx.Err() == nil
+}
+
+func (l *Line) authorize(ctx context.Context, g *generation, a acquirer.Authorization) (acquirer.Answer, error) {
+	stay := afterAnswer
 	defer func() { l.leave(g, stay) }()
 	if a.Hold || a.Amount == 0 || a.MerchantInitiated {
 		holds, can := AbilitiesOf(g.adapter)
@@ -91,11 +105,18 @@ func (l *Line) Release(ctx context.Context, r acquirer.Release) (acquirer.Answer
 }
 
 func send[A, M any](ctx context.Context, l *Line, method func(A, context.Context, M) (acquirer.Answer, error), message M) (acquirer.Answer, error) {
-	g := l.enter()
-	defer l.leave(g, afterAnswer)
-	adapter, able := g.adapter.(A)
-	if !able {
-		return acquirer.Answer{}, errUnable
+	through := func(g *generation) (acquirer.Answer, error) {
+		defer l.leave(g, afterAnswer)
+		adapter, able := g.adapter.(A)
+		if !able {
+			return acquirer.Answer{}, errUnable
+		}
+		return method(adapter, ctx, message)
 	}
-	return method(adapter, ctx, message)
+	for {
+		g := l.enter()
+		if answer, err := through(g); !g.passesOn(ctx, err) {
+			return answer, err
+		}
+	}
 }

@@ -1,5 +1,5 @@
 // Package line owns the replacement of an acquirer's adapter while messages flow. Each message ends on
-// the adapter that it began on, and that one stays open for as long as it may hear a late answer.
+// the adapter that has sent it, and that one stays open for as long as it may hear a late answer.
 package line
 
 import (
@@ -50,6 +50,9 @@ type generation struct {
 // A successor can take over from the adapter that it replaces, before either knows.
 type successor interface{ Succeed(acquirer.Adapter) }
 
+// A retiree can be told that it has been replaced. It then opens no link, and sends back what waits for one.
+type retiree interface{ Retire() }
+
 // New returns a line of one adapter, which waits for a link or an answer for timeout.
 func New(adapter acquirer.Adapter, timeout time.Duration, options Options) *Line {
 	l := &Line{options: options}
@@ -72,6 +75,9 @@ func (l *Line) Replace(adapter acquirer.Adapter, timeout time.Duration) {
 	old.next = newGeneration(adapter, timeout)
 	l.current.Store(old.next)
 	old.replace()
+	if former, ok := old.adapter.(retiree); ok {
+		former.Retire()
+	}
 }
 
 // Run runs each adapter from its arrival until it has retired, and none beyond the end of ctx.
@@ -102,6 +108,7 @@ func (l *Line) Run(ctx context.Context) {
 
 // retire returns once a replaced adapter may close.
 func (l *Line) retire(ctx context.Context, g *generation) {
+	began := time.Now()
 	for g.calls.Load() > 0 && wait.For(ctx, CheckEvery) {
 	}
 	if l.options.Exclusive {
@@ -109,7 +116,7 @@ func (l *Line) retire(ctx context.Context, g *generation) {
 	}
 	// A host that bounds its connections may be refusing the new one because of this one. Payments wait
 	// for a link no longer than the timeout, and matter more than an answer that a reversal has followed.
-	patient, cancel := context.WithTimeout(ctx, g.next.timeout/2)
+	patient, cancel := context.WithTimeout(ctx, max(g.next.timeout/2-time.Since(began), CheckEvery))
 	defer cancel()
 	if l.Ready(patient) != nil {
 		return

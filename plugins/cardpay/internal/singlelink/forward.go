@@ -77,14 +77,6 @@ func (a *Adapter) Release(ctx context.Context, release acquirer.Release) (acquir
 	return a.forward(ctx, request{Release: &release})
 }
 
-// Abilities are those of the inner adapter.
-func (a *Adapter) Abilities() acquirer.Abilities {
-	if capable, ok := a.inner.(acquirer.Capable); ok {
-		return capable.Abilities()
-	}
-	return acquirer.Abilities{}
-}
-
 // forward tries again only what was certainly not sent.
 func (a *Adapter) forward(ctx context.Context, q request) (acquirer.Answer, error) {
 	onlyAsks := q == request{}
