@@ -129,5 +129,9 @@ func (s *service) logRoutes(running, next *setup) {
 		if old == nil || old.state() != r.state() || old.source != r.source {
 			s.logger.Info("an acquirer has been reloaded", "acquirer", name, "state", r.state(), "new_connection", old == nil || old.source != r.source)
 		}
+		if old != nil && old.Address != r.Address { // nothing here can tell whether it is the same host
+			s.logger.Warn("an acquirer has a new address, which also gets the reversals, captures and refunds of its earlier payments; "+
+				"if another acquirer is there, put the address back, and add that one under a new name", "acquirer", name)
+		}
 	}
 }
