@@ -39,6 +39,9 @@ type disagreement struct {
 }
 
 func (s *service) compareWithTable(r *http.Request) (comparison, error) {
+	if s.host.Standby() {
+		return comparison{}, grid.ErrStandby
+	}
 	ctx, result := r.Context(), comparison{Differences: []disagreement{}}
 	rows, err := s.migration.table.List(ctx, maxListedRows)
 	if err != nil {

@@ -79,9 +79,9 @@ func (s *service) decideByRow(ctx context.Context, r record, event grid.Event[st
 }
 
 // lookAtRow shows what the old system has decided, without waiting for the deadline. While the
-// database is down, the record is the last that is known.
+// database is down, and on a standby, the record is the last that is known.
 func (s *service) lookAtRow(ctx context.Context, r record) record {
-	if s.migration == nil {
+	if s.migration == nil || s.host.Standby() {
 		return r
 	}
 	state, err := s.migration.table.State(ctx, r.ID)
