@@ -11,6 +11,11 @@ import (
 // chunkBytes keeps one bulk request from holding a shard's log for long.
 const chunkBytes = 2 << 20
 
+type continuesKey struct{}
+
+// Continues reports whether a request is a further part of a batch that has begun.
+func Continues(ctx context.Context) bool { return ctx.Value(continuesKey{}) != nil }
+
 // Each applies any number of ops independently, in order, in requests of a fair size. It checks all
 // of them first. A failed condition is an answer, and shows only in that op's result. Any other
 // refusal is also an error, though the ops after it are applied. If a request fails, the result ends
@@ -26,7 +31,11 @@ func Each(ctx context.Context, backend Backend, ops []command.Op) (command.Resul
 		for size := 0; end < min(len(ops), start+MaxOps) && size < chunkBytes; end++ {
 			size += opSize(&ops[end])
 		}
-		result, err := backend.Write(ctx, command.Request{Independent: true, Ops: ops[start:end]})
+		part := ctx
+		if start > 0 {
+			part = context.WithValue(ctx, continuesKey{}, true)
+		}
+		result, err := backend.Write(part, command.Request{Independent: true, Ops: ops[start:end]})
 		results = append(results, result...)
 		if partial, ok := errors.AsType[*PartialError](err); ok {
 			for i := range partial.Ops {

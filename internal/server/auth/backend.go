@@ -9,22 +9,40 @@ import (
 
 // Restrict returns the backend as this caller may use it, so that no protocol checks data calls itself.
 // Each key, query and watch counts as a call against the token's rate.
-func (c *Caller) Restrict(backend api.Backend) api.Backend { return restricted{c, backend, 0} }
+func (c *Caller) Restrict(backend api.Backend) api.Backend { return restricted{c, backend, false} }
 
 // RestrictAdmitted is Restrict for a request that Admit has counted, so that only further keys count.
-func (c *Caller) RestrictAdmitted(backend api.Backend) api.Backend { return restricted{c, backend, 1} }
+func (c *Caller) RestrictAdmitted(backend api.Backend) api.Backend {
+	return restricted{c, backend, true}
+}
 
 type restricted struct {
-	caller  *Caller
-	backend api.Backend
-	counted int
+	caller   *Caller
+	backend  api.Backend
+	admitted bool
+}
+
+// count refuses no part of what has begun: its caller would be told that nothing was applied, and a repeat
+// would never get further.
+func (r restricted) count(ctx context.Context, calls int) error {
+	limiter := r.caller.token.rate.Load()
+	switch {
+	case limiter == nil:
+	case r.admitted:
+		owe(limiter, calls-1)
+	case api.Continues(ctx):
+		owe(limiter, calls)
+	default:
+		return r.caller.pace(ctx, limiter, calls)
+	}
+	return nil
 }
 
 func (r restricted) mayRead(ctx context.Context, mapName string) error {
 	if err := r.caller.Allow(Read, Resource{Map: mapName}); err != nil {
 		return err
 	}
-	return r.caller.pace(ctx, 1-r.counted)
+	return r.count(ctx, 1)
 }
 
 func (r restricted) Get(ctx context.Context, mapName, key string) (*api.Entry, error) {
@@ -49,7 +67,7 @@ func (r restricted) Write(ctx context.Context, request command.Request) (command
 			return nil, err
 		}
 	}
-	if err := r.caller.pace(ctx, len(request.Ops)-r.counted); err != nil {
+	if err := r.count(ctx, len(request.Ops)); err != nil {
 		return nil, err
 	}
 	return r.backend.Write(ctx, request)

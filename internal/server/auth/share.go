@@ -123,20 +123,20 @@ const longestWait = 2 * time.Second
 
 // pace waits for the turn of a call that counts as several. It then goes at once, and the calls after it wait
 // for the rest, so that a batch may be larger than the burst.
-func (c *Caller) pace(ctx context.Context, calls int) error {
-	limiter := c.token.rate.Load()
-	if limiter == nil || calls <= 0 {
-		return nil
-	}
+func (c *Caller) pace(ctx context.Context, limiter *rate.Limiter, calls int) error {
 	turn := limiter.Reserve()
 	if delay := turn.Delay(); delay > longestWait || delay > 0 && !wait.For(ctx, delay) {
 		turn.Cancel()
 		return c.tooFast(limiter)
 	}
-	for rest, now := calls-1, time.Now(); rest > 0; rest -= limiter.Burst() {
-		limiter.ReserveN(now, min(rest, limiter.Burst()))
-	}
+	owe(limiter, calls-1)
 	return nil
+}
+
+func owe(limiter *rate.Limiter, calls int) {
+	for now := time.Now(); calls > 0; calls -= limiter.Burst() {
+		limiter.ReserveN(now, min(calls, limiter.Burst()))
+	}
 }
 
 func (c *Caller) tooFast(limiter *rate.Limiter) error {

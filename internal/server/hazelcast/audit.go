@@ -12,7 +12,7 @@ import (
 func (s *session) attempt(action, target string) api.AuditRecord {
 	record := api.AuditRecord{Address: s.conn.RemoteAddr().String(), Action: action, Target: target, Details: map[string]string{"port": Name}}
 	if s.caller != nil {
-		record.Token = s.caller.Name
+		record.Token = s.caller.Latest().Name
 	}
 	return record
 }
@@ -21,6 +21,9 @@ func (s *session) attempt(action, target string) api.AuditRecord {
 func (c *call) audited(action string, change func() error) (err error) {
 	c.action = action
 	if err := cmp.Or(c.in.Err(), c.allow(auth.Write)); err != nil {
+		return err
+	}
+	if _, err := c.caller.Admit(); err != nil { // or a call past the token's rate would still cost a record
 		return err
 	}
 	ctx, end := c.Audit.Begin(c.ctx, c.attempt(action, c.mapName))

@@ -27,14 +27,18 @@ type registration struct {
 	values   bool
 	// shared says that the client has registered on every node, and each is to send only its share.
 	shared bool
-	// takes says that the events of the map's durable listener come here in turn with the other
-	// clients, and not live. It takes a listener on the whole map, whose client may acknowledge.
-	takes bool
+	taker  bool // it is on the whole map, and its client could acknowledge when it registered
 
 	eventType protocol.Type
 	callID    int64
 	ctx       context.Context // ends with the registration
 	cancel    context.CancelFunc
+}
+
+// takes says that the events of the map's durable listener come here in turn with the other clients,
+// and not live. That ends when a reload leaves the client unable to acknowledge.
+func (r *registration) takes() bool {
+	return r.taker && r.caller.Allow(auth.Write, auth.Resource{Map: r.mapName}) == nil
 }
 
 // A listen is one of the methods that add an entry listener.
@@ -43,7 +47,7 @@ type listen struct{ filtered bool }
 func (l listen) run(c *call) (err error) {
 	r := &registration{session: c.session, location: c.location, eventType: c.in.Type + 2, callID: c.in.ID}
 	r.values, r.flags, r.shared = c.in.Bool(), c.in.Int(), c.in.Bool()
-	r.takes = c.key == "" && !l.filtered && c.allow(auth.Write) == nil
+	r.taker = c.key == "" && !l.filtered && c.allow(auth.Write) == nil
 	if l.filtered {
 		var selected selection
 		selected, err = c.selection(true, "")
@@ -119,7 +123,7 @@ func (r *registration) relay(stream api.Stream) {
 			return
 		}
 		current, durable := r.view.Load(), durableListener{}
-		if r.takes {
+		if r.takes() {
 			durable = r.durableListener(r.mapName)
 		}
 		for i := range events {

@@ -62,7 +62,7 @@ func (s *Server) takers(o *offer) (takers []*registration) {
 	for _, i := range rand.Perm(len(sessions)) {
 		sessions[i].state.Lock()
 		for _, r := range sessions[i].listeners {
-			if r.takes && r.mapName == o.mapName && r.ctx.Err() == nil && r.wants(&o.event) {
+			if r.mapName == o.mapName && r.takes() && r.ctx.Err() == nil && r.wants(&o.event) {
 				takers = append(takers, r)
 			}
 		}
