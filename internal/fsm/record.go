@@ -217,7 +217,7 @@ func (s *State) load(record *Record) error {
 	case EntryRecord:
 		s.loadEntry(s.mapToWrite(record.Name), record.Entry)
 	case EntryGoneRecord:
-		s.unloadEntry(s.mapNamed(record.Name), record.Entry.Key(), api.EventType(record.Number))
+		s.unloadEntry(s.mapToWrite(record.Name), record.Entry.Key(), api.EventType(record.Number))
 	case ItemGoneRecord:
 		s.outbox.Remove(record.Name, record.Item.ID)
 	case positionRecord:

@@ -45,6 +45,7 @@ type Trail struct {
 	last     atomic.Int64 // the time of the newest record, in Unix microseconds
 	spool    *spool
 	refusals *refusals
+	repeats  *repeats
 	lost     tally // records that could be stored nowhere
 
 	wake     chan struct{} // tells Run that something waits
@@ -55,7 +56,7 @@ var _ api.Auditor = (*Trail)(nil)
 
 // New returns a trail that also answers the other nodes'. Run it once the cluster has started.
 func New(options Options) (*Trail, error) {
-	t := &Trail{options: options, refusals: newRefusals(), wake: make(chan struct{}, 1), shipping: make(chan struct{}, 1)}
+	t := &Trail{options: options, refusals: newRefusals(), repeats: newRepeats(), wake: make(chan struct{}, 1), shipping: make(chan struct{}, 1)}
 	t.SetKeep(options.Keep)
 	spool, damaged, err := openSpool(options.Dir)
 	if err != nil {
@@ -152,7 +153,12 @@ func (a *action) note(note api.AuditNote) {
 func (a *action) end(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.row.Outcome, a.row.Error = outcomeOf(err)
+	var status int
+	a.row.Outcome, a.row.Error, status = outcomeOf(err)
+	if t := a.trail; t.repeats.excess(&a.row, status, t.options.Now()) {
+		a.row.Keep = min(a.row.Keep, briefKeep)
+		t.refusals.omitted.add(1)
+	}
 	a.row.Open, a.spooled = false, false // the action may have outlasted an election, or mended the cluster
 	a.save()
 }
@@ -167,17 +173,17 @@ func (a *action) save() {
 	}
 }
 
-func outcomeOf(err error) (outcome, code string) {
+func outcomeOf(err error) (outcome, code string, status int) {
 	if err == nil {
-		return api.AuditOK, ""
+		return api.AuditOK, "", http.StatusOK
 	}
 	kind, _ := errors.AsType[*api.Error](err)
 	switch kind = cmp.Or(kind, api.ErrInternal); kind.Status {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		return api.AuditRefused, kind.Code
+		return api.AuditRefused, kind.Code, kind.Status
 	case http.StatusInternalServerError, http.StatusGatewayTimeout:
-		return api.AuditUnknown, kind.Code
+		return api.AuditUnknown, kind.Code, kind.Status
 	default:
-		return api.AuditFailed, kind.Code
+		return api.AuditFailed, kind.Code, kind.Status
 	}
 }

@@ -49,7 +49,7 @@ func (t *Trail) Refused(record api.AuditRecord, cause error) {
 	}
 	if allowance.AllowN(t.options.Now(), 1) {
 		r := t.newRow(record)
-		_, r.Error = outcomeOf(cause)
+		_, r.Error, _ = outcomeOf(cause)
 		r.Outcome = api.AuditRefused
 		select {
 		case t.refusals.queue <- r.cleaned():

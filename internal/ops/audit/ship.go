@@ -116,7 +116,7 @@ func (t *Trail) ship(ctx context.Context, countNow bool) {
 
 var (
 	waitingRecords = metric.Gauge("paygrid_audit_waiting", "Audit records that wait on this node until the cluster can take them.")
-	omittedRecords = metric.Counter("paygrid_audit_omitted_total", "Refused attempts past their rate, and records that could be stored nowhere.", "kind")
+	omittedRecords = metric.Counter("paygrid_audit_omitted_total", "Refused attempts and repeats past their rate, and records that could be stored nowhere.", "kind")
 )
 
 // Report adds the trail's metrics to a scrape.
