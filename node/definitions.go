@@ -15,6 +15,7 @@ import (
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/ops/settings"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 	"github.com/paygrid/paygrid/plugin"
 )
@@ -64,6 +65,20 @@ func (n *Node) lastFile(definitions config.Definitions) (earlier catalog.Summary
 		return earlier, false, fmt.Errorf("%s: %w; remove it, and the whole file is applied", n.inDataDir(summaryFile), err)
 	}
 	return earlier, true, nil
+}
+
+// appliedDefinitions returns a digest of each map and queue in the file that this node last applied.
+func (n *Node) appliedDefinitions() settings.Digests {
+	var summary catalog.Summary
+	data, _ := os.ReadFile(n.inDataDir(summaryFile)) // lastFile reports a fault, where that matters
+	_ = json.Unmarshal(data, &summary)
+	digests := settings.Digests{}
+	for section, names := range map[string]map[string]string{"maps.": summary.Maps, "queues.": summary.Queues} {
+		for name, fingerprint := range names {
+			digests[section+name] = fingerprint
+		}
+	}
+	return digests
 }
 
 // applyFile applies only what the file has changed in its maps and queues, so that it undoes nothing that was

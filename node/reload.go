@@ -93,7 +93,7 @@ func (n *Node) reload(ctx context.Context, next *config.Config, by api.Requester
 		return outcome, err
 	}
 	before, wanted, certificates := *n.running.values.Load(), settings.Of(*next), n.secrets.tls.Load()
-	now, planned := before, before
+	now, planned, defined := before, before, n.appliedDefinitions()
 	for i, change := range changes {
 		planned = planned.Take(wanted, steps[i].keys, change.NeedsRestart)
 		outcome.NeedsRestart = append(outcome.NeedsRestart, change.NeedsRestart...)
@@ -114,6 +114,7 @@ func (n *Node) reload(ctx context.Context, next *config.Config, by api.Requester
 	n.running.values.Store(&now)
 	n.drift.State(n.shared())
 	outcome.Changed = certificates.addChanged(settings.Changed(before.Digests(), now.Digests()), n.secrets.tls.Load())
+	outcome.Changed = append(outcome.Changed, settings.Changed(defined, n.appliedDefinitions())...)
 	for _, key := range settings.Changed(now.Digests(), wanted.Digests()) {
 		taken := slices.ContainsFunc(steps, func(s step) bool { return settings.Under(key, s.keys) })
 		if !taken && !n.clusterHas(key, next) {
@@ -184,6 +185,9 @@ func applying(apply func()) plugin.Change {
 
 func (n *Node) reloadLogLevel(_ context.Context, next *config.Config) (plugin.Change, error) {
 	if n.options.LogLevel == nil {
+		if next.Node.LogLevel != n.config.Node.LogLevel { // the program that embeds the node has set its logger's
+			return plugin.Change{NeedsRestart: []string{"node.log_level"}}, nil
+		}
 		return plugin.Change{}, nil
 	}
 	return applying(func() { _ = n.options.LogLevel.UnmarshalText([]byte(next.Node.LogLevel)) }), nil // validated

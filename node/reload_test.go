@@ -147,14 +147,14 @@ func TestReloadOfACluster(t *testing.T) {
 		t.Error("a refused reload has defined a map")
 	}
 	last.Store(nil)
-	admin.want(reload, 200, `{"node":"n3","changed":["plugins.greeter.word"]}`)
+	admin.want(reload, 200, `{"node":"n3","changed":["plugins.greeter.word","maps.orders"]}`)
 	third.want("GET /word", 200, "two")
 	admin.want("GET /v1/config", 200, "orders")
 	admin.want("GET /v1/audit?token=root&target=n3", 200, `"action":"config.reload"`, `{"key":"plugins.greeter.word","old":"one","new":"two"}`)
 
-	c.SetConfig(file("word: three, port: 9") + "  plain: {a: 1}\nnode: {zone: osaka, memory_budget: 1GiB}\n")
+	c.SetConfig(file("word: three, port: 9") + "  plain: {a: 1}\nnode: {zone: osaka, log_level: debug, memory_budget: 1GiB}\n")
 	for range 2 {
-		admin.want(reload, 200, `"needs_restart":["node.zone","plugins.greeter.port","plugins.plain","plugins.plain.a"]`)
+		admin.want(reload, 200, `"needs_restart":["node.log_level","node.zone","plugins.greeter.port","plugins.plain","plugins.plain.a"]`)
 	}
 	third.want("GET /word", 200, "three")
 	third.want("GET /metrics", 200, "paygrid_memory_budget_bytes 1.073741824e+09")
@@ -258,5 +258,13 @@ func TestTokensThroughReloads(t *testing.T) {
 		openLine(t, web, "other").want("GET /metrics", 200, `paygrid_token_refused_total{bound="rate",token="slow"} 2`)
 		reload(t, "slow role: write")
 		viaRedis.redis("SET k v", "+OK")
+	})
+
+	t.Run("a request that was admitted is not refused halfway", func(t *testing.T) {
+		reload(t, "once role: admin, rate: 0.001")
+		must.OK(t, orders.Put(t.Context(), "a", "v"), orders.Put(t.Context(), "b", "v"))
+		once := openLine(t, web, "once")
+		once.want("DELETE /v1/maps/orders/entries?all=true", 200)
+		once.want(count, 429)
 	})
 }
