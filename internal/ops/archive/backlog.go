@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm"
@@ -14,11 +13,7 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/shard"
 )
 
-const (
-	chunkBytes = 32 << 10
-	// longestLease tells a lease from something that a plugin notes for days.
-	longestLease = time.Hour
-)
+const chunkBytes = 32 << 10
 
 // A point is a place in a shard's log.
 type point struct {
@@ -58,6 +53,7 @@ type backlog struct {
 	last    point
 	chunks  []chunk
 	splits  []split
+	chores  chores
 	urgent  uint64 // the last step that must not wait
 	waiting int64  // the stamp of the first such that is not archived, or 0
 }
@@ -128,7 +124,7 @@ func (b *backlog) add(state *fsm.State, children []fsm.Child) bool {
 	records, urgent := state.TakeJournal(), false
 	for i := range records {
 		steps = records[i].Append(steps)
-		urgent = urgent || !b.canWait(&records[i])
+		urgent = urgent || !b.chores.canWait(&records[i], b.catalog, b.last.stamp)
 	}
 	binary.BigEndian.PutUint32(steps[start+16:], uint32(len(steps)-start-stepHeader))
 	c.steps, c.last = steps, b.last
@@ -140,15 +136,6 @@ func (b *backlog) add(state *fsm.State, children []fsm.Child) bool {
 	}
 	b.size.Add(int64(cap(steps) - room))
 	return cap(steps) != room
-}
-
-// canWait reports whether a record is only a plugin's lease, which would have run out by the time of a restore.
-func (b *backlog) canWait(record *fsm.Record) bool {
-	if record.Kind != fsm.EntryRecord && record.Kind != fsm.EntryGoneRecord {
-		return record.Kind == fsm.CountersRecord
-	}
-	deadline := record.Entry.Deadline
-	return deadline != 0 && deadline-b.last.stamp < int64(longestLease) && b.catalog.Maps[api.BaseMap(record.Name)].Bookkeeping
 }
 
 // hasten needs the backlog's lock.

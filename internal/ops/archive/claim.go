@@ -91,14 +91,27 @@ func (s *session) fenced(ctx context.Context) error {
 	return s.succeeded(entry{History: History{Cluster: "unknown", Begun: s.Clock.Wall().UTC()}})
 }
 
-// lookForMark returns a refusal if any entry follows this history's.
+// lookForMark returns a refusal if any entry follows this history's. If that is itself gone, it ends the session.
 func (s *session) lookForMark(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, searchTimeout)
 	defer cancel()
-	h, err := s.archive.header(ctx, entryName(s.chain.history.Number+1))
-	switch {
-	case isAbsent(err):
+	own, there, followed := s.chain.history.Number, false, false
+	for o, err := range s.archive.bucket.List(ctx, historyFolder, entryName(own-1)) {
+		if err != nil {
+			return err
+		}
+		there, followed = there || o.Name == entryName(own), followed || o.Name == entryName(own+1)
+	}
+	if !there {
+		s.logger.Error("the archive has vanished from its place, and begins anew; find out what deleted or unmounted it", "url", s.place.URL)
+		s.note(logJob, api.ErrNotFound.With("the archive had vanished from %s, and was begun anew", s.place.URL))
+		s.abort()
+		return errOver
+	} else if !followed {
 		return nil
+	}
+	h, err := s.archive.header(ctx, entryName(own+1))
+	switch {
 	case err != nil:
 		return err
 	case h.Entry.Cluster == s.chain.history.Cluster:

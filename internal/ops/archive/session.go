@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// lazyEvery is how long steps with nothing but leases or time wait for others to go with.
+	// lazyEvery is how long steps with nothing but chores or time wait for others to go with.
 	lazyEvery = 30 * time.Minute
 	// markEvery is how often the first shard looks for a mark, which an idle cluster would not otherwise meet.
 	markEvery = time.Minute
@@ -36,9 +36,10 @@ type session struct {
 	defined *catalog.Catalog // at its start
 	opened  time.Time
 	chain   chain
-	joined  bool          // the backlog has once had every step after the end
-	oldest  time.Time     // when the place's first history began
-	moved   chan struct{} // the end has
+	joined  bool               // the backlog has once had every step after the end
+	oldest  time.Time          // when the place's first history began
+	abort   context.CancelFunc // ends the session, so that a new one begins
+	moved   chan struct{}      // the end has
 
 	// The leader's lock guards these.
 	end      piece
@@ -59,6 +60,7 @@ func (s *session) run() {
 	defer workers.Wait()
 	ctx, cancel := context.WithCancel(s.place.ctx)
 	defer cancel()
+	s.abort = cancel
 	leading, resign := context.WithCancel(ctx)
 	defer resign()
 	workers.Go(func() {

@@ -20,6 +20,8 @@ const (
 	snapshotAge = 24 * time.Hour
 	// A snapshot waits for a log of this share of its maps on disk, so that their parts stay few.
 	diskShare = 1024
+	// surveyEvery is how often a chain that grows makes sure that its history and its snapshot are still there.
+	surveyEvery = 5 * time.Minute
 )
 
 // keepBase takes a snapshot whenever one is due.
@@ -32,21 +34,31 @@ func (s *session) keepBase(ctx context.Context) error {
 		s.mu.Lock()
 		s.base, s.surveyed = last, true
 		s.mu.Unlock()
-		for {
-			wall := s.Clock.Wall()
-			aged := timeOf(last.stamp).Add(min(snapshotAge, max(s.place.Keep, time.Minute)))
-			if s.due(last, m, !wall.Before(aged)) {
-				break
-			}
-			s.note(snapshotJob, nil)
-			if !s.sleep(ctx, s.Clock.Monotonic()+max(aged.Sub(wall), markEvery), s.moved) {
-				return ctx.Err()
-			}
+		if s.awaitDue(ctx, last, m) {
+			err = s.snapshot(ctx)
+		} else if err = ctx.Err(); err == nil {
+			err = s.lookForMark(ctx)
 		}
-		if err := s.snapshot(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+}
+
+// awaitDue returns true when a snapshot is due, and false when it is time to look at the last one again.
+func (s *session) awaitDue(ctx context.Context, last base, m manifest) bool {
+	aged := timeOf(last.stamp).Add(min(snapshotAge, max(s.place.Keep, time.Minute)))
+	again, end := s.Clock.Monotonic()+surveyEvery, s.reached().Last
+	for !s.due(last, m, !s.Clock.Wall().Before(aged)) {
+		s.note(snapshotJob, nil)
+		if s.Clock.Monotonic() >= again && s.reached().Last > end || !s.sleep(ctx, s.Clock.Monotonic()+aged.Sub(s.Clock.Wall()), s.moved) {
+			return false
+		}
+		if s.Clock.Monotonic() < again {
+			end = s.reached().Last
+		}
+	}
+	return true
 }
 
 // lastBase returns the last snapshot, or none if that is damaged.

@@ -108,7 +108,7 @@ func (w *Writer) Close(ctx context.Context) {
 
 // Tap returns what a new replica tells of itself. Its state is empty, or that of a split's child.
 func (w *Writer) Tap(id int, replica *shard.Replica, state *fsm.State) shard.Tap {
-	b := &backlog{writer: w, shard: id, replica: replica, wake: make(chan struct{}, 1)}
+	b := &backlog{writer: w, shard: id, replica: replica, chores: chores{}, wake: make(chan struct{}, 1)}
 	if state.Slots() == nil {
 		b.Loaded(0, state)
 	} else {

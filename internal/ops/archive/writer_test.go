@@ -334,7 +334,7 @@ func TestAClusterThatWentBackInTimeDoesNotGoOnWithItsHistory(t *testing.T) {
 	s.verify()
 }
 
-func TestAnIdleClusterAsksNextToNothingAndAReloadTurnsTheArchiveOn(t *testing.T) {
+func TestTheArchiveFollowsFormatAndReloadsAndIsQuietWhenIdle(t *testing.T) {
 	const definitions = "maps: {leases: {bookkeeping: true}}"
 	p := newPlace(t)
 	c := gridtest.Start(t, gridtest.Options{Nodes: 1, Format: 1, Config: settings(p, definitions)})
@@ -361,16 +361,34 @@ func TestAnIdleClusterAsksNextToNothingAndAReloadTurnsTheArchiveOn(t *testing.T)
 	s.verify()
 
 	p = s.place
-	creates, others := p.creates.Load(), p.others.Load()
 	leases := grid.NewMap[string, int](s.Grid(), "leases")
+	for renewal := range 2 { // until then it could be something that the plugin stores once
+		before := p.creates.Load()
+		must.OK(t, leases.Put(t.Context(), "holder", renewal))
+		if s.await(api.ArchiveWriting); p.creates.Load() == before {
+			t.Error("the first writes of a key must not wait")
+		}
+	}
+	creates, others := p.creates.Load(), p.others.Load()
 	for minute := range 20 {
 		must.OK(t, leases.Put(t.Context(), "holder", minute, grid.TTL(30*time.Second)))
 		s.advance(time.Minute)
 	}
-	if creates, others = p.creates.Load()-creates, p.others.Load()-others; creates > 0 || others > 21 {
+	if creates, others = p.creates.Load()-creates, p.others.Load()-others; creates > 0 || others > 30 {
 		t.Errorf("20 idle minutes made %d objects, and %d other requests", creates, others)
 	}
 	s.Node(0).Stop()
 	s.Node(0).Restart()
 	noGaps(t, s.await(api.ArchiveWriting))
+
+	// A place that was emptied does not pass for an archive.
+	must.OK(t, os.Rename(p.dir, filepath.Join(t.TempDir(), "gone")))
+	gridtest.Eventually(t, "a new start", func() bool {
+		s.advance(time.Minute)
+		s.write("m", 10, 100, 20)
+		return !s.status().Latest.IsZero()
+	})
+	if s.verify(); !strings.Contains(s.status().Shards[0].LastError, "vanished") {
+		t.Errorf("%+v", s.status())
+	}
 }
