@@ -62,17 +62,32 @@ func isAbsent(err error) bool {
 // ErrKey is wrapped by the error for an object whose key is not at hand.
 var ErrKey = errors.New("give that key, as security.encryption_key or in security.old_encryption_keys")
 
-// With one goroutine each, these start none of their own, and need no closing. Their options are valid.
+// With one goroutine each, zstd's coders start none of their own, and need no closing. Their options are valid.
 var (
-	encoders = sync.Pool{New: func() any {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
-		return e
-	}}
+	// A sync.Pool would lose these megabytes to the collector between one piece and the next.
+	encoders = make(chan *zstd.Encoder, 2)
 	decoders = sync.Pool{New: func() any {
 		d, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(8<<20))
 		return d
 	}}
 )
+
+func pack(to io.Writer, body func(io.Writer) error) error {
+	var packer *zstd.Encoder
+	select {
+	case packer = <-encoders:
+	default:
+		packer, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
+	}
+	packer.Reset(to)
+	err := cmp.Or(body(packer), packer.Close())
+	packer.Reset(nil)
+	select {
+	case encoders <- packer:
+	default:
+	}
+	return err
+}
 
 // encode writes an object, whose content comes from body, if there is one.
 func encode(to io.Writer, h header, key []byte, body func(io.Writer) error) error {
@@ -86,11 +101,7 @@ func encode(to io.Writer, h header, key []byte, body func(io.Writer) error) erro
 		err = frames.useKey(key, text)
 	}
 	if err == nil && body != nil {
-		packer := encoders.Get().(*zstd.Encoder)
-		defer encoders.Put(packer)
-		defer packer.Reset(nil)
-		packer.Reset(frames)
-		err = cmp.Or(body(packer), packer.Close())
+		err = pack(frames, body)
 	}
 	if err != nil {
 		return err

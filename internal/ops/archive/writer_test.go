@@ -135,6 +135,18 @@ func TestMapsOnDiskGoWholeOnlyOnceAndPruningKeepsWhatIsNeeded(t *testing.T) {
 		return !slices.Contains(wholes(), whole)
 	})
 	s.verify()
+
+	// Changes that cannot be read back are not left out.
+	before := p.files("/log/")
+	s.write("cold", 10, 20, 20)
+	s.await(api.ArchiveWriting)
+	for _, name := range p.files("/log/") {
+		if !slices.Contains(before, name) {
+			must.OK(t, os.Truncate(filepath.Join(p.dir, name), 40))
+		}
+	}
+	s.snapshot()
+	s.verify()
 }
 
 func TestAnOutageBlocksNoWriteAndLeavesAGapOnlyPastTheBacklog(t *testing.T) {
@@ -327,6 +339,12 @@ func TestAClusterThatWentBackInTimeDoesNotGoOnWithItsHistory(t *testing.T) {
 	if histories := must.Get(p.open().Histories(t.Context())); len(histories) != 2 {
 		t.Errorf("%+v", histories)
 	}
+
+	s.SetStandby(true)
+	if status := s.await(api.ArchiveWaiting); !strings.Contains(status.Shards[0].Error, "standby") || s.finding().Level != api.Fine {
+		t.Errorf("%+v", status)
+	}
+	s.SetStandby(false)
 	for range 3 {
 		s.snapshot()
 	}
