@@ -121,8 +121,11 @@ func (s *session) snapshot(ctx context.Context) error {
 			return err
 		}
 	}
-	name := s.chain.baseName(base{index: at.index, stamp: at.stamp, piece: max(before.First, 1)})
-	_, err := s.upload(ctx, header{Name: name, Snapshot: m}, state.EncodeLight)
+	b := base{index: at.index, stamp: at.stamp, piece: before.Last + 1}
+	if before.Last == at.index {
+		b.piece = before.First
+	}
+	_, err := s.upload(ctx, header{Name: s.chain.baseName(b), Snapshot: m}, state.EncodeLight)
 	return err
 }
 

@@ -88,9 +88,6 @@ func (w *Writer) Configure(c config.Archive) (apply func(), err error) {
 	}, err
 }
 
-// Settings returns those in force.
-func (w *Writer) Settings() config.Archive { return w.place.Load().Archive }
-
 func (w *Writer) settle(next *place) {
 	next.ctx, next.leave = context.WithCancel(w.ctx)
 	w.on.Store(next.bucket != nil)
