@@ -41,6 +41,7 @@ type call struct {
 	group        *group // whose worker it holds, in place of one of its rank
 	jobs         []job
 	suspect      bool
+	untaken      bool // it was to be relayed, and no node took it
 	freed        bool
 }
 
@@ -166,7 +167,7 @@ func (c *call) judge(err error) []command.Ack {
 	if errors.Is(err, errRelayLost) {
 		c.suspectJobs()
 		return nil
-	} else if errors.Is(err, errNotTaken) {
+	} else if c.untaken = errors.Is(err, errNotTaken); c.untaken {
 		return nil
 	}
 	failures, partly := errors.AsType[api.BatchError](err)
@@ -200,6 +201,7 @@ func (c *call) finish(acks []command.Ack, goesOn bool) (next *call) {
 		p.running[c.rank]--
 	}
 	s.unacked += len(acks)
+	c.noteUnspent()
 	if goesOn {
 		next, _ = p.next()
 	}

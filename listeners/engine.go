@@ -19,6 +19,7 @@
 package listeners
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -55,6 +56,7 @@ type Engine struct {
 func New(options wiring.Listeners) *Engine {
 	e := &Engine{options: options, client: newWebhookClient(), pools: map[string]*pool{}, dispatchers: map[int]*dispatcher{}}
 	e.ctx, e.cancel = context.WithCancel(context.Background())
+	e.guests.ctx, e.guests.abandon = context.WithCancel(cmp.Or(options.Alive, e.ctx))
 	e.metrics = newMetrics(e)
 	e.directory.wanted, e.guests.panicLog.Interval = make(chan struct{}, 1), logEvery
 	e.servePeers()
@@ -90,6 +92,7 @@ func (e *Engine) Close(ctx context.Context) error {
 	e.closed = true
 	e.mu.Unlock()
 	e.guests.refuse()
+	e.guests.abandon()
 	e.cancel()
 	defer e.client.CloseIdleConnections()
 

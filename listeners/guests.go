@@ -13,6 +13,9 @@ import (
 
 // guests are the calls that this node runs for leaders that lack the handler. Those leaders' pools bound them.
 type guests struct {
+	ctx     context.Context // ends once the node no longer waits for them
+	abandon context.CancelFunc
+
 	mu       sync.Mutex
 	refusing bool
 	running  sync.WaitGroup
@@ -22,17 +25,18 @@ type guests struct {
 func (g *guests) closed() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.refusing
+	return g.refusing || g.ctx.Err() != nil
 }
 
 // start runs f on a goroutine of its own, unless guests are refused.
 func (g *guests) start(f func()) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.refusing {
-		g.running.Go(f)
+	if g.refusing || g.ctx.Err() != nil {
+		return false
 	}
-	return !g.refusing
+	g.running.Go(f)
+	return true
 }
 
 func (g *guests) refuse() {
@@ -44,6 +48,7 @@ func (g *guests) refuse() {
 // FinishRelayed takes no more deliveries from other nodes, and waits for the running ones until ctx ends.
 func (e *Engine) FinishRelayed(ctx context.Context) {
 	e.guests.refuse()
+	defer e.guests.abandon()
 	returned := make(chan struct{})
 	e.spawn(func() {
 		e.guests.running.Wait()
@@ -76,7 +81,7 @@ func (e *Engine) answerRelay(ctx context.Context, _ string, request []byte) ([]b
 }
 
 func (e *Engine) runGuest(caller context.Context, handler api.Handler, call relayed, reply chan<- []byte) {
-	ctx, cancel := context.WithCancel(e.ctx) // with none of the connection's values, such as its room
+	ctx, cancel := context.WithCancel(e.guests.ctx) // with none of the connection's values, such as its room
 	defer cancel()
 	defer context.AfterFunc(caller, cancel)()
 	if call.timeout > 0 {
@@ -97,5 +102,9 @@ func (e *Engine) runGuest(caller context.Context, handler api.Handler, call rela
 		}
 		reply <- answer
 	}()
-	answer = encodeOutcomes(handler(ctx, call.batch), len(call.batch))
+	if err := handler(ctx, call.batch); err != nil && e.guests.ctx.Err() != nil {
+		answer = []byte{} // this node's end is no failed attempt
+	} else {
+		answer = encodeOutcomes(err, len(call.batch))
+	}
 }

@@ -107,3 +107,14 @@ func (c *call) suspectJobs() {
 		s.lastInherited, s.taken = max(s.lastInherited, j.newest().ID), 0
 	}
 }
+
+// noteUnspent keeps an item from being given up for tries that never began. It needs the pool's lock.
+func (c *call) noteUnspent() {
+	for _, j := range c.jobs {
+		if !c.untaken {
+			delete(c.schedule.unspent, j[0].ID)
+		} else if c.suspect {
+			c.schedule.unspent[j[0].ID] = true
+		}
+	}
+}

@@ -23,6 +23,45 @@ func TestAMalformedRelayIsNeverTakenForSuccess(t *testing.T) {
 	}
 }
 
+func TestACallThatNoNodeTookIsNoUnfinishedTry(t *testing.T) {
+	t.Parallel()
+	var calls atomic.Int64
+	s := newLoneShard(t, config.Delivery{Concurrency: 1, Retry: config.Retry{Attempts: 1}}, map[string]api.Handler{
+		"l": func(context.Context, []api.Delivery) error {
+			if calls.Add(1) <= 2*maxUnfinished {
+				return errNotTaken
+			}
+			return nil
+		},
+	})
+	s.add("l", "inherited")
+	s.lead()
+	s.await("l", 0, 0)
+}
+
+func TestAGuestThatAStopCutsShortHasNotFailed(t *testing.T) {
+	t.Parallel()
+	began, stopped := make(chan struct{}), make(chan struct{})
+	s := newLoneShard(t, config.Delivery{}, map[string]api.Handler{
+		"l": func(context.Context, []api.Delivery) error {
+			close(began)
+			<-stopped
+			return api.ErrUnavailable
+		},
+	})
+	go func() {
+		<-began
+		ended, end := context.WithCancel(t.Context())
+		end()
+		s.engine.FinishRelayed(ended)
+		close(stopped)
+	}()
+	request, _ := encodeRelayed(t.Context(), []string{"l"}, []api.Delivery{{ID: "1"}})
+	if reply, err := s.engine.answerRelay(t.Context(), "b", request); len(reply) > 0 || err != nil {
+		t.Errorf("the leader heard %s, %v", reply, err)
+	}
+}
+
 func TestAnItemThatKillsEachNodeItIsRelayedToIsGivenUp(t *testing.T) {
 	t.Parallel()
 	var calls atomic.Int64

@@ -34,10 +34,12 @@ type schedule struct {
 	// The last leader may have died running one of the first items that this one inherited.
 	lastInherited uint64
 	taken         int
+	// unspent has the IDs of the suspects whose last Start was for a call that no node took. It counts for their next.
+	unspent map[uint64]bool
 }
 
 func newSchedule(d *dispatcher, p *pool, grouped bool) *schedule {
-	s := &schedule{dispatcher: d, pool: p, grouped: grouped}
+	s := &schedule{dispatcher: d, pool: p, grouped: grouped, unspent: map[uint64]bool{}}
 	s.readyQueue = s.emptyQueue()
 	return s
 }
@@ -96,7 +98,7 @@ func (s *schedule) open() bool {
 // suspect reports whether an item may be what killed an earlier leader. Only such an item pays for
 // a commit before it runs, which is how tries that never end are counted.
 func (s *schedule) suspect(item *outbox.Item) bool {
-	if s.subscription.Retry.Attempts == 0 {
+	if s.subscription.Retry.Attempts == 0 || s.unspent[item.ID] {
 		return false
 	}
 	return item.Starts > 0 || item.ID <= s.lastInherited && s.taken <= maxUnsettled+s.subscription.Concurrency*s.subscription.Batch

@@ -169,7 +169,7 @@ func (n *Node) assemble() error {
 	}
 	n.engine = listeners.New(wiring.Listeners{
 		NodeID: n.cluster.NodeID(), Cluster: n.cluster, Clock: n.bed.Clock, Logger: n.logger, Metrics: n.metrics, Tracer: n.tracer,
-		Others:   n.others,
+		Others: n.others, Alive: n.ctx,
 		Children: func(ctx context.Context, shard int) ([]int, error) { return n.router.Children(ctx, shard) },
 	})
 	if err := n.assembleArchive(); err != nil {

@@ -19,6 +19,8 @@ type Listeners struct {
 	Metrics prometheus.Registerer // may be nil
 	Tracer  *tracing.Tracer       // may be nil
 	Cluster Peers
+	// Alive ends when the node fails or has stopped. It may be nil.
+	Alive context.Context
 	// Others returns the IDs of the other members that are not dead.
 	Others func() []string
 	// Children returns the shards that were split from one before the call.
