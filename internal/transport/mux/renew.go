@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// drainTimeout bounds how long a link that was replaced waits for its last answers.
-	drainTimeout = time.Minute
 	// distrustGrace is how long a connection may finish its work once its peer's authority is dropped.
 	distrustGrace = 3 * time.Second
 	drainPoll     = 10 * time.Millisecond
@@ -61,9 +59,11 @@ func (s *session) Close() error {
 }
 
 // trusted judges the peer as of the handshake: a certificate that has ended since is no reason to
-// cut the line over which its renewal may come.
+// cut the line over which its renewal may come. An authority that was issued again since then counts as of now.
 func (s *session) trusted() bool {
-	return VerifyChain(s.peer, s.mux.tls.Load().client.RootCAs, x509.ExtKeyUsageAny, s.began) == nil
+	authorities := s.mux.tls.Load().client.RootCAs
+	return VerifyChain(s.peer, authorities, x509.ExtKeyUsageAny, s.began) == nil ||
+		VerifyChain(s.peer, authorities, x509.ExtKeyUsageAny, time.Now()) == nil
 }
 
 // track notes a connection that has finished a handshake under used, if it has TLS. The caller closes
@@ -155,9 +155,8 @@ func (m *Mux) renew(name linkName) {
 	defer m.mu.Unlock()
 	m.addLink(name, func(context.Context) (net.Conn, error) { return conn, nil })
 	m.group.Go(func() {
-		ctx, cancel := context.WithTimeout(m.ctx, drainTimeout)
-		defer cancel()
-		poll(ctx, func() bool { return old.users.Load() == 0 && old.Idle() })
+		// Its calls have their own bounds, and a relayed handler's may be an hour.
+		poll(m.ctx, func() bool { return old.users.Load() == 0 && old.Idle() })
 		old.Close()
 	})
 }

@@ -2,8 +2,11 @@ package mux
 
 import (
 	"context"
+	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
 	"io"
 	"os"
@@ -78,5 +81,25 @@ func TestAChangeOfAuthorityFailsNoCallAndLeavesNoOldConnection(t *testing.T) {
 	}
 	if _, err := left.Call(t.Context(), "a", 1, nil); err == nil {
 		t.Error("a node with the old certificate is still answered")
+	}
+}
+
+func TestAnAuthorityThatIsIssuedAgainVouchesForOlderConnections(t *testing.T) {
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	must.OK(t, err)
+	now := time.Now()
+	authority := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "ca"}, IsCA: true, BasicConstraintsValid: true, NotBefore: now.Add(-time.Minute), NotAfter: now.Add(time.Hour),
+	}
+	issue := func(template *x509.Certificate) *x509.Certificate {
+		return must.Get(x509.ParseCertificate(must.Get(x509.CreateCertificate(rand.Reader, template, authority, public, private))))
+	}
+	roots := x509.NewCertPool()
+	roots.AddCert(issue(authority))
+	m := &Mux{}
+	m.tls.Store(newTLSConfigs(&tls.Config{RootCAs: roots}))
+	peer := issue(&x509.Certificate{Subject: pkix.Name{CommonName: "node"}, NotAfter: now.Add(time.Hour)})
+	if s := (&session{mux: m, peer: []*x509.Certificate{peer}, began: now.Add(-time.Hour)}); !s.trusted() {
+		t.Error("the connection would be cut")
 	}
 }
