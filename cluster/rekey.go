@@ -23,6 +23,9 @@ func (f *folder) unwrapAny(e envelope, old [][]byte) (body, oldKey []byte, err e
 	if body, ok := unwrap(f.seal, e); ok {
 		return body, nil, nil
 	}
+	if f.seal == nil {
+		old = nil // the record would be saved in the clear, beside a log that cannot follow
+	}
 	for _, key := range old {
 		seal, err := newSeal(key)
 		if err != nil {

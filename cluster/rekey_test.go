@@ -32,6 +32,7 @@ func TestAnOldKeyIsAskedForUntilItsChangeHasFinished(t *testing.T) {
 	original := g.run(with(first))
 	must.OK(t, original.Close())
 	refused(with(second), "list the original under security.old_encryption_keys")
+	refused(with(nil, first), "start with the original key")
 
 	interrupted := with(second, first)
 	interrupted.Annex = brokenAnnex{}
