@@ -31,7 +31,7 @@ func (c *cli) reloadCommand() *cobra.Command {
 				faults = append(faults, n.Node+": "+n.Error)
 			}
 			if len(n.NeedsRestart) > 0 {
-				faults = append(faults, n.Node+": restart it to apply "+settings.Brief(n.NeedsRestart))
+				faults = append(faults, n.Node+": "+howToApply(n.NeedsRestart))
 			}
 		}
 		if err := c.Print(reload, table); err != nil || faults == nil {
@@ -42,6 +42,22 @@ func (c *cli) reloadCommand() *cobra.Command {
 	command.Long = command.Short + ".\n\nAll files are checked first, and a fault in any changes no node. The command ends with status 1 if\n" +
 		"a key takes a restart, or a node did not answer. SIGHUP reloads one node."
 	return command
+}
+
+// howToApply advises no restart for the two numbers that count only at bootstrap.
+func howToApply(keys []string) string {
+	var advice, rest []string
+	for _, key := range keys {
+		if key == "cluster.shards" || key == "cluster.replicas" {
+			advice = append(advice, "its file's "+key+" is not what runs, and paygrid cluster resize changes the number")
+		} else {
+			rest = append(rest, key)
+		}
+	}
+	if rest != nil {
+		advice = append(advice, "restart it to apply "+settings.Brief(rest))
+	}
+	return strings.Join(advice, "; ")
 }
 
 // source returns a way to read a node's configuration again, with the flags and variables that it started with.

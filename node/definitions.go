@@ -39,7 +39,11 @@ func (n *Node) reloadDefinitions(ctx context.Context, next *config.Config) (plug
 	if err == nil && edited {
 		err = n.admin.CheckEdits(ctx, next.Definitions, earlier)
 	}
-	if err != nil || !edited {
+	if len(next.Maps)+len(next.Queues) == 0 && len(n.appliedDefinitions()) > 0 {
+		return applying(func() {
+			n.logger.Warn("not applied: the file no longer has any map or queue, so the cluster keeps its own; paygrid config apply replaces those")
+		}), err
+	} else if err != nil || !edited {
 		return plugin.Change{}, err
 	}
 	return plugin.Change{Apply: func(ctx context.Context) error { return n.applyFile(ctx, next.Definitions) }}, nil
