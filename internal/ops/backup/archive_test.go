@@ -179,7 +179,7 @@ func TestAnArchiveRestoresAnyMomentOntoOtherShards(t *testing.T) {
 	n := fresh.Node(0)
 	replay(t, n, api.ArchiveRestore{From: p.url() + "/nowhere"}, 404, "node n1 cannot read")
 	replay(t, n, api.ArchiveRestore{From: p.url(), To: moment.Add(time.Hour)}, 400, "yet to come")
-	replay(t, n, api.ArchiveRestore{From: p.url(), To: moment.Add(-time.Hour)}, 400, "no earlier time")
+	replay(t, n, api.ArchiveRestore{From: p.url(), To: moment.Add(-time.Hour)}, 400, "no earlier time", "the archive reaches from")
 	replay(t, n, api.ArchiveRestore{From: "s3://id:hush@pay/a"}, 400, "must not hold credentials")
 	if holdOf(t, n).Held {
 		t.Fatal("a refused restore held the cluster")

@@ -45,6 +45,8 @@ type follower struct {
 type bookmark struct {
 	Positions []archive.Position `json:"positions"`
 	Current   time.Time          `json:"current"`
+	// Recoveries is the layout's. One more may have taken any shard back behind the bookmark.
+	Recoveries int `json:"recoveries"`
 }
 
 // Follow does this node's part in a standby, until ctx ends.
@@ -118,7 +120,7 @@ func (f *follower) follow(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.Restoring != "" || mark.Positions == nil {
+	if c.Restoring != "" || mark.Positions == nil || mark.Recoveries != f.options.Cluster.Layout().Recoveries {
 		plan, err := f.archive.Plan(ctx, time.Time{})
 		if err != nil {
 			return err
@@ -183,7 +185,7 @@ func (f *follower) reload(ctx context.Context, plan *archive.Plan) error {
 	defer r.loader.close()
 	ends, err := r.plan(ctx, plan)
 	if err == nil {
-		err = f.store(ctx, bookmark{ends, began})
+		err = f.store(ctx, bookmark{Positions: ends, Current: began})
 	}
 	if err != nil {
 		return err
@@ -209,6 +211,7 @@ func (f *follower) newReplay(ctx context.Context) (r *replay, err error) {
 }
 
 func (f *follower) store(ctx context.Context, mark bookmark) error {
+	mark.Recoveries = f.options.Cluster.Layout().Recoveries
 	data, _ := json.Marshal(mark) // plain data always encodes
 	result, err := f.options.Router.Propose(ctx, 0, command.Command{Kind: command.Load, Number: f.run, Data: new(fsm.Bookmark(data)).Append(nil)})
 	if len(result) > 0 {

@@ -147,6 +147,11 @@ func (r *replay) define(record *fsm.Record) error {
 func (s *Service) check(ctx context.Context, a *archive.Archive, to time.Time) (*archive.Plan, *catalog.Catalog, error) {
 	for seen := map[string]bool{}; ; {
 		plan, err := a.Plan(ctx, to)
+		if failure, is := errors.AsType[*archive.Unreachable](err); is && failure.Latest.IsZero() && !to.IsZero() {
+			if span, _ := a.Span(ctx); !span.Latest.IsZero() { // without it the first error says enough
+				err = fmt.Errorf("%w; the archive reaches from %s to %s", err, span.Earliest.Format(time.RFC3339Nano), span.Latest.Format(time.RFC3339Nano))
+			}
+		}
 		if err != nil {
 			return nil, nil, err
 		}
