@@ -107,7 +107,7 @@ func (c *cli) restoreCommand() *cobra.Command {
 	var archived archiveFlags
 	command := leaf("restore [FILE]", "Load a backup or an archive into a new, running cluster", func(ctx context.Context, args []string) error {
 		header, err := keyHeader(keyFile)
-		switch err := cmp.Or(archived.validate(args, onlyCheck), err); {
+		switch err := cmp.Or(archived.validate(args, onlyCheck, keyFile), err); {
 		case err != nil:
 			return err
 		case archived.From != "" && onlyCheck:
@@ -115,8 +115,6 @@ func (c *cli) restoreCommand() *cobra.Command {
 		case archived.From != "":
 			archived.Force = force
 			return c.restoreArchive(ctx, archived.ArchiveRestore, header)
-		case onlyCheck && keyFile != "":
-			return wrongUsage("--key-file: the check of a backup needs no key")
 		}
 		opened, err := c.open(args[0])
 		if err != nil {

@@ -45,7 +45,7 @@ func (f *archiveFlags) add(command *cobra.Command) {
 	command.MarkFlagsMutuallyExclusive("follow", "key-file")
 }
 
-func (f *archiveFlags) validate(args []string, onlyCheck bool) error {
+func (f *archiveFlags) validate(args []string, onlyCheck bool, keyFile string) error {
 	switch {
 	case f.From != "" && len(args) > 0:
 		return wrongUsage("give either a backup's FILE or an archive with --from")
@@ -53,6 +53,8 @@ func (f *archiveFlags) validate(args []string, onlyCheck bool) error {
 		return wrongUsage("--to, --follow and --config are for an archive: give it with --from")
 	case f.From == "" && len(args) == 0:
 		return wrongUsage("FILE is missing; for an archive, give --from")
+	case f.From == "" && onlyCheck && keyFile != "":
+		return wrongUsage("--key-file: the check of a backup needs no key")
 	case f.config != "" && !onlyCheck:
 		return wrongUsage("--config is only for --check: a restore uses the credentials in the node's own file")
 	}

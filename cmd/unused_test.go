@@ -22,7 +22,11 @@ func TestAFlagOrArgumentThatWouldBeIgnoredIsRefused(t *testing.T) {
 		"backup out --key-file=":                  "--key-file is empty",
 		"backup - -o json":                        "--output",
 		"restore in --check --force":              "none of the others",
-		"restore in --check --key-file k":         "none of the others",
+		"restore in --check --key-file k":         "needs no key",
+		"restore in --follow":                     "give it with --from",
+		"restore in --from file:///a":             "either",
+		"restore --from file:///a --config c":     "only for --check",
+		"restore --from file:///a --to noon":      "RFC 3339",
 		"status --server http://127.0.0.1:1/?a=b": "without ?",
 	} {
 		s.run(strings.Fields(line)...).gives(2, cause)

@@ -73,10 +73,9 @@ func (n *Node) setStandby(ctx context.Context, standby bool) error {
 	return n.schema.Edit(ctx, func(c *catalog.Catalog) error {
 		if standby {
 			c.Source, c.Held = &catalog.Source{Follow: true}, true
-		} else if c.Source != nil {
+		} else {
 			now, _ := n.cluster.Now()
-			c.Source = nil
-			c.Rewound(now)
+			c.LeaveSource(now)
 		}
 		return nil
 	})

@@ -50,6 +50,14 @@ func (c *Catalog) Follow(source *Catalog) error {
 // Standby reports whether the cluster follows another's archive. It is then Held too.
 func (c *Catalog) Standby() bool { return c.Source != nil && c.Source.Follow }
 
+// LeaveSource ends a restore from an archive, or promotes a standby.
+func (c *Catalog) LeaveSource(now time.Time) {
+	if c.Source != nil {
+		c.Source, c.Restoring = nil, ""
+		c.Rewound(now)
+	}
+}
+
 // Followed returns a Fingerprint of what a standby takes from its source.
 func (c *Catalog) Followed() string {
 	return Fingerprint([]any{c.Maps, c.Patterns, c.Queues, c.Paused})

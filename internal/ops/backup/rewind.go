@@ -93,7 +93,7 @@ func (s *Service) RestoreArchive(ctx context.Context, request api.ArchiveRestore
 }
 
 func (s *Service) validate(request *api.ArchiveRestore, key []byte) error {
-	now, _ := s.options.Cluster.Now()
+	now := s.now()
 	switch {
 	case request.From == "":
 		return api.ErrInvalid.With("from: give the archive's URL, such as file:///var/backups/paygrid or s3://bucket/prefix")
@@ -209,11 +209,8 @@ func (s *Service) endRun(ctx context.Context, run uint64) error {
 	return s.options.Schema.Adopt(ctx, func(c *catalog.Catalog) error {
 		if c.Source != nil && c.Source.Run != run {
 			return errSuperseded
-		} else if c.Source != nil {
-			now, _ := s.options.Cluster.Now()
-			c.Source, c.Restoring = nil, ""
-			c.Rewound(now)
 		}
+		c.LeaveSource(s.now())
 		return nil
 	})
 }

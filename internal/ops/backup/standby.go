@@ -81,21 +81,24 @@ func (s *Service) Standby(ctx context.Context) *api.StandbyStatus {
 	if err != nil {
 		r.Error = "no node follows the archive, which is the task of the leader of shard 0"
 	}
-	r.From, r.Loading = c.Source.URL, r.Loading || c.Restoring != ""
+	r.From, r.Loading = c.Source.URL, c.Loading()
 	return &r.StandbyStatus
 }
 
 var (
 	standbyFlag   = metric.Gauge("paygrid_standby", "1 while the cluster is a standby.")
-	standbyBehind = metric.Gauge("paygrid_standby_behind_seconds", "How far a standby is behind its archive, on the one node that follows it.")
+	standbyBehind = metric.Gauge("paygrid_standby_behind_seconds", "How far a standby is behind its archive, on the one node that follows it; 0 on a primary.")
 )
 
 // Report adds a standby's metrics to a scrape.
 func (s *Service) Report(to metric.Scrape) {
-	if c, err := s.options.Schema.Catalog(); err == nil {
-		standbyFlag.Report(to, metric.Flag(c.Standby()))
+	c, err := s.options.Schema.Catalog()
+	if err != nil {
+		return
 	}
-	if f := s.follower.Load(); f != nil {
+	if standbyFlag.Report(to, metric.Flag(c.Standby())); !c.Standby() {
+		standbyBehind.Report(to, 0)
+	} else if f := s.follower.Load(); f != nil {
 		standbyBehind.Report(to, *f.report().BehindSeconds)
 	}
 }
@@ -119,12 +122,10 @@ func (s *Service) Promote(ctx context.Context, force bool) (promoted api.Promote
 	}
 	promoted.LastWrite = r.LastWrite
 	err = s.options.Schema.Adopt(ctx, func(c *catalog.Catalog) error {
-		if c.Standby() && c.Restoring != "" {
+		if c.Loading() {
 			return api.ErrConflict.With("this standby holds only a part of the archive's snapshots, which no --force makes a primary: see paygrid status, and run this again when it has loaded them")
 		} else if c.Standby() {
-			now, _ := s.options.Cluster.Now()
-			c.Source = nil
-			c.Rewound(now)
+			c.LeaveSource(s.now())
 		}
 		return nil
 	})
