@@ -24,6 +24,7 @@ type settings struct {
 	duration time.Duration
 	rounds   int
 	payments int64
+	extra    string // more of paygrid's grid.yaml
 
 	scenarios, systems, figures regexp.Regexp
 }
@@ -46,6 +47,7 @@ var scenarios = []scenario{
 	{name: "split", measure: measureSplit, systems: []system{paygrid}},
 	{name: "scaling", measure: measureScaling, systems: []system{paygrid.once()}},
 	{name: "idle", measure: measureIdleShards, systems: []system{paygrid.once()}},
+	{name: "archive", measure: measureArchive, systems: []system{paygridArchived, paygrid}},
 	{name: "history", measure: measureHistory, systems: []system{paygrid.once()}},
 	{name: "growth", measure: measureGrowth, systems: []system{paygrid.once(), rewritingValkey.once()}},
 }
@@ -57,7 +59,7 @@ func main() {
 	flag.DurationVar(&s.duration, "duration", 3*time.Second, "the length of one measurement")
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each system is started and measured")
 	flag.Int64Var(&s.payments, "payments", 5*million, "the size of the history")
-	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|split|scaling|idle|growth"), "a regular expression that selects among rates, zones, million, flood, nodes, split, scaling, idle, growth, which needs 16 GiB, and history, which takes an hour")
+	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|split|scaling|idle|archive|growth"), "a regular expression that selects among rates, zones, million, flood, nodes, split, scaling, idle, archive, growth, which needs 16 GiB, and history, which takes an hour")
 	flag.TextVar(&s.systems, "systems", regexp.MustCompile(""), "a regular expression that selects systems")
 	flag.TextVar(&s.figures, "figures", regexp.MustCompile(""), "a regular expression that selects among the figures of rates and zones")
 	flag.Parse()

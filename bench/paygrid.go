@@ -48,7 +48,7 @@ func startPaygrid(nodes int, shards string) func(context.Context, settings, *sit
 		go p.hear(relays)
 		p.Cluster, err = localcluster.Start(ctx, localcluster.Options{
 			Binary: filepath.Join(s.binaries, "node"), Dir: at.Dir, Nodes: nodes,
-			Config: fmt.Sprintf("cluster: {shards: %s}\n", shards) + loadgen.Definitions + fmt.Sprintf(plugins, relays.Addr()),
+			Config: fmt.Sprintf("cluster: {shards: %s}\n", shards) + s.extra + loadgen.Definitions + fmt.Sprintf(plugins, relays.Addr()),
 			Prepare: func(n *localcluster.Node) (err error) {
 				n.AdvertiseAddr, err = at.Route(n.ClusterAddr)
 				return err
