@@ -138,7 +138,7 @@ func (t *trial) measureLoss(ctx context.Context, next int64) error {
 		return err
 	}
 	return t.withRestored(ctx, nil, func(restored *subject, took time.Duration) error {
-		found, err := markers(restored.cluster.grid).GetMany(ctx, keys)
+		found, err := markers(restored.cluster.grid).GetMany(ctx, keys...)
 		if err != nil {
 			return err
 		}
