@@ -38,8 +38,8 @@ func openS3(c config.Archive) *s3 {
 	return s
 }
 
-func TestIntegrationS3(t *testing.T) {
-	server := s3test.New(t)
+// CheckS3 has the bucket's cases. It is exported so that they share a server with a cluster, which imports this package.
+func CheckS3(t *testing.T, server *s3test.Server) {
 	t.Run("conforms", func(t *testing.T) {
 		t.Parallel()
 		conform(t, func(t *testing.T) Bucket { return openS3(server.Archive(t.Name())) })
