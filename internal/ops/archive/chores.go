@@ -8,9 +8,10 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
-// A key of a Bookkeeping map is a chore once it has been written so often, with no longer pauses.
+// A key of a Bookkeeping map is a chore once it has been written so often, with no longer pauses. What an
+// operator causes, such as the few changes to cardpay's list of keys in a rotation, must stay well below that.
 const (
-	choreWrites = 3
+	choreWrites = 10
 	chorePause  = 10 * time.Minute
 	maxChores   = 1024
 )
