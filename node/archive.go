@@ -13,9 +13,10 @@ import (
 
 // assembleArchive must precede the first replica, whose replay of its log is what a restart goes on from.
 func (n *Node) assembleArchive() error {
-	keys := append([][]byte{decodeKey(n.config.Security.EncryptionKey)}, decodeKeys(n.config.Security.OldEncryptionKeys)...)
+	key := decodeKey(n.config.Security.EncryptionKey)
 	n.archive = archive.NewWriter(archive.Options{
-		Cluster: n.cluster, Keys: keys, Clock: n.bed.Clock, Logger: n.logger,
+		Cluster: n.cluster, Clock: n.bed.Clock, Logger: n.logger,
+		Keys:    func() [][]byte { return append([][]byte{key}, n.oldEncryptionKeys()...) },
 		Catalog: func(ctx context.Context) (*catalog.Catalog, error) { return n.schema.CurrentCatalog(ctx) },
 	})
 	n.metrics.MustRegister(metric.Reader(n.archive.Report))

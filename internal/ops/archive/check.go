@@ -164,7 +164,7 @@ func (k *checker) object(ctx context.Context, c chain, name string, size int64, 
 		return header{}, err
 	}
 	defer o.Close()
-	err = o.unpack(c.keys, parse)
+	err = o.unpack(c.keys(), parse)
 	locked := errors.Is(err, ErrKey)
 	if locked {
 		err = o.skip()

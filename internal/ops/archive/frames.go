@@ -6,11 +6,12 @@ import (
 	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"hash/crc32"
 	"io"
 	"slices"
+
+	"github.com/paygrid/paygrid/internal/base/keyid"
 )
 
 // A frame is a length in four bytes, that many bytes, and the CRC-32C of all frames so far. So no byte is used
@@ -23,13 +24,12 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// KeyID names a key, and tells nothing of it.
+// KeyID names a key as the node's messages and metrics do, and no key by "".
 func KeyID(key []byte) string {
 	if len(key) == 0 {
 		return ""
 	}
-	digest := sha256.Sum256(append([]byte(magic), key...))
-	return "k" + hex.EncodeToString(digest[:6])
+	return keyid.Of(key)
 }
 
 // framing is what both ends of an object keep.

@@ -14,7 +14,7 @@ import (
 // An Archive is a bucket, and the keys to its objects. It is safe for concurrent use.
 type Archive struct {
 	bucket bucket.Bucket
-	keys   [][]byte // the first is for writing, and may be empty
+	keys   func() [][]byte // the first is for writing, and may be empty
 
 	mu      sync.Mutex
 	cluster string
@@ -41,22 +41,22 @@ type entry struct {
 
 // Open returns the archive in a bucket, or api.ErrNotFound if there is none. keys may be in any order.
 func Open(ctx context.Context, b bucket.Bucket, keys [][]byte) (*Archive, error) {
-	a := newArchive(b, keys)
+	a := newArchive(b, func() [][]byte { return keys })
 	if _, err := a.Histories(ctx); err != nil {
 		return nil, err
 	}
 	return a, nil
 }
 
-func newArchive(b bucket.Bucket, keys [][]byte) *Archive {
+func newArchive(b bucket.Bucket, keys func() [][]byte) *Archive {
 	return &Archive{bucket: b, keys: keys, spoilt: map[string]int64{}}
 }
 
 func (a *Archive) key() []byte {
-	if len(a.keys) == 0 {
-		return nil
+	if keys := a.keys(); len(keys) > 0 {
+		return keys[0]
 	}
-	return a.keys[0]
+	return nil
 }
 
 // ClusterID returns the cluster of the last history that was seen.

@@ -206,5 +206,5 @@ func (a *Archive) read(ctx context.Context, name string, read func(*bufio.Reader
 		return header{}, err
 	}
 	defer o.Close()
-	return o.header, o.unpack(a.keys, read)
+	return o.header, o.unpack(a.keys(), read)
 }

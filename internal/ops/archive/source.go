@@ -89,7 +89,7 @@ func (s *Source) ReadBase(ctx context.Context, visit func(*fsm.Record) error) er
 			defer o.Close()
 			o.frames.from = counting{o.frames.from, &s.plan.read}
 			s.plan.read.Add(int64(len(magic) + 9 + len(o.text)))
-			err = o.unpack(s.keys, records)
+			err = o.unpack(s.keys(), records)
 		}
 		if isDamage(err) {
 			s.spoil(name, 0)

@@ -114,7 +114,7 @@ func (w *Writer) Status(ctx context.Context) api.ArchiveStatus {
 	}
 	ctx, cancel := context.WithTimeout(ctx, spanTimeout)
 	defer cancel()
-	a := newArchive(p.bucket, nil)
+	a := newArchive(p.bucket, w.Keys)
 	span, err := a.Span(ctx)
 	if status.Keep = inDays(p.Keep); err != nil {
 		status.Error = err.Error()

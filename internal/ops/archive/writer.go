@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,9 +38,10 @@ type Options struct {
 	Cluster *cluster.Cluster
 	// Catalog returns the definitions with every change made before the call.
 	Catalog func(context.Context) (*catalog.Catalog, error)
-	Keys    [][]byte // the first is the current one, and may be empty
-	Clock   *clock.Clock
-	Logger  *slog.Logger
+	// Keys returns first the one to write with, which may be empty and never changes, and then the old ones.
+	Keys   func() [][]byte
+	Clock  *clock.Clock
+	Logger *slog.Logger
 }
 
 // A Writer archives the shards that its node leads.
@@ -61,9 +63,10 @@ type Writer struct {
 // A place is the settings in force. Its context ends when others replace them.
 type place struct {
 	config.Archive
-	bucket bucket.Bucket // nil while the archive is off
-	ctx    context.Context
-	leave  context.CancelFunc
+	authority string        // what the CA file held
+	bucket    bucket.Bucket // nil while the archive is off
+	ctx       context.Context
+	leave     context.CancelFunc
 }
 
 // NewWriter returns a writer that is off, and that answers the other nodes'.
@@ -79,10 +82,12 @@ func NewWriter(options Options) *Writer {
 func (w *Writer) Configure(c config.Archive) (apply func(), err error) {
 	next := &place{Archive: c}
 	if c.URL != "" {
+		pem, _ := os.ReadFile(c.CA) // there may be none, and Open tells of one that cannot be read
+		next.authority = string(pem)
 		next.bucket, err = w.Open(c)
 	}
 	return func() {
-		if w.place.Load().Archive != c { // or a snapshot that is hours on its way would begin again
+		if now := w.place.Load(); now.Archive != c || now.authority != next.authority { // or a snapshot that is hours on its way would begin again
 			w.settle(next)
 		}
 	}, err

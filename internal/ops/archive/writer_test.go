@@ -14,6 +14,7 @@ import (
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/base/keyid"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/ops/archive"
 	"github.com/paygrid/paygrid/internal/testutil/must"
@@ -246,7 +247,7 @@ func TestDamageIsNamedWithTheLatestTimeThatIsLeft(t *testing.T) {
 			t.Errorf("%s: a restore gave %v", how, err)
 		}
 		report := must.Get(p.open().Check(t.Context()))
-		if len(report.Damage) != 1 || report.Damage[0].Object != pieces[2] || !slices.Equal(report.LackingKeys, []string{archive.KeyID(key)}) {
+		if len(report.Damage) != 1 || report.Damage[0].Object != pieces[2] || !slices.Equal(report.LackingKeys, []string{keyid.Of(key)}) {
 			t.Errorf("%s: %+v", how, report)
 		}
 		if got, _, err := restore(p.open(key), report.Latest); err != nil || !maps.Equal(got, moments[1].contents) {
@@ -380,7 +381,7 @@ func TestTheArchiveFollowsFormatAndReloadsAndIsQuietWhenIdle(t *testing.T) {
 
 	p = s.place
 	leases := grid.NewMap[string, int](s.Grid(), "leases")
-	for renewal := range 2 { // until then it could be something that the plugin stores once
+	for renewal := range 9 { // until then it could be something that the plugin means to keep
 		before := p.creates.Load()
 		must.OK(t, leases.Put(t.Context(), "holder", renewal))
 		if s.await(api.ArchiveWriting); p.creates.Load() == before {
