@@ -141,11 +141,11 @@ func (s *session) fault(j job) error {
 	return s.faults[j].err
 }
 
-func (l *leader) status() api.ArchiveShard {
+func (l *leader) status() account {
 	now, waiting := l.Clock.Wall(), l.backlog.view().waiting
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	status, s := api.ArchiveShard{Shard: l.backlog.shard, Leader: l.Cluster.Name(), State: api.ArchiveOff}, l.session
+	status, s := account{ArchiveShard: api.ArchiveShard{Shard: l.backlog.shard, Leader: l.Cluster.Name(), State: api.ArchiveOff}}, l.session
 	if l.last.err != nil {
 		status.LastError, status.LastErrorAt = l.last.err.Error(), l.last.at.UTC()
 	}
@@ -156,6 +156,7 @@ func (l *leader) status() api.ArchiveShard {
 		return status
 	}
 	status.State, status.Index, status.Snapshot = api.ArchiveWriting, s.end.Last, timeOf(s.base.stamp)
+	status.History = s.found
 	status.Gaps, status.GapFrom, status.GapUntil = s.end.Gaps, timeOf(s.end.Broke), timeOf(s.end.Resumed)
 	switch {
 	case s.end.First == 0 || !s.surveyed && waiting != 0: // what the archive has is not known yet

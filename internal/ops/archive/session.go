@@ -42,6 +42,7 @@ type session struct {
 	moved   chan struct{}      // the end has
 
 	// The leader's lock guards these.
+	found    History // at the place, once the end is known
 	end      piece
 	base     base // the last snapshot, if surveyed
 	surveyed bool
@@ -142,7 +143,7 @@ func (s *session) resume(ctx context.Context) error {
 func (s *session) reach(end piece) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.end = end
+	s.found, s.end = s.chain.history, end
 	select {
 	case s.moved <- struct{}{}:
 	default:

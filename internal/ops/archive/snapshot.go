@@ -32,8 +32,14 @@ func (s *session) keepBase(ctx context.Context) error {
 			return err
 		}
 		s.mu.Lock()
+		lost := s.base.name != "" && last.name == ""
 		s.base, s.surveyed = last, true
 		s.mu.Unlock()
+		if lost { // the place may have been emptied, and another shard have begun the history anew
+			err := s.lookForMark(ctx) // which logs it if none has yet
+			s.abort()
+			return cmp.Or(err, errOver)
+		}
 		if s.awaitDue(ctx, last, m) {
 			err = s.snapshot(ctx)
 		} else if err = ctx.Err(); err == nil {

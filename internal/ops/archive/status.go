@@ -3,6 +3,8 @@ package archive
 import (
 	"context"
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -58,7 +60,24 @@ func (w *Writer) Report(to metric.Scrape) {
 	gapsTotal.Report(to, float64(w.gaps.Load()))
 }
 
-func (w *Writer) led() (shards []api.ArchiveShard) {
+// An account is what a leader tells of its shard.
+type account struct {
+	api.ArchiveShard
+	History History `json:"history"`
+}
+
+// against returns the shard's status. Two leaders that have found the same history with two beginnings are not at one
+// place, as when each node has a local folder of that name. Neither can tell by itself.
+func (a account) against(other account, now time.Time) api.ArchiveShard {
+	if a.State == api.ArchiveWriting && a.History.folder() == other.History.folder() && !a.History.Begun.Equal(other.History.Begun) {
+		a.FailingSeconds = max(min(now.Sub(a.History.Begun), now.Sub(other.History.Begun)), 0).Seconds()
+		a.State, a.Error = api.ArchiveFailing, fmt.Sprintf("%s does not see the objects that %s writes for shard %d, so nothing can be restored: "+
+			"archive.url must be one place for all nodes, and a folder one mount that they share", a.Leader, other.Leader, other.Shard)
+	}
+	return a.ArchiveShard
+}
+
+func (w *Writer) led() (shards []account) {
 	for id := range w.backlogs {
 		if b := w.backlogs[id].Load(); b != nil {
 			if l := b.leader.Load(); l != nil && l.term.Err() == nil {
@@ -78,7 +97,7 @@ func (w *Writer) Shards(ctx context.Context) []api.ArchiveShard {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	members := w.Cluster.Members()
-	answers := make([][]api.ArchiveShard, len(members))
+	answers := make([][]account, len(members))
 	var calls sync.WaitGroup
 	for i, member := range members {
 		calls.Go(func() {
@@ -95,11 +114,11 @@ func (w *Writer) Shards(ctx context.Context) []api.ArchiveShard {
 			shards[id].State = api.ArchiveOff
 		}
 	}
-	for _, answer := range answers {
-		for _, s := range answer {
-			if s.Shard >= 0 && s.Shard < len(shards) {
-				shards[s.Shard] = s
-			}
+	accounts := slices.Concat(answers...)
+	first := slices.IndexFunc(accounts, func(a account) bool { return a.Shard == 0 })
+	for _, a := range accounts {
+		if a.Shard >= 0 && a.Shard < len(shards) {
+			shards[a.Shard] = a.against(accounts[max(first, 0)], w.Clock.Wall())
 		}
 	}
 	return shards

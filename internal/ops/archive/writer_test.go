@@ -412,3 +412,14 @@ func TestTheArchiveFollowsFormatAndReloadsAndIsQuietWhenIdle(t *testing.T) {
 		t.Errorf("%+v", s.status())
 	}
 }
+
+func TestAFolderThatTheNodesDoNotShareIsNoArchive(t *testing.T) {
+	c := gridtest.Start(t, gridtest.Options{Configure: func(c *config.Config) { c.Archive.URL = newPlace(t).url() }})
+	s := &site{Cluster: c, t: t}
+	gridtest.Eventually(t, "the leaders' accounts to differ", func() bool { return s.status().Shards[1].State == api.ArchiveFailing })
+	s.advance(time.Minute)
+	gridtest.Eventually(t, "doctor to say so", func() bool {
+		f := s.finding()
+		return f.Level == api.Problem && strings.Contains(f.Detail, "does not see the objects")
+	})
+}
