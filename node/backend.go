@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -99,21 +98,6 @@ func (b backend) ShardOf(mapName, key string) (int, bool) {
 	}
 	slot, known := c.Slot(mapName, key)
 	return b.node.router.ShardOf(slot), known
-}
-
-// define edits the definitions. While the node starts, it waits for a quorum as long as ctx lasts.
-func (b backend) define(ctx context.Context, name string, declare func(*catalog.Catalog) error) error {
-	b.node.declared.note(name, declare)
-	edit := func(c *catalog.Catalog) error {
-		if c.Standby() {
-			return nil
-		}
-		return declare(c)
-	}
-	if !b.node.started.Load() {
-		return b.node.untilQuorum(ctx, func(ctx context.Context) error { return b.node.schema.Edit(ctx, edit) })
-	}
-	return b.node.schema.Edit(context.WithoutCancel(ctx), edit)
 }
 
 // outside is the grid for the client ports. It opens once the plugins have started: before that, an

@@ -3,6 +3,8 @@ package node
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/base/format"
@@ -10,7 +12,8 @@ import (
 )
 
 // A declaration is the last that a plugin on this node said of a map, queue or listener. The node keeps
-// it, and makes it again when what stood against it is gone: a newer version, or the cluster's format.
+// it, and makes it again when what stood against it is gone: a newer version, the cluster's format,
+// or its being a standby, which has its source's definitions.
 type declaration struct {
 	plugin, what string
 	apply        func(catalog.Declarer) error
@@ -18,6 +21,31 @@ type declaration struct {
 	last func(*catalog.Catalog) (catalog.Author, bool)
 	// deferred, unless nil, reports whether what stands waited for the format that the cluster now has.
 	deferred func(*catalog.Catalog) bool
+}
+
+// declarations are those of this process, in the order in which they were first made.
+type declarations struct {
+	mu   sync.Mutex
+	list []*declaration
+}
+
+// swap keeps the declaration of something, or with nil forgets it, and returns the one before.
+func (ds *declarations) swap(what string, d *declaration) (before *declaration) {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	if i := slices.IndexFunc(ds.list, func(other *declaration) bool { return other.what == what }); i >= 0 {
+		before, ds.list[i] = ds.list[i], d
+	} else {
+		ds.list = append(ds.list, d)
+	}
+	ds.list = slices.DeleteFunc(ds.list, func(other *declaration) bool { return other == nil })
+	return before
+}
+
+func (ds *declarations) all() []*declaration {
+	ds.mu.Lock()
+	defer ds.mu.Unlock()
+	return slices.Clone(ds.list)
 }
 
 // DeclareMap keeps a map that is meant for the disk in memory, and without its indexes, until all nodes are upgraded.
@@ -58,11 +86,26 @@ func (b backend) Attach(_ context.Context, mapName string, listener config.Liste
 	})
 }
 
-func (b backend) declare(ctx context.Context, d *declaration) error {
+// declare waits for a quorum as long as ctx lasts while the node starts.
+func (b backend) declare(ctx context.Context, d *declaration) (err error) {
+	n := b.node
 	d.plugin = b.plugin
-	err := b.define(ctx, d.what, func(c *catalog.Catalog) error { return b.node.applyDeclaration(c, d) })
-	if err == nil {
-		b.node.standing.Store(d.what, d)
+	before := n.declared.swap(d.what, d) // first, so that no promotion meanwhile can miss it
+	edit := func(ctx context.Context) error {
+		return n.schema.Edit(ctx, func(c *catalog.Catalog) error {
+			if c.Standby() {
+				return nil
+			}
+			return n.applyDeclaration(c, d)
+		})
+	}
+	if n.started.Load() {
+		err = edit(context.WithoutCancel(ctx))
+	} else {
+		err = n.untilQuorum(ctx, edit)
+	}
+	if err != nil {
+		n.declared.swap(d.what, before)
 	}
 	return err
 }
@@ -92,10 +135,9 @@ func (n *Node) due(c *catalog.Catalog, d *declaration) bool {
 
 // redeclare makes the declarations that have come due.
 func (n *Node) redeclare() {
-	n.standing.Range(func(_, stored any) bool {
-		d := stored.(*declaration)
+	for _, d := range n.declared.all() {
 		if c, err := n.schema.Catalog(); err != nil || !n.due(c, d) {
-			return true
+			continue
 		}
 		err := n.untilQuorum(n.ctx, func(ctx context.Context) error {
 			return n.schema.Edit(ctx, func(c *catalog.Catalog) error {
@@ -105,9 +147,27 @@ func (n *Node) redeclare() {
 				return n.applyDeclaration(c, d)
 			})
 		})
-		if err != nil && n.ctx.Err() == nil {
+		if n.ctx.Err() != nil {
+			return
+		} else if err != nil {
 			n.logger.Error("a plugin's declaration could not be applied, and is tried again", "plugin", d.plugin, "of", d.what, "error", err)
 		}
-		return n.ctx.Err() == nil
+	}
+}
+
+// declareAgain does after a promotion what a restart would.
+func (n *Node) declareAgain() {
+	var refused error
+	err := n.untilQuorum(n.ctx, func(ctx context.Context) error {
+		return n.schema.Edit(ctx, func(c *catalog.Catalog) error {
+			refused = nil
+			for _, d := range n.declared.all() {
+				refused = errors.Join(refused, n.applyDeclaration(c, d))
+			}
+			return nil
+		})
 	})
+	if err = errors.Join(err, refused); err != nil && n.ctx.Err() == nil {
+		n.logger.Error("this node's plugins declare what the promoted cluster cannot take; run the plugins that the old primary ran", "error", err)
+	}
 }

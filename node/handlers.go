@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"slices"
 
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 )
@@ -20,18 +19,10 @@ func (h *host) Backlog(ctx context.Context, name string) (waiting, dead int, err
 func (h *host) Unhandle(name string) {
 	n := h.node()
 	n.engine.Unhandle(name)
-	n.declared.forget("listener " + name)
+	n.declared.swap("listener "+name, nil) // or it could be attached again, with nobody to serve it
 	for mapName, l := range n.loaders.Range {
 		if catalog.SubscriptionName(mapName.(string), l.(*loader).writer) == name {
 			n.loaders.Delete(mapName)
 		}
 	}
-}
-
-// forget keeps a promotion from attaching a listener that nobody would serve.
-func (d *declarations) forget(name string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	delete(d.edits, name)
-	d.names = slices.DeleteFunc(d.names, func(other string) bool { return other == name })
 }

@@ -89,7 +89,6 @@ type Node struct {
 	declared declarations
 
 	versions map[string]int // by plugin
-	standing sync.Map       // each *declaration, by what it declares
 
 	reloadedArchive atomic.Pointer[config.Archive]
 

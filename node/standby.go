@@ -3,10 +3,6 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/paygrid/paygrid/config"
@@ -79,45 +75,4 @@ func (n *Node) setStandby(ctx context.Context, standby bool) error {
 		}
 		return nil
 	})
-}
-
-// declarations are what Go code in this process has declared, in order. A standby has its source's definitions, so
-// they wait for its promotion.
-type declarations struct {
-	mu    sync.Mutex
-	names []string
-	edits map[string]func(*catalog.Catalog) error
-}
-
-func (d *declarations) note(name string, edit func(*catalog.Catalog) error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.edits == nil {
-		d.edits = map[string]func(*catalog.Catalog) error{}
-	}
-	if d.edits[name] == nil {
-		d.names = append(d.names, name)
-	}
-	d.edits[name] = edit
-}
-
-// declareAgain does what a restart would.
-func (n *Node) declareAgain() {
-	n.declared.mu.Lock()
-	names, edits := slices.Clone(n.declared.names), maps.Clone(n.declared.edits)
-	n.declared.mu.Unlock()
-	err := n.untilQuorum(n.ctx, func(ctx context.Context) error {
-		var refused error
-		err := n.schema.Edit(ctx, func(c *catalog.Catalog) error {
-			refused = nil
-			for _, name := range names {
-				refused = errors.Join(refused, edits[name](c))
-			}
-			return nil
-		})
-		return cmp.Or(err, refused)
-	})
-	if err != nil && n.ctx.Err() == nil {
-		n.logger.Error("this node's plugins declare what the promoted cluster cannot take; run the plugins that the old primary ran", "error", err)
-	}
 }
