@@ -68,6 +68,9 @@ func (r *Replica) Get(ctx context.Context, mapName, key string) (*api.Entry, err
 func (t *term) getThroughLog(ctx context.Context, mapName, key string) (*api.Entry, error) {
 	request := command.Request{Ops: []command.Op{{Kind: command.Get, Target: mapName, Key: key}}}
 	result, err := t.await(ctx, command.Command{Kind: command.Write, Request: request})
+	if err == nil && result[0].Status == command.Standby { // it has begun to load since the first look
+		err = api.ErrLoading
+	}
 	if err != nil || !result[0].Existed {
 		return nil, err
 	}
