@@ -86,8 +86,15 @@ func (c *cli) restoreArchive(ctx context.Context, wanted api.ArchiveRestore, hea
 	if at.Before(wanted.To) {
 		c.say("That is the archive's last write. It has nothing from then until %s.", wanted.To.UTC().Format(time.RFC3339Nano))
 	}
-	c.sayLines(heldAdvice)
+	c.sayHeld(restored.Oldest)
 	return err
+}
+
+func (c *cli) sayHeld(oldest time.Time) {
+	if !oldest.IsZero() {
+		c.say("Replay from some minutes before %s: the last write of one shard is that old.", oldest.Format(time.RFC3339Nano))
+	}
+	c.sayLines(heldAdvice)
 }
 
 func describeProgress(p api.RestoreProgress) string {
@@ -151,12 +158,12 @@ func (c *cli) promoteCommand() *cobra.Command {
 		if !promoted.Marked {
 			c.say("The archive is NOT marked, so an old primary that still runs would not learn of this.")
 		}
-		c.sayLines(heldAdvice)
+		c.sayHeld(promoted.Oldest)
 		return err
 	})
 	command.Long = command.Short + ".\n\nStop the old primary first. The mark that this leaves in the archive stops only its writing there: it would\n" +
 		"go on taking payments, and each cluster would reverse those that were confirmed on the other.\n\n" + heldAdvice
-	command.Flags().BoolVar(&force, "force", false, "go on with what the standby has if the archive cannot be marked or read to its end")
+	command.Flags().BoolVar(&force, "force", false, "go on with what the standby has if the archive cannot be marked or read to its end, or its plugins are too old")
 	return command
 }
 

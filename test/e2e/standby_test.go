@@ -97,29 +97,32 @@ func TestTheDrillOfLosingASite(t *testing.T) {
 	acquirer, err := localcluster.StartAcquirer(ctx, os.Args[0], t.TempDir())
 	must.OK(t, err)
 	t.Cleanup(acquirer.Kill)
-	start := func(nodes, shards int, address string) *localcluster.Cluster {
-		c, err := localcluster.Start(ctx, localcluster.Options{Binary: os.Args[0], Dir: t.TempDir(), Nodes: nodes, Config: fmt.Sprintf(`
-cluster: {shards: %d}
-security: {encryption_key: %[2]s}
-archive: {url: %q}
+	key := strings.Repeat("A", 43) + "="
+	site := func(shards int) string {
+		return fmt.Sprintf("cluster: {shards: %d}\nsecurity: {encryption_key: %s}\narchive: {url: %q}", shards, key, from)
+	}
+	plugins := func(address string) string {
+		return fmt.Sprintf(`
 plugins:
   cardpay:
     confirm_within: 4s
-    card_key: %[2]s
-    acquirers: [{name: main, protocol: iso8583, address: %[4]q, timeout: 2s}]`, shards, strings.Repeat("A", 43)+"=", from, address)})
+    card_key: %s
+    acquirers: [{name: main, protocol: iso8583, address: %q, timeout: 2s}]`, key, address)
+	}
+	start := func(nodes int, file string) *localcluster.Cluster {
+		c, err := localcluster.Start(ctx, localcluster.Options{Binary: os.Args[0], Dir: t.TempDir(), Nodes: nodes, Config: file})
 		must.OK(t, err)
 		t.Cleanup(c.Kill)
 		return c
 	}
-	tokyo := start(3, 2, acquirer.Address)
+	tokyo := start(3, site(2)+plugins(acquirer.Address))
 	caller{url: tokyo.Nodes[0].URL}.await(t, "GET /v1/archive", `"latest"`)
 	line := newTap(t, acquirer.Address)
-	osaka := start(1, 3, line.Addr().String())
+	osaka := start(1, site(3))
 	standby, operator := caller{url: osaka.Nodes[0].URL}, shellFor(osaka.Nodes[0].URL)
 	wantText(t, operator.run(t, 0, "restore", "--from", from, "--follow"), "Standby of "+from)
-	osaka.Kill() // it signed on while it was a cluster of its own, and must not when it starts as a standby
-	sentBefore := line.sent.Load()
-	must.OK(t, osaka.Restart(ctx))
+	osaka.Kill()
+	must.OK(t, os.WriteFile(osaka.ConfigFile(), []byte(site(3)+plugins(line.Addr().String())), 0o600), osaka.Restart(ctx))
 
 	var b books
 	var tills sync.WaitGroup
@@ -143,11 +146,11 @@ plugins:
 	}
 	tills.Wait()
 	b.begun, b.confirmed = append(b.begun, late), append(b.confirmed, late)
-	if sent := line.sent.Load() - sentBefore; sent != 0 {
+	if sent := line.sent.Load(); sent != 0 {
 		t.Fatalf("the standby sent %d bytes to the acquirer", sent)
 	}
 
-	wantText(t, operator.run(t, 0, "cluster", "promote"), "this cluster is the primary", "are held")
+	wantText(t, operator.run(t, 0, "cluster", "promote"), "this cluster is the primary", "Replay from some minutes before", "are held")
 	lost := map[int]bool{}
 	for _, amount := range b.begun {
 		status, _ := standby.try("GET /v1/card/payments/"+order(amount), "")

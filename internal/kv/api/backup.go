@@ -20,6 +20,8 @@ type Restored struct {
 	Entries int64      `json:"entries"`
 	Waiting int64      `json:"waiting"` // events and tasks
 	Dead    int64      `json:"dead"`
+	// Oldest is as in Promoted, and zero for a backup.
+	Oldest time.Time `json:"oldest,omitzero"`
 }
 
 // HoldStatus says whether expiry and delivery are held, and what would fire if they were not.

@@ -51,6 +51,8 @@ type StandbyStatus struct {
 // Promoted says what a promotion could do.
 type Promoted struct {
 	LastWrite time.Time `json:"last_write,omitzero"`
+	// Oldest is the earliest of the shards' last writes. Later ones may be lost, if that shard's archive was behind.
+	Oldest time.Time `json:"oldest,omitzero"`
 	// Marked says that the old primary can no longer write to the archive.
 	Marked bool `json:"marked"`
 	// Incomplete says why the archive may have writes that the cluster lacks.

@@ -8,7 +8,7 @@ import (
 
 // RestoreArchive loads an archive, or begins to follow it.
 func (a *Admin) RestoreArchive(ctx context.Context, request api.ArchiveRestore, key []byte) (restored api.Restored, err error) {
-	if restored.Backup, err = a.backups.RestoreArchive(ctx, request, key, a.unused); err != nil || request.Follow {
+	if restored, err = a.backups.RestoreArchive(ctx, request, key, a.unused); err != nil || request.Follow {
 		return restored, err
 	}
 	// Steps store and remove one entry many times, so only the shards can count.

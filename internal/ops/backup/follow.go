@@ -37,6 +37,7 @@ type follower struct {
 	tails    []*tail
 	current  time.Time // as of when the standby was last known to be so; the tails have it while there are any
 	last     int64     // the stamp of the last step
+	oldest   time.Time // of the bookmark; the tails have it while there are any
 	failure  error     // that ended the last try
 	unlisted error     // of the search for other histories and snapshots
 }
@@ -120,18 +121,21 @@ func (f *follower) follow(ctx context.Context) error {
 			return err
 		}
 	}
-	if c.Restoring != "" || mark.Positions == nil || mark.Recoveries != f.options.Cluster.Layout().Recoveries {
-		plan, err := f.archive.Plan(ctx, time.Time{})
-		if err != nil {
-			return err
-		}
-		return f.reload(ctx, plan)
+	var plan *archive.Plan
+	switch {
+	case c.Loading():
+		plan, err = f.archive.Plan(ctx, time.Time{})
+	case mark.Positions == nil || mark.Recoveries != f.options.Cluster.Layout().Recoveries:
+		plan, _, err = f.check(ctx, f.archive, time.Time{}) // what it has is worth more than a part of something newer
+		f.progress.Store(nil)
+	default:
+		plan, err = f.tailAll(ctx, mark)
 	}
-	plan, err := f.tailAll(ctx, mark)
 	if err != nil {
 		return err
+	} else if !c.Loading() {
+		f.options.Logger.Warn("the archive does not go on from where this standby is, so it loads the latest snapshots, and serves no reads until it has")
 	}
-	f.options.Logger.Warn("the archive does not go on from where this standby is, so it loads the latest snapshots, and serves no reads until it has")
 	return f.reload(ctx, plan)
 }
 
@@ -156,7 +160,7 @@ func (f *follower) resume(ctx context.Context) (c *catalog.Catalog, mark bookmar
 	for _, at := range mark.Positions {
 		f.last = max(f.last, at.Stamp)
 	}
-	f.run = c.Source.Run
+	f.run, f.oldest = c.Source.Run, oldestOf(mark.Positions)
 	return c, mark, nil
 }
 

@@ -42,7 +42,7 @@ func (s *Service) Restore(ctx context.Context, from io.Reader, key []byte, unuse
 			c.Restoring, c.Held = info.ID, true
 			err := adopt(c, stored)
 			if unused != nil {
-				return cmp.Or(checkVersions(c, stored), unused(ctx)) // with no entries, none can be in the wrong place
+				return cmp.Or(s.checkVersions("the backup", stored), unused(ctx)) // with no entries, none can be in the wrong place
 			}
 			return err
 		default:

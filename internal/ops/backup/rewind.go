@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -56,10 +57,10 @@ func archiveError(err error) *api.Error {
 
 // RestoreArchive is Restore for the state that an archive has of one time, or begins to follow the archive. force
 // lets it go on if unused returns an error.
-func (s *Service) RestoreArchive(ctx context.Context, request api.ArchiveRestore, key []byte, unused func(context.Context) error) (_ api.BackupInfo, err error) {
+func (s *Service) RestoreArchive(ctx context.Context, request api.ArchiveRestore, key []byte, unused func(context.Context) error) (restored api.Restored, err error) {
 	end, err := s.begin()
 	if err != nil {
-		return api.BackupInfo{}, err
+		return restored, err
 	}
 	defer end()
 	defer s.progress.Store(nil)
@@ -71,11 +72,11 @@ func (s *Service) RestoreArchive(ctx context.Context, request api.ArchiveRestore
 		_, err = overlays(ctx, c, &request, unused) // so that no long check comes before a refusal
 	}
 	if err != nil {
-		return api.BackupInfo{}, err
+		return restored, err
 	}
 	a, err := s.openArchive(ctx, request.From, key)
 	if err != nil {
-		return api.BackupInfo{}, archiveError(err)
+		return restored, archiveError(err)
 	}
 	if request.To.IsZero() && c.Source != nil {
 		request.To = c.Source.Overlay
@@ -84,12 +85,13 @@ func (s *Service) RestoreArchive(ctx context.Context, request api.ArchiveRestore
 	if request.Follow {
 		plan, err = s.becomeStandby(ctx, a, &request, unused)
 	} else {
-		plan, err = s.rewind(ctx, a, &request, unused)
+		plan, restored.Oldest, err = s.rewind(ctx, a, &request, unused)
 	}
 	if err != nil {
-		return api.BackupInfo{}, archiveError(err)
+		return restored, archiveError(err)
 	}
-	return api.BackupInfo{ClusterID: plan.History.Cluster, Taken: plan.At, Shards: len(plan.Sources)}, nil
+	restored.Backup = api.BackupInfo{ClusterID: plan.History.Cluster, Taken: plan.At, Shards: len(plan.Sources)}
+	return restored, nil
 }
 
 func (s *Service) validate(request *api.ArchiveRestore, key []byte) error {
@@ -132,10 +134,10 @@ func overlays(ctx context.Context, c *catalog.Catalog, request *api.ArchiveResto
 	return false, err
 }
 
-func (s *Service) rewind(ctx context.Context, a *archive.Archive, request *api.ArchiveRestore, unused func(context.Context) error) (*archive.Plan, error) {
+func (s *Service) rewind(ctx context.Context, a *archive.Archive, request *api.ArchiveRestore, unused func(context.Context) error) (_ *archive.Plan, oldest time.Time, _ error) {
 	plan, stored, err := s.check(ctx, a, request.To)
 	if err != nil {
-		return nil, err
+		return nil, oldest, err
 	}
 	run, id := newRun(), planID(plan)
 	err = s.options.Schema.Adopt(ctx, func(c *catalog.Catalog) error {
@@ -143,8 +145,8 @@ func (s *Service) rewind(ctx context.Context, a *archive.Archive, request *api.A
 			return nil
 		}
 		overlay, err := overlays(ctx, c, request, unused)
-		if err == nil && c.Source == nil && !request.Force {
-			err = checkVersions(c, stored)
+		if err == nil && !request.Force {
+			err = s.checkVersions("the archive", stored)
 		}
 		if err != nil {
 			return err
@@ -163,24 +165,34 @@ func (s *Service) rewind(ctx context.Context, a *archive.Archive, request *api.A
 		return c.Require(stored.Format, "this archive")
 	})
 	if err != nil {
-		return nil, err
+		return nil, oldest, err
 	}
 
 	s.progress.Store(&stage{"restoring", plan})
 	r := replay{newest: stored, adopt: func(later *catalog.Catalog) error {
 		return s.editRun(ctx, run, func(c *catalog.Catalog) error { return adopt(c, later) })
 	}}
+	var ends []archive.Position
 	if r.loader, err = s.newLoader(ctx, run); err == nil {
 		defer r.loader.close()
-		_, err = r.plan(ctx, plan)
+		ends, err = r.plan(ctx, plan)
 	}
 	if err == nil {
 		err = s.endRun(ctx, run)
 	}
 	if err != nil {
-		return nil, archiveError(err).With("the restore is not complete, and the cluster serves no data until it is; run it again: %v", err)
+		return nil, oldest, archiveError(err).With("the restore is not complete, and the cluster serves no data until it is; run it again: %v", err)
 	}
-	return plan, nil
+	return plan, oldestOf(ends), nil
+}
+
+// oldestOf returns the earliest of the shards' last writes. An archive cannot tell a shard that was idle from one
+// whose writes no longer reached it, so only the writes up to that time are sure to be there.
+func oldestOf(ends []archive.Position) time.Time {
+	if len(ends) == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, slices.MinFunc(ends, func(a, b archive.Position) int { return cmp.Compare(a.Stamp, b.Stamp) }).Stamp).UTC()
 }
 
 func newRun() uint64 { return 1 + rand.Uint64N(1<<53) }

@@ -46,8 +46,8 @@ func (s *Service) becomeStandby(ctx context.Context, a *archive.Archive, request
 	}
 	return plan, s.options.Schema.Adopt(ctx, func(c *catalog.Catalog) error {
 		_, err := overlays(ctx, c, request, unused)
-		if err == nil && c.Source == nil && !request.Force {
-			err = checkVersions(c, first.newest)
+		if err == nil && !request.Force {
+			err = s.checkVersions("the archive", first.newest)
 		}
 		if err == nil && (!c.Standby() || c.Source.URL != request.From) {
 			c.Source, c.Restoring, c.Held = &catalog.Source{URL: request.From, Run: newRun(), Follow: true}, loading, true
@@ -62,6 +62,7 @@ type report struct {
 	// Fenced says that all of the history is loaded, up to the mark of a promotion.
 	Fenced  bool
 	History archive.History
+	Oldest  time.Time
 }
 
 func (s *Service) serveReport(context.Context, *shard.Replica, struct{}) (report, error) {
@@ -120,13 +121,16 @@ func (s *Service) Promote(ctx context.Context, force bool) (promoted api.Promote
 		promoted.Incomplete = archiveError(err).Message
 		r, _ = s.reports.Call(ctx, 0, struct{}{}) // only for the time
 	}
-	promoted.LastWrite = r.LastWrite
+	promoted.LastWrite, promoted.Oldest = r.LastWrite, r.Oldest
 	err = s.options.Schema.Adopt(ctx, func(c *catalog.Catalog) error {
 		if c.Loading() {
 			return api.ErrConflict.With("this standby holds only a part of the archive's snapshots, which no --force makes a primary: see paygrid status, and run this again when it has loaded them")
-		} else if c.Standby() {
-			c.LeaveSource(s.now())
+		} else if !c.Standby() {
+			return nil
+		} else if err := s.checkVersions("what this standby has", c); err != nil && !force { // the primary may have been upgraded since
+			return err
 		}
+		c.LeaveSource(s.now())
 		return nil
 	})
 	return promoted, err

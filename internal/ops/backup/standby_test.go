@@ -2,9 +2,14 @@ package backup_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,6 +19,7 @@ import (
 	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/testutil/must"
+	"github.com/paygrid/paygrid/node"
 	"github.com/paygrid/paygrid/plugin"
 )
 
@@ -152,4 +158,51 @@ func TestAForcedPromotionGoesOnWithoutTheArchive(t *testing.T) {
 	}
 	wantParts(t, call(t, n, "POST /v1/cluster/promote?force=true", nil, 200), `"marked":false`, `"incomplete"`)
 	call(t, n, "PUT /v1/maps/left/entries/k", []byte("2"), 204)
+}
+
+func TestARecoveredStandbyLoadsAnewOnlyWhatItCanRead(t *testing.T) {
+	t.Parallel()
+	p := startPrimary(t)
+	var last config.Config
+	n := gridtest.Start(t, gridtest.Options{Nodes: 1, Configure: func(c *config.Config) { last = *c }}).Node(0)
+	must.OK(t, p.pair(t.Context(), "k", 1))
+	replay(t, n, api.ArchiveRestore{From: p.url(), Follow: true}, 200)
+	before := dump(t, p.Node(0))
+	gridtest.Eventually(t, "the standby", func() bool { return dump(t, n) == before })
+	n.Stop()
+	must.OK(t, node.Recover(last, nil, slog.New(slog.DiscardHandler)))
+
+	resize(t, p.Cluster, p.Node(0), len(statusOf(t, p.Node(0)).Shards)+1)
+	moment := time.Now()
+	must.OK(t, p.pair(t.Context(), "k", 2))
+	p.awaitArchived()
+	after := dump(t, p.Node(0))
+	p.Node(0).Kill()
+	whole := map[string][]byte{}
+	must.OK(t, filepath.WalkDir(p.folder, func(path string, entry os.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() && strings.Contains(path, "/000/") && !strings.Contains(path, "/log/") {
+			whole[path] = must.Get(os.ReadFile(path))
+			damaged := slices.Clone(whole[path])
+			damaged[len(damaged)-1]++
+			err = errors.Join(os.Remove(path), os.WriteFile(path, damaged, 0o600))
+		}
+		return err
+	}))
+	n.Restart()
+	gridtest.Eventually(t, "the damage to be met", func() bool { return strings.Contains(statusOf(t, n).Standby.Error, "/000/") })
+	if got := dump(t, n); got != before {
+		t.Fatalf("with damaged snapshots the standby has:\n%s", got)
+	}
+	for path, data := range whole {
+		must.OK(t, os.WriteFile(path, data, 0o600))
+	}
+	n.Restart() // which forgets the damage
+	var promoted api.Promoted
+	must.OK(t, json.Unmarshal(call(t, n, "POST /v1/cluster/promote", nil, 200), &promoted))
+	if got := dump(t, n); got != after {
+		t.Errorf("the promoted cluster has:\n%s\nand the primary had:\n%s", got, after)
+	}
+	if promoted.Oldest.Year() < 2000 || !promoted.Oldest.Before(promoted.LastWrite) || promoted.LastWrite.Before(moment) {
+		t.Errorf("one shard was written to after %v, and the promotion says %+v", moment, promoted)
+	}
 }

@@ -192,7 +192,10 @@ func (f *follower) search(ctx context.Context) *archive.Plan {
 func (f *follower) report() report {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r := report{History: f.history, Fenced: len(f.tails) > 0}
+	r := report{History: f.history, Fenced: len(f.tails) > 0, Oldest: f.oldest}
+	if len(f.tails) > 0 {
+		r.Oldest = oldestOf(f.bookmark().Positions)
+	}
 	failure := cmp.Or(f.unlisted, f.failure)
 	for _, t := range f.tails {
 		r.Fenced, failure = r.Fenced && t.fenced, cmp.Or(failure, t.failure)

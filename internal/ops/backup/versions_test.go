@@ -1,21 +1,47 @@
-package backup
+package backup_test
 
 import (
-	"errors"
+	"context"
 	"testing"
 
-	"github.com/paygrid/paygrid/internal/fsm/catalog"
+	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/testutil/must"
+	"github.com/paygrid/paygrid/plugin"
 )
 
-func TestABackupOfANewerPluginIsRefused(t *testing.T) {
-	of := func(version int) *catalog.Catalog {
-		return &catalog.Catalog{Maps: map[string]catalog.Map{"m": {Origin: catalog.Origin{Declared: true, Owner: "p", OwnerVersion: version}}}}
+// A versioned plugin that is idle stands for one without its section.
+type versioned struct {
+	version int
+	idle    bool
+}
+
+func (versioned) Name() string               { return "orders" }
+func (v versioned) Version() int             { return v.version }
+func (versioned) Stop(context.Context) error { return nil }
+func (v versioned) only() []plugin.Plugin    { return []plugin.Plugin{v} }
+
+func (v versioned) Start(ctx context.Context, host plugin.Host) error {
+	if v.idle {
+		return nil
 	}
-	if err := checkVersions(of(1), of(2)); !errors.Is(err, api.ErrConflict) {
-		t.Errorf("version 2 under version 1: %v", err)
-	}
-	if err := errors.Join(checkVersions(of(2), of(1)), checkVersions(of(2), of(2)), checkVersions(catalog.New(1), of(2))); err != nil {
-		t.Errorf("under the same version, a newer one or none: %v", err)
-	}
+	return host.DeclareMap(ctx, "orders.all", config.Map{})
+}
+
+func TestTheDataOfANewerPluginIsRefused(t *testing.T) {
+	t.Parallel()
+	p := startPrimary(t)
+	n := gridtest.Start(t, gridtest.Options{Nodes: 1, Plugins: versioned{version: 1, idle: true}.only}).Node(0)
+	replay(t, n, api.ArchiveRestore{From: p.url(), Follow: true}, 200)
+	must.OK(t, p.Node(0).RestartWith(versioned{version: 2}.only))
+	p.awaitArchived()
+
+	const refusal = "version 2 of plugin orders, and this cluster has version 1"
+	other := gridtest.Start(t, gridtest.Options{Nodes: 1, Plugins: versioned{version: 1, idle: true}.only}).Node(0)
+	wantParts(t, call(t, other, "POST /v1/cluster/restore", call(t, p.Node(0), "POST /v1/cluster/backup", nil, 200), 409), refusal)
+	replay(t, other, api.ArchiveRestore{From: p.url()}, 409, refusal)
+	wantParts(t, call(t, n, "POST /v1/cluster/promote", nil, 409), refusal)
+	must.OK(t, n.RestartWith(versioned{version: 2}.only))
+	call(t, n, "POST /v1/cluster/promote", nil, 200)
 }

@@ -21,7 +21,7 @@ func (s *Server) standbyRoutes() []route {
 		},
 		{
 			pattern: "POST /v1/cluster/promote", summary: "Make a standby the primary, and hold expiry and delivery", role: auth.Admin,
-			params: []param{{name: "force", about: "true goes on if the archive cannot be marked or read to its end"}},
+			params: []param{{name: "force", about: "true goes on if the archive cannot be marked or read to its end, or the plugins are too old"}},
 			answer: api.Promoted{}, handle: s.promote,
 		},
 	}
