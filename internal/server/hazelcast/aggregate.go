@@ -53,10 +53,14 @@ func (s selection) count() (serial.Data, error) {
 
 // feed leaves to the shards as much as they can do exactly.
 func (s selection) feed(aggregator *serial.Aggregator) error {
+	room := room{call: s.call}
 	add := func(entry *api.Entry) error {
-		return entryError(entry, aggregator.Add(entry.Key, valueOf(entry), s.schema))
+		if err := aggregator.Add(entry.Key, valueOf(entry), s.schema); err != nil {
+			return entryError(entry, err)
+		}
+		return room.reach(aggregator.Size())
 	}
-	if s.local || aggregator.Exact || aggregator.Function == "count" {
+	if s.local || aggregator.Exact || aggregator.Function == "count" || aggregator.Function == "distinct" {
 		return s.each(api.QueryEntries, add)
 	}
 	asked := api.Aggregate{Function: aggregator.Function, Field: aggregator.Field}

@@ -7,7 +7,6 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/server/hazelcast/protocol"
-	"github.com/paygrid/paygrid/internal/server/hazelcast/serial"
 )
 
 const (
@@ -87,8 +86,9 @@ func (v *view) greeting(out *protocol.Builder) *protocol.Builder {
 
 // createProxy is where getQueue and its kind fail. A map exists from its first write.
 func (c *call) createProxy() error {
-	if c.mapName = c.in.Text(); c.in.Text() != mapServiceName {
-		return serial.Unsupported("the data structure of %.140q: it serves IMap only", c.mapName)
+	c.mapName = c.in.Text()
+	if service := c.in.Text(); service != mapServiceName {
+		return unsupportedStructure(service, c.mapName)
 	}
 	return checkMapName(c.mapName)
 }

@@ -11,17 +11,30 @@ import (
 
 // A filter is a client's predicate.
 type filter struct {
-	text  string
-	match serial.Matcher
-	reach predicate.Reach
+	text       string
+	match      serial.Matcher
+	reach      predicate.Reach
+	partitions *serial.PartitionSet // nil for all
 }
 
-// readFilter reads the next parameter as a predicate.
-func (c *call) readFilter() (*filter, error) {
-	text, err := serial.Predicate(c.in.Bytes())
+func (c *call) newFilter(object serial.Data) (*filter, error) {
+	target, partitions, err := serial.Partitioned(object)
+	var text string
 	if err == nil {
-		text, err = predicate.FromHazelcast(text, c.method.optimized)
+		text, err = serial.Predicate(target)
 	}
+	if err != nil {
+		return nil, queryError(err)
+	}
+	f, err := c.parseFilter(text)
+	if err == nil {
+		f.partitions = partitions
+	}
+	return f, err
+}
+
+func (c *call) parseFilter(text string) (*filter, error) {
+	text, err := predicate.FromHazelcast(text, c.method.optimized)
 	var parsed *predicate.Expr
 	if err == nil {
 		parsed, err = predicate.Parse(text)
@@ -29,19 +42,23 @@ func (c *call) readFilter() (*filter, error) {
 	if err != nil {
 		return nil, queryError(err)
 	}
-	return &filter{text, serial.NewMatcher(parsed), parsed.Reach()}, nil
+	return &filter{text: text, match: serial.NewMatcher(parsed), reach: parsed.Reach()}, nil
 }
 
 func (f *filter) matches(entry *api.Entry, schemas serial.Schemas) (bool, error) {
 	if f == nil {
 		return true, nil
 	}
-	return f.match(entry.Key, valueOf(entry), schemas)
+	matches, err := f.match(entry.Key, valueOf(entry), schemas)
+	if matches && f.partitions != nil {
+		return f.partitions.Has(entry.Key)
+	}
+	return matches, err
 }
 
 // entryError names the entry that a query cannot look into.
 func entryError(entry *api.Entry, err error) error {
-	if errors.Is(err, serial.ErrStringFields) {
+	if errors.Is(err, serial.ErrStringFields) || errors.Is(err, serial.ErrKeyFields) {
 		return queryError(fmt.Errorf("key %q: %w", entry.Key, err))
 	}
 	return err

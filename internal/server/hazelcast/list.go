@@ -33,15 +33,41 @@ func (l list) run(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.out.Begin()
-	defer c.out.End()
-	return selected.each(l.kind(), func(entry *api.Entry) error {
-		before := c.out.Len()
-		if l.write(c, entry); c.out.Len() > maxResult {
-			return errResult
-		}
-		return inflight.From(c.ctx).Take(c.ctx, inflight.Answer(c.out.Len()-before))
+	return selected.answer(l.kind(), func(entry *api.Entry) error {
+		l.write(c, entry)
+		return nil
 	})
+}
+
+// answer responds with a list, to which write adds each entry.
+func (s selection) answer(kind api.QueryKind, write func(*api.Entry) error) error {
+	s.out.Begin()
+	defer s.out.End()
+	room := room{call: s.call}
+	return s.each(kind, func(entry *api.Entry) error {
+		if err := write(entry); err != nil {
+			return err
+		}
+		return room.reach(s.out.Len())
+	})
+}
+
+// A room is what a call has taken of the node's bytes in flight, for a result that it is gathering.
+type room struct {
+	*call
+	taken int
+}
+
+// reach waits for room for a result of this size in all.
+func (r *room) reach(size int) error {
+	more := size - r.taken
+	if size > maxResult {
+		return errResult
+	} else if more <= 0 {
+		return nil
+	}
+	r.taken = size
+	return inflight.From(r.ctx).Take(r.ctx, inflight.Answer(more))
 }
 
 // fetch serves an iterator, which walks each partition in turn. All entries are in the first.

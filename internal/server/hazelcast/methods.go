@@ -3,7 +3,6 @@ package hazelcast
 import (
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/server/hazelcast/protocol"
-	"github.com/paygrid/paygrid/internal/server/hazelcast/serial"
 )
 
 // A method serves one type of request.
@@ -81,10 +80,15 @@ var methods = map[protocol.Type]method{
 	0x012C00: whole((*call).putAll),
 	0x012D00: whole((*call).clear),
 	0x013300: keyed((*call).forceUnlock),
+	0x013400: query(list{keys: true}.page),
+	0x013500: query(list{values: true}.page),
+	0x013600: query(list{keys: true, values: true}.page),
 	0x013700: whole(list{keys: true}.fetch),
 	0x013800: whole(list{keys: true, values: true}.fetch),
 	0x013900: whole(aggregate{}.run),
 	0x013A00: query(aggregate{filtered: true}.run),
+	0x013B00: whole(project{}.run),
+	0x013C00: query(project{filtered: true}.run),
 	0x013E00: whole((*call).removeAll),
 	0x013F00: whole((*call).addNearCacheListener),
 	0x014300: keyed((*call).setTTL),
@@ -104,34 +108,4 @@ func silentListener(c *call) error {
 func removed(c *call) error {
 	c.out.Bool(true)
 	return nil
-}
-
-// unsupported says what a request that has no method was for.
-func unsupported(kind protocol.Type) error {
-	switch kind {
-	case 0x012E00, 0x012F00, 0x013000, 0x013100, 0x013200, 0x014800:
-		return serial.Unsupported("entry processors, since it runs no Java: use get and replace(key, old, new), or lock the key")
-	case 0x000D00, 0x011400, 0x011500:
-		return serial.Unsupported("interceptors or deployed classes, since it runs no Java")
-	case 0x012000, 0x012100:
-		return serial.Unsupported("map loaders: its maps are on disk already")
-	case 0x013400, 0x013500, 0x013600:
-		return serial.Unsupported("paging predicates: use the map's iterator")
-	case 0x013B00, 0x013C00, 0x014000:
-		return serial.Unsupported("projections: use values or entrySet with the predicate")
-	case 0x013D00:
-		return errNearCache
-	}
-	switch kind >> 16 {
-	case 0, mapService:
-		return serial.Unsupported("the operation %#06x of Hazelcast's client protocol", uint32(kind))
-	case 0x21, 0xFE:
-		return serial.Unsupported("the SQL engine or Jet: query an IMap with Predicates.sql")
-	case 0x0E, 0x0F, 0x10, 0x11, 0x12, 0x14, 0x15:
-		return serial.Unsupported("Hazelcast's transactions: use replace(key, old, new), or lock the key")
-	case 0x1B:
-		return serial.Unsupported("dynamic configuration: define maps in grid.yaml, and run paygrid config apply")
-	default:
-		return serial.Unsupported("this data structure or service (operation %#06x): it serves IMap only", uint32(kind))
-	}
 }

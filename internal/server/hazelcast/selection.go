@@ -26,22 +26,32 @@ type selection struct {
 
 func (c *call) everything() selection { return selection{call: c} }
 
-// selection reads the predicate, if the method has one. field is what else the query looks at, if anything.
-func (c *call) selection(filtered bool, field string) (selected selection, err error) {
-	selected.call = c
+// selection reads the predicate, if the method has one. fields are what else the query looks at.
+func (c *call) selection(filtered bool, fields ...string) (_ selection, err error) {
+	var by *filter
+	if filtered {
+		if by, err = c.newFilter(c.in.Bytes()); err != nil {
+			return selection{}, err
+		}
+	}
+	return c.selectionBy(by, fields...)
+}
+
+func (c *call) selectionBy(by *filter, fields ...string) (selection, error) {
+	selected := selection{call: c, filter: by}
 	var reach predicate.Reach
-	if field != "" {
+	if by != nil {
+		reach = by.reach
+	}
+	for _, field := range fields {
+		if field == "" {
+			continue
+		}
 		path, err := predicate.ParsePath(field)
 		if err != nil {
 			return selected, queryError(err)
 		}
-		reach = path.Reach()
-	}
-	if filtered {
-		if selected.filter, err = c.readFilter(); err != nil {
-			return selected, err
-		}
-		reach = reach.With(selected.filter.reach)
+		reach = reach.With(path.Reach())
 	}
 	if err := c.allow(auth.Read); err != nil || reach == (predicate.Reach{}) {
 		return selected, err
@@ -51,27 +61,30 @@ func (c *call) selection(filtered bool, field string) (selected selection, err e
 		return selected, err
 	}
 	ambiguous, cast := known.marked(markAmbiguous, c.mapName), known.marked(markCast, c.mapName)
-	selected.local = ambiguous && (reach.Fields || reach.Whole) || cast && reach.Key
-	if filtered && (!ambiguous || !reach.Fields) { // a String's fields fail the query, whatever they hold
+	selected.local = ambiguous && (reach.Fields || reach.Whole) || cast && reach.Key || by != nil && by.partitions != nil
+	if by != nil && (!ambiguous || !reach.Fields) { // a String's fields fail the query, whatever they hold
 		selected.where, err = selected.filter.candidates(doubts{keys: cast, strings: ambiguous, compact: known.hasSchemas, typed: known.typed})
 		selected.local = selected.local || selected.where != selected.filter.text
 	}
 	if err == nil && (reach.Fields || reach.Whole) && known.marked(markOpaque, c.mapName) {
-		err = c.refuseOpaque()
+		err = selected.checkOpaque(reach)
 	}
 	return selected, err
 }
 
-// refuseOpaque fails if the map holds a value whose fields cannot be seen. Passing over it would make a
-// count too low.
-func (c *call) refuseOpaque() error {
-	query := api.Query{Kind: api.QueryKeys, Map: c.mapName, Where: "this LIKE '" + serial.OpaquePrefix + "%'"}
-	return api.Pages(c.ctx, c.backend, query, func(page []api.Entry) error {
-		if i := slices.IndexFunc(page, func(entry api.Entry) bool { return valueOf(&entry).Opaque() }); i >= 0 {
-			return fmt.Errorf("%w: key %q of map %s holds a value that only the client can read, such as a Java-serialized one. "+
-				"To query its fields, switch the class to Compact serialization: in the client's configuration, call "+
-				"getSerializationConfig().getCompactSerializationConfig().addClass(YourClass.class), and write the entries again",
-				errQuery, page[i].Key, c.mapName)
+// checkOpaque fails if the map holds a value that the query cannot see into. Passing over it would make a
+// count too low. A Date or an Instant can be seen, but only here and not by the shards.
+func (s *selection) checkOpaque(reach predicate.Reach) error {
+	query := api.Query{Kind: api.QueryEntries, Map: s.mapName, Where: "this LIKE '" + serial.OpaquePrefix + "%'"}
+	return api.Pages(s.ctx, s.backend, query, func(page []api.Entry) error {
+		for _, entry := range page {
+			if value := valueOf(&entry); !value.Opaque() {
+				continue
+			} else if reach.Fields || !value.Data().IsMoment() {
+				return fmt.Errorf("%w: key %q of map %s holds %s, which only the client can read. To query its fields, %s",
+					errQuery, entry.Key, s.mapName, value.Data().Class(), serial.SwitchToCompact)
+			}
+			s.local, s.where = true, ""
 		}
 		return nil
 	})

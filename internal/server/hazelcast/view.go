@@ -13,10 +13,11 @@ import (
 
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/internal/server/hazelcast/protocol"
+	"github.com/paygrid/paygrid/internal/server/hazelcast/serial"
 )
 
 const (
-	partitions = 271 // Hazelcast's default; a client refuses a cluster whose count changes
+	partitions = serial.Partitions // a client refuses a cluster whose count changes
 
 	typeMembersView    protocol.Type = 0x000302
 	typePartitionsView protocol.Type = 0x000303

@@ -34,7 +34,7 @@ type Message struct {
 // Err reports whether anything was read that the message lacks.
 func (m *Message) Err() error {
 	if m.failed {
-		return fmt.Errorf("%w: type %#06x lacks a parameter", ErrMalformed, uint32(m.Type))
+		return fmt.Errorf("%w: %s lacks a parameter", ErrMalformed, m.Type.Name())
 	}
 	return nil
 }
@@ -125,6 +125,9 @@ func (m *Message) End() {
 		}
 	}
 }
+
+// AtList reports whether a list comes next, where there may also be null or a structure's end.
+func (m *Message) AtList() bool { return m.peek()&flagBegin != 0 }
 
 // List yields once for each element of a list. The loop's body must read the element.
 func (m *Message) List() iter.Seq[int] {

@@ -15,17 +15,21 @@ const aggregatorFactory = -29
 // An Aggregator is one of Hazelcast's, with what it has been given so far. It passes over nulls and
 // values of other types, as the grid's own aggregates do.
 type Aggregator struct {
-	Function string // count, sum, avg, min or max
+	Function string // count, sum, avg, min, max or distinct
 	Field    string
 	// Exact says that the grid's sum, in which fractions are 64-bit floats, would not do.
 	Exact bool
 
 	result   typeID
 	truncate bool // each value, to a whole number
+	by       bool // the result is the entry that has the minimum or maximum
 
-	count int64
-	sum   apd.Decimal
-	best  Data
+	count     int64
+	sum       apd.Decimal
+	best      Data
+	bestKey   string
+	bestValue Value
+	distinct  distinct
 }
 
 var aggregators = map[int32]Aggregator{
@@ -34,6 +38,7 @@ var aggregators = map[int32]Aggregator{
 	2:  {Function: "avg", result: typeBigDecimal, Exact: true},
 	3:  {Function: "sum", result: typeBigInteger, Exact: true},
 	4:  {Function: "count"},
+	5:  {Function: "distinct"},
 	6:  {Function: "avg", result: typeDouble},
 	7:  {Function: "sum", result: typeDouble},
 	8:  {Function: "sum", result: typeLong, Exact: true, truncate: true},
@@ -45,6 +50,8 @@ var aggregators = map[int32]Aggregator{
 	14: {Function: "max"},
 	15: {Function: "min"},
 	16: {Function: "avg", result: typeDouble},
+	17: {Function: "max", by: true},
+	18: {Function: "min", by: true},
 }
 
 // NewAggregator reads an aggregator.
@@ -53,7 +60,7 @@ func NewAggregator(object Data) (*Aggregator, error) {
 	class, ok := in.identified(kind, aggregatorFactory)
 	a, known := aggregators[class]
 	if !ok || !known {
-		return nil, Unsupported("this aggregator: it runs no Java, and has count, sum, average, min and max")
+		return nil, Unsupported("%s as an aggregator, since it runs no Java: use those of Aggregators, or reduce a projection in the client", object.Class())
 	}
 	if a.Field = cmp.Or(string(in.sized()), "this"); in.failed {
 		return nil, ErrCorrupt
@@ -63,6 +70,9 @@ func NewAggregator(object Data) (*Aggregator, error) {
 
 // Add takes in one entry.
 func (a *Aggregator) Add(key string, value Value, schemas Schemas) error {
+	if a.Function == "distinct" {
+		return a.addDistinct(key, value, schemas)
+	}
 	found, err := extract(a.Field, key, value, schemas)
 	for _, object := range found.values {
 		switch scalar, ok := object.scalar(); {
@@ -71,7 +81,7 @@ func (a *Aggregator) Add(key string, value Value, schemas Schemas) error {
 		case !ok:
 		case a.Function == "min" || a.Function == "max":
 			if order := compare(object, a.best); a.best == nil || order != 0 && (order < 0) == (a.Function == "min") {
-				a.best = object
+				a.best, a.bestKey, a.bestValue = object, key, value
 			}
 		case scalar.Type == gjson.Number:
 			err = cmp.Or(err, a.AddSum(scalar.Raw, 1))
@@ -79,6 +89,20 @@ func (a *Aggregator) Add(key string, value Value, schemas Schemas) error {
 	}
 	return err
 }
+
+// addDistinct passes over an object or a list inside JSON, as Hazelcast does.
+func (a *Aggregator) addDistinct(key string, value Value, schemas Schemas) error {
+	found, err := extractWhole(a.Field, key, value, schemas)
+	for _, object := range found.values {
+		if kind, _ := object.open(); err == nil && (kind != typeJSON || a.Field == "this" || a.Field == "__key") {
+			err = a.distinct.add(object)
+		}
+	}
+	return err
+}
+
+// Size returns about how many bytes the result has so far, if it is one that grows.
+func (a *Aggregator) Size() int { return a.distinct.size }
 
 // AddSum takes in the sum of count numbers.
 func (a *Aggregator) AddSum(sum string, count int64) error {
@@ -120,6 +144,10 @@ func (a *Aggregator) Result() (Data, error) {
 	switch {
 	case a.Function == "count":
 		return Long(a.count), nil
+	case a.Function == "distinct":
+		return a.distinct.set(), nil
+	case a.by && a.best != nil:
+		return mapEntry(a.bestKey, a.bestValue)
 	case a.Function == "min" || a.Function == "max":
 		return a.best, nil
 	case a.Function == "avg" && a.count == 0:

@@ -15,6 +15,7 @@ import (
 type renderer struct {
 	schemas Schemas
 	leaf    leafWriter
+	parts   parts // nil if nobody asks
 	out     []byte
 	depth   int
 	err     error
@@ -22,8 +23,8 @@ type renderer struct {
 
 type leafWriter func(out []byte, kind typeID, in *input) ([]byte, bool)
 
-func render(in *input, schemas Schemas, leaf leafWriter) ([]byte, error) {
-	r := renderer{schemas: schemas, leaf: leaf, out: make([]byte, 0, 3*min(len(in.rest), 1<<10))}
+func render(in *input, schemas Schemas, leaf leafWriter, parts parts) ([]byte, error) {
+	r := renderer{schemas: schemas, leaf: leaf, parts: parts, out: make([]byte, 0, 3*min(len(in.rest), 1<<10))}
 	r.element(typeCompact, in)
 	return r.out, r.err
 }
@@ -44,9 +45,12 @@ func (r *renderer) going(in *input) bool {
 
 func (r *renderer) element(kind typeID, in *input) {
 	if kind == typeCompact {
+		start, before := len(r.out), in.rest
 		r.depth++
 		r.object(in)
-		r.depth--
+		if r.depth--; r.parts != nil {
+			r.parts[start] = part{object: before[:len(before)-len(in.rest)]}
+		}
 	} else {
 		r.out, _ = r.leaf(r.out, kind, in)
 	}
@@ -113,6 +117,9 @@ func (r *renderer) array(of Field, in *input) {
 		item = func(i int) { r.variable(of, body.at(i)) }
 	}
 	in.failed = in.failed || count < 0
+	if r.parts != nil {
+		r.parts[len(r.out)] = part{of: of.Kind}
+	}
 	r.out = append(r.out, '[')
 	for i := 0; r.going(in) && i < count; i++ {
 		r.separate(i)

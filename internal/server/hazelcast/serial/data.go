@@ -1,5 +1,5 @@
 // Package serial owns Hazelcast's serialized objects: how keys and values are stored in the grid and
-// given back, Compact schemas, and the reading of predicates and aggregators.
+// given back, Compact schemas, and the reading of predicates, aggregators and projections.
 package serial
 
 import (
@@ -21,6 +21,7 @@ type typeID int32
 
 const (
 	typeNull           typeID = 0
+	typePortable       typeID = -1
 	typeIdentified     typeID = -2
 	typeByte           typeID = -3
 	typeBoolean        typeID = -4
@@ -32,15 +33,21 @@ const (
 	typeDouble         typeID = -10
 	typeString         typeID = -11
 	typeBytes          typeID = -12
+	typeStrings        typeID = -20
 	typeUUID           typeID = -21
+	typeDate           typeID = -25
 	typeBigInteger     typeID = -26
 	typeBigDecimal     typeID = -27
+	typeArray          typeID = -28
+	typeHashSet        typeID = -37
+	typeLinkedHashSet  typeID = -39
 	typeLocalDate      typeID = -51
 	typeLocalTime      typeID = -52
 	typeLocalDateTime  typeID = -53
 	typeOffsetDateTime typeID = -54
 	typeCompact        typeID = -55
 	typeSerializable   typeID = -100
+	typeExternalizable typeID = -101
 	typeJSON           typeID = -130
 )
 
@@ -82,6 +89,11 @@ func boolean(v bool) Data {
 		return append(newData(typeBoolean, 1), 1)
 	}
 	return append(newData(typeBoolean, 1), 0)
+}
+
+// identifiedData begins an object of one of Hazelcast's own classes.
+func identifiedData(factory, class int32) Data {
+	return order.AppendUint32(order.AppendUint32(append(newData(typeIdentified, 0), 1), uint32(factory)), uint32(class))
 }
 
 // open returns the object's type and a reader of its payload.

@@ -9,12 +9,8 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/predicate"
 )
 
-func identifiedData(factory, class int32) Data {
-	return order.AppendUint32(order.AppendUint32(append(newData(typeIdentified, 0), 1), uint32(factory)), uint32(class))
-}
-
-// FuzzObject takes any bytes as a value, a key, a predicate and an aggregator. What is accepted must come
-// back byte for byte.
+// FuzzObject takes any bytes as a value, a key, a predicate, an aggregator and a projection. What is
+// accepted must come back byte for byte.
 func FuzzObject(f *testing.F) {
 	schema, err := NewSchema("All", []Field{{"flag", 1}, {"n", 9}, {"text", 17}, {"list", 30}, {"bits", 2}, {"fee", 19}})
 	if err != nil {
@@ -30,7 +26,10 @@ func FuzzObject(f *testing.F) {
 		String("(long)1"), String("12"), JSON(`{"n":[1]}`), Long(-1), Double(0.5), compact, append(newData(typeSerializable, 0), "\xac\xed"...),
 		append(identifiedData(predicateFactory, classSQL), String("n > 1")[headerSize:]...),
 		append(append(identifiedData(predicateFactory, classEqual), field...), Long(1)[hashSize:]...),
-		append(identifiedData(aggregatorFactory, 14), field...),
+		append(identifiedData(aggregatorFactory, 14), field...), append(identifiedData(aggregatorFactory, 5), field...),
+		append(identifiedData(projectionFactory, classSingleAttribute), field...),
+		append(identifiedData(predicateFactory, classPartition), Long(1)[hashSize:]...),
+		append(newData(typeSerializable, 0), instantPrefix+"\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x02\x78"...),
 	} {
 		f.Add([]byte(seed))
 	}
@@ -42,8 +41,16 @@ func FuzzObject(f *testing.F) {
 			if kind, _ := Data(object).open(); kind == typeCompact && !gjson.ValidBytes(value.Bytes) {
 				t.Fatalf("not JSON: %s", value.Bytes)
 			}
-			_, _ = extract("n", "key", value, schemas)
+			_, _ = extractWhole("list", "key", value, schemas)
 		}
+		if rank, err := NewRank(object, object); err == nil && rank.Compare(rank) != 0 {
+			t.Fatal("an entry does not rank with itself")
+		}
+		if projection, err := NewProjection(object); err == nil {
+			value, _ := Store(compact, schemas)
+			_, _ = projection.Apply("key", value, schemas)
+		}
+		_, _, _ = Partitioned(object)
 		if key, err := Key(object); err == nil && !bytes.Equal(KeyData(key)[hashSize:], object[hashSize:]) {
 			t.Fatalf("the key %q came back as %q", key, KeyData(key))
 		}

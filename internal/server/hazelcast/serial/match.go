@@ -35,10 +35,18 @@ func NewMatcher(expr *predicate.Expr) Matcher {
 type typedTest struct {
 	predicate.Test
 	as map[typeID]func() func(point) bool
+	// ofMoments reports whether each literal can be read as a Date.
+	ofMoments func() bool
 }
 
 func newTypedTest(test predicate.Test) typedTest {
 	t := typedTest{Test: test}
+	t.ofMoments = sync.OnceValue(func() bool {
+		return t.on(readMoment) != nil && !slices.ContainsFunc(t.Among, func(literal string) bool {
+			_, ok := readMoment(literal)
+			return !ok
+		})
+	})
 	if test.Among != nil || test.Low != nil || test.High != nil {
 		t.as = map[typeID]func() func(point) bool{}
 		for kind, read := range readers {
@@ -55,7 +63,10 @@ func (t typedTest) match(s *subject) bool {
 		found, err := extractFrom(object, steps, s.schemas)
 		s.err = cmp.Or(s.err, err)
 		return found.gap && t.Null || slices.ContainsFunc(found.values, t.passes)
-	} else if _, isScalar := object.scalar(); isScalar && len(steps) == 0 {
+	} else if len(steps) == 0 && object.isScalar() {
+		if object.IsMoment() && !t.ofMoments() {
+			s.err = cmp.Or(s.err, errNoMoment)
+		}
 		return t.passes(object)
 	}
 	if kind, in := object.open(); kind == typeJSON && t.Path.Reach().Key {

@@ -23,6 +23,7 @@ type point struct {
 var readers = map[typeID]func(text string) (point, bool){
 	typeBigDecimal: readDecimal, typeBigInteger: readWhole, typeFloat: readFloat, typeDouble: readFloat,
 	typeLocalTime: timePoint(typeLocalTime), typeLocalDateTime: timePoint(typeLocalDateTime), typeOffsetDateTime: timePoint(typeOffsetDateTime),
+	typeDate: readMoment, typeSerializable: readMoment,
 }
 
 // compare is Java's compareTo.
@@ -80,8 +81,11 @@ func timePoint(kind typeID) func(string) (point, bool) {
 // isoTime has the year, which may be longer than Go reads, the rest up to the minute, the seconds and the offset.
 var isoTime = regexp.MustCompile(`^(?:([+-]?\d{4,9})(-\d\d-\d\dT))?(\d\d:\d\d)(:\d\d(?:\.\d{1,9})?)?(Z|[+-]\d\d(?::\d\d){0,2})?$`)
 
-// parseTime reads what the parse method of a java.time type does.
+// parseTime reads what the parse method of a java.time type does, and for an OffsetDateTime also milliseconds since 1970.
 func parseTime(kind typeID, text string) (time.Time, bool) {
+	if millis, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return time.UnixMilli(millis).UTC(), kind == typeOffsetDateTime
+	}
 	parts := isoTime.FindStringSubmatch(strings.ToUpper(text))
 	if parts == nil {
 		return time.Time{}, false
@@ -109,6 +113,9 @@ func (d Data) text() string {
 		return doubleText(float64(math.Float32frombits(uint32(in.int32()))))
 	case typeDouble:
 		return doubleText(math.Float64frombits(uint64(in.int64())))
+	case typeDate, typeSerializable:
+		t, _ := in.moment(kind)
+		return momentText(kind, t)
 	case typeLocalTime:
 		return clockText(in.timeOfDay())
 	case typeLocalDateTime:

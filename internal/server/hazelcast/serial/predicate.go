@@ -28,13 +28,13 @@ const (
 	classRegex
 	classFalse
 	classTrue
+	classPaging
+	classPartition
+	classMultiPartition = 21
 )
 
-var (
-	errForeignPredicate = Unsupported("this predicate: it runs no Java, and has no paging, partition or instanceOf predicates; " +
-		"use Predicates.sql or the builders")
-	errForeignLiteral = Unsupported("this type of value in a predicate: use a string, a number, a boolean, an enum, a UUID or a java.time value")
-)
+// builderHeader begins a PredicateBuilder, which has no class ID.
+var builderHeader = append([]byte{0}, String("com.hazelcast.query.impl.PredicateBuilderImpl")[headerSize:]...)
 
 // Predicate returns a predicate in the language of package where.
 func Predicate(predicate Data) (string, error) {
@@ -60,12 +60,20 @@ func (t *translator) going() bool {
 }
 
 func (t *translator) predicate(kind typeID, depth int) {
+	start := t.in
 	class, ok := t.in.identified(kind, predicateFactory)
 	switch {
-	case !ok:
-		t.err = errForeignPredicate
 	case depth > predicate.MaxDepth:
 		t.err = predicate.ErrTooDeep
+	case kind == typeIdentified && bytes.HasPrefix(start.rest, builderHeader):
+		t.in.rest = start.rest[len(builderHeader):]
+		t.builder(depth)
+	case ok && (class == classPaging || class == classPartition || class == classMultiPartition):
+		t.err = Unsupported("%s in this place: make it the outermost predicate of a query", start.class(kind))
+	case ok && class == classInstanceOf:
+		t.err = Unsupported("Predicates.instanceOf, since it runs no Java: test a field that tells the classes apart, or give each its own map")
+	case !ok || class < 0 || class > classTrue:
+		t.err = Unsupported("%s as a predicate, since it runs no Java: use Predicates.sql, the other Predicates or a PredicateBuilder", start.class(kind))
 	case class == classSQL:
 		t.sql(string(t.in.sized()))
 	case class == classTrue:
@@ -79,11 +87,25 @@ func (t *translator) predicate(kind typeID, depth int) {
 	case class == classNot:
 		t.out.WriteString("NOT ")
 		t.operand(depth)
-	case class == classInstanceOf || class < 0 || class > classTrue:
-		t.err = errForeignPredicate
 	default:
 		t.test(class)
 	}
+}
+
+// builder reads a PredicateBuilder. It has a list of predicates, of which Hazelcast applies the first.
+func (t *translator) builder(depth int) {
+	t.in.sized() // the attribute that was named last
+	count := t.in.int32()
+	if count < 1 {
+		t.err = errors.New("the PredicateBuilder is empty")
+		return
+	}
+	t.operand(depth)
+	unused := translator{in: t.in, err: t.err}
+	for ; count > 1 && unused.going(); count-- {
+		unused.operand(depth)
+	}
+	t.in, t.err = unused.in, unused.err
 }
 
 // sql checks the text alone, so that it cannot close a parenthesis that it did not open.
@@ -168,30 +190,29 @@ func (t *translator) bind(text string, values ...any) {
 // literal returns nil or text: a literal takes the type of the field that it meets.
 func (t *translator) literal() any {
 	kind := typeID(t.in.int32())
-	before := t.in.rest
 	if kind == typeNull {
 		return nil
-	} else if kind == typeSerializable {
+	} else if object, ok := t.in.scalar(kind); ok {
+		return object.text()
+	} else if kind == typeSerializable && bytes.HasPrefix(t.in.rest, []byte(enumMagic)) {
 		return t.enum()
-	} else if _, ok := appendScalar(nil, kind, &t.in); !ok {
-		t.err = errForeignLiteral
 	}
-	return append(newData(kind, 0), before[:len(before)-len(t.in.rest)]...).text()
+	t.err = Unsupported("%s as a value in a predicate: use a string, a number, a boolean, an enum, a UUID, a Date, an Instant, "+
+		"or a local or offset date or time", t.in.class(kind))
+	return nil
 }
+
+const enumMagic = "\xac\xed\x00\x05\x7e"
 
 // enum reads an enum in Java's serialization, and returns its name, which is what Compact stores.
 // After the stream's magic come two descriptions of classes without fields, and then the name.
 func (t *translator) enum() string {
-	const magic, description = "\xac\xed\x00\x05\x7e", 8 + 1 + 2 + 1
-	if !bytes.HasPrefix(t.in.rest, []byte(magic)) {
-		t.err = errForeignLiteral
-		return ""
-	}
+	const description = 8 + 1 + 2 + 1
 	text := func() string {
 		t.in.take(1) // says what follows
 		return string(t.in.take(int(uint16(t.in.int16()))))
 	}
-	t.in.take(len(magic))
+	t.in.take(len(enumMagic))
 	for range 2 {
 		text()
 		t.in.take(description)

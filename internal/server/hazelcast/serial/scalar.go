@@ -130,8 +130,26 @@ func bigDecimal(n *apd.Decimal) Data {
 // scalar returns an object that is a number, a text, a boolean or a time, as JSON.
 func (d Data) scalar() (gjson.Result, bool) {
 	kind, in := d.open()
+	if t, ok := in.moment(kind); ok {
+		return gjson.ParseBytes(appendTime(nil, t, timeLayouts[typeOffsetDateTime])), true
+	}
 	text, ok := appendScalar(nil, kind, &in)
 	return gjson.ParseBytes(text), ok && !in.failed
+}
+
+func (d Data) isScalar() bool {
+	_, ok := d.scalar()
+	return ok
+}
+
+// scalar reads such an object from inside another. For any other type it reads nothing and is false.
+func (in *input) scalar(kind typeID) (Data, bool) {
+	before := in.rest
+	_, ok := in.moment(kind)
+	if !ok {
+		_, ok = appendScalar(nil, kind, in)
+	}
+	return append(newData(kind, 0), before[:len(before)-len(in.rest)]...), ok
 }
 
 // fromJSON returns a JSON scalar as the type that Hazelcast reads it as, and nil for anything else.

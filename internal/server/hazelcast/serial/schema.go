@@ -59,7 +59,7 @@ func NewSchema(name string, fields []Field) (*Schema, error) {
 		kind, known := fieldKinds[(field.Kind-1)|1]
 		switch {
 		case !known:
-			return nil, Unsupported("the kind %d of field %.80q in the Compact class %.80q", field.Kind, field.Name, name)
+			return nil, Unsupported("the type of field %.80q in the Compact class %.80q, which is none of Hazelcast 5.7's", field.Name, name)
 		case i > 0 && field.Name == s.Fields[i-1].Name:
 			return nil, fmt.Errorf("%w: the Compact class %.80q has the field %.80q twice", ErrCorrupt, name, field.Name)
 		case field.Kind == kindBoolean:

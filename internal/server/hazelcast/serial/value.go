@@ -51,7 +51,7 @@ func Store(object Data, schemas Schemas) (Value, error) {
 		}
 		return value, nil
 	case typeCompact:
-		text, err := render(&in, schemas, appendScalar)
+		text, err := render(&in, schemas, appendScalar, nil)
 		return Value{text, objectTag(object)}, err
 	}
 	text, ok := appendScalar(nil, kind, &in)

@@ -19,7 +19,6 @@ import com.hazelcast.map.ReachedMaxSizeException;
 import com.hazelcast.map.listener.EntryExpiredListener;
 import com.hazelcast.map.listener.MapListener;
 import com.hazelcast.nio.serialization.genericrecord.GenericRecordBuilder;
-import com.hazelcast.projection.Projections;
 import com.hazelcast.query.Predicates;
 import com.hazelcast.query.QueryException;
 import java.util.List;
@@ -90,9 +89,6 @@ class DifferencesTest {
                 () -> map.executeOnKey("k", entry -> null),
                 () -> map.executeOnEntries(entry -> null),
                 () -> map.values(entry -> true),
-                () -> map.values(Predicates.pagingPredicate(10)),
-                () -> map.project(Projections.singleAttribute("a")),
-                () -> map.aggregate(Aggregators.distinct()),
                 () -> map.loadAll(true),
                 () -> PAYGRID.getQueue("q").offer(1),
                 () -> PAYGRID.getTopic("t").publish(1),
