@@ -86,9 +86,9 @@ func (c *call) readPaging() (p paging, err error) {
 		p.anchors = append(p.anchors, &row{key: c.in.Bytes(), value: c.in.Bytes()})
 	}
 	c.in.End()
-	target, comparator := serial.Data(c.in.Bytes()), serial.Data(c.in.Bytes())
+	target, comparator := serial.OrNil(c.in.Bytes()), serial.OrNil(c.in.Bytes())
 	var partitionKeys []serial.Data
-	if key := c.in.Bytes(); key != nil {
+	if key := serial.OrNil(c.in.Bytes()); key != nil {
 		partitionKeys = append(partitionKeys, key)
 	}
 	if c.in.AtList() { // since protocol 2.5

@@ -24,8 +24,9 @@ func ownClass(factory, class int32, texts ...string) serial.Data {
 
 // page asks for a page of keys or values, with no anchors.
 func (c *client) page(kind protocol.Type, mapName string, size, page int32) *protocol.Builder {
+	null := make([]byte, 8) // as the Node.js client says that there is no comparator
 	request := c.request(kind).Text(mapName).Begin().Fixed().Int(size).Int(page).Byte(0)
-	return request.Begin().Fixed().Begin().End().End().Bytes(nil).Bytes(nil).Bytes(nil).End()
+	return request.Begin().Fixed().Begin().End().End().Bytes(nil).Bytes(null).Bytes(nil).End()
 }
 
 // The example's ResultsTest compares the answers with Hazelcast's. These are the bounds and the bad input.

@@ -96,6 +96,14 @@ func identifiedData(factory, class int32) Data {
 	return order.AppendUint32(order.AppendUint32(append(newData(typeIdentified, 0), 1), uint32(factory)), uint32(class))
 }
 
+// OrNil returns nil for a serialized null, which the Node.js client sends where the others send none.
+func OrNil(object Data) Data {
+	if kind, in := object.open(); kind == typeNull && !in.failed {
+		return nil
+	}
+	return object
+}
+
 // open returns the object's type and a reader of its payload.
 func (d Data) open() (typeID, input) {
 	in := input{rest: d}
