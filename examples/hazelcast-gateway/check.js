@@ -60,6 +60,18 @@ test('values come back as they went', async () => {
   }
 });
 
+test('pages of Dates that differ by a millisecond', async () => {
+  const map = await fresh();
+  const dates = [0, 1, 2, 3, 4].map((i) => new Date(1_700_000_000_000 + i));
+  await map.putAll(dates.map((date, i) => [`k${9 - i}`, date]));
+  const paging = Predicates.paging(Predicates.greaterThan('this', dates[1]), 2);
+  for (const page of [dates.slice(2, 4), dates.slice(4), []]) {
+    assert.deepEqual((await map.valuesWithPredicate(paging)).toArray(), page);
+    paging.nextPage();
+  }
+  assert.deepEqual(await map.keySetWithPredicate(Predicates.paging(null, 2)), ['k5', 'k6']);
+});
+
 test('conditional and bulk calls', async () => {
   const map = await fresh();
   await map.putAll([['a', 1], ['b', 2]]);
