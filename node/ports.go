@@ -92,6 +92,7 @@ func (n *Node) serve() {
 	if listener := n.ports.listeners["resp"]; listener != nil {
 		n.ports.others = append(n.ports.others, resp.Serve(listener, resp.Options{
 			Backend: n.observed("resp", outside{n}), Declared: n.admin.Declared, DeclaredMaps: n.admin.DeclaredMaps,
+			Definitions: n.schema.Catalog, Track: n.router.Track,
 			Guard: n.guard, Now: n.bed.Clock.Wall, Budget: n.room, Logger: n.logger, Audit: n.audit,
 		}))
 	}

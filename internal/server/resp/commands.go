@@ -86,9 +86,24 @@ func init() { //nolint:gochecknoinits // see commands
 		"command": {alone, false, 0, many, (*session).command},
 		"config":  {alone, false, 2, many, (*session).config},
 		"info":    {alone, false, 0, many, (*session).info},
-		"multi":   {alone, false, 0, 0, (*session).multi},
+		"time":    {alone, false, 0, 0, (*session).time},
+
+		"multi":   {alone, false, 0, 0, (*session).begin},
 		"exec":    {alone, false, 0, 0, (*session).exec},
 		"discard": {alone, false, 0, 0, (*session).discard},
+		"watch":   {alone, false, 1, many, (*session).watch},
+		"unwatch": {alone, false, 0, 0, (*session).unwatch},
+
+		"eval":       {alone, false, 2, many, eval(false, false)},
+		"evalsha":    {alone, false, 2, many, eval(true, false)},
+		"eval_ro":    {alone, false, 2, many, eval(false, true)},
+		"evalsha_ro": {alone, false, 2, many, eval(true, true)},
+		"script":     {alone, false, 1, many, (*session).script},
+
+		"subscribe":    {alone, false, 1, many, subscribe("subscribe", false)},
+		"psubscribe":   {alone, false, 1, many, subscribe("psubscribe", true)},
+		"unsubscribe":  {alone, false, 0, many, unsubscribe("unsubscribe", false)},
+		"punsubscribe": {alone, false, 0, many, unsubscribe("punsubscribe", true)},
 	}
 }
 

@@ -68,9 +68,8 @@ func TestRealClientsOnThreeNodes(t *testing.T) {
 			gives(t, b.Do(ctx, "DEL", "inflight:1"), "1 <nil>")
 			gives(t, b.Do(ctx, "LPUSH", "list", 1), "ERR unknown command")
 			_, err := a.TxPipelined(ctx, func(p redis.Pipeliner) error { return p.Incr(ctx, "in-multi").Err() })
-			if err == nil || a.Exists(ctx, "in-multi").Val() != 0 {
-				t.Fatalf("a transaction gave %v, and left a key or failed to say so", err)
-			}
+			ok(t, err)
+			gives(t, b.Do(ctx, "GETDEL", "in-multi"), "1")
 		})
 	}
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -29,6 +30,14 @@ func (s *session) authenticate(secret string) error {
 
 func (s *session) attempt(token, action string) api.AuditRecord {
 	return api.AuditRecord{Token: token, Address: s.conn.RemoteAddr().String(), Action: action, Target: "cluster", Details: map[string]string{"port": "redis"}}
+}
+
+// forbidden records a refusal that no backend has seen.
+func (s *session) forbidden(target string, refusal error) error {
+	record := s.attempt(s.caller.Name, "request")
+	record.Target = target
+	s.Audit.Refused(record, refusal)
+	return refusal
 }
 
 // auth ignores the user name, since the secret alone identifies a token.
@@ -100,9 +109,12 @@ func (s *session) quit([]string) error {
 }
 
 func (s *session) ping(args []string) error {
-	if len(args) == 0 {
+	switch {
+	case s.subscriber != nil && !s.out.resp3:
+		s.out.texts([]string{"pong", strings.Join(args, "")})
+	case len(args) == 0:
 		s.out.status("PONG")
-	} else {
+	default:
 		s.out.text(args[0])
 	}
 	return nil
@@ -156,16 +168,26 @@ func (s *session) command(args []string) error {
 
 // config gives the settings that tools ask about, as a Redis with the same durability would have them.
 func (s *session) config(args []string) error {
-	if !strings.EqualFold(args[0], "GET") {
-		return unknownSubcommand(args[0], "CONFIG GET; paygrid config apply changes definitions")
+	if len(args) == 3 && strings.EqualFold(args[0], "SET") && strings.EqualFold(args[1], eventsSetting) {
+		return s.setFlags(args[2])
 	}
-	settings := [][2]string{{"appendfsync", "always"}, {"appendonly", "yes"}, {"databases", "1"}, {"save", ""}}
+	if !strings.EqualFold(args[0], "GET") {
+		return unknownSubcommand(args[0], "CONFIG GET, and SET of "+eventsSetting+"; paygrid config apply changes definitions")
+	}
+	settings := [][2]string{{"appendfsync", "always"}, {"appendonly", "yes"}, {"databases", "1"}, {"save", ""}, {eventsSetting}}
 	settings = slices.DeleteFunc(settings, func(setting [2]string) bool {
 		return !slices.ContainsFunc(args[1:], func(pattern string) bool {
 			matches, _ := path.Match(strings.ToLower(pattern), setting[0]) // as in Redis, a broken pattern matches nothing
 			return matches
 		})
 	})
+	if last := len(settings) - 1; last >= 0 && settings[last][0] == eventsSetting {
+		flags, err := s.readFlags(s.ctx)
+		if err != nil {
+			return err
+		}
+		settings[last][1] = strings.Replace(flags, allClasses, "A", 1)
+	}
 	s.out.pairs(len(settings))
 	for _, setting := range settings {
 		s.out.text(setting[0])
@@ -195,20 +217,8 @@ func (s *session) info(names []string) error {
 	return nil
 }
 
-// multi is refused, and so are the writes up to its EXEC. Clients send those without waiting, and
-// would take for failed what had been applied piece by piece.
-func (s *session) multi([]string) error {
-	s.inMulti = true
-	return replyError("ERR MULTI is not supported; use a pipeline without a transaction, or a transaction over HTTP")
-}
-
-func (s *session) exec([]string) error {
-	s.inMulti = false
-	return replyError("EXECABORT MULTI is not supported, and no write since it was applied")
-}
-
-func (s *session) discard([]string) error {
-	s.inMulti = false
-	s.out.status("OK")
+func (s *session) time([]string) error {
+	now := s.Now()
+	s.out.texts([]string{strconv.FormatInt(now.Unix(), 10), strconv.Itoa(now.Nanosecond() / 1000)})
 	return nil
 }

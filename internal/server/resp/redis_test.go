@@ -62,8 +62,9 @@ PING|PING [V]|ECHO [V]|SELECT 0|GET|GET [K] [K]|SET [K]|MSET [K] [V] [K]|NOSUCH 
 // depends on how fast a server is.
 type script struct {
 	*rand.Rand
-	shapes []string
-	spans  []int
+	shapes  []string
+	spans   []int
+	oneSlot bool
 }
 
 func (s *script) pick(choices ...string) string { return choices[s.IntN(len(choices))] }
@@ -77,6 +78,9 @@ func (s *script) span() int {
 func (s *script) argument(kind byte) string {
 	switch kind {
 	case 'K':
+		if s.oneSlot {
+			return s.pick("{t}a", "{t}b", "orders:{t}a", "{t}c\r\n")
+		}
 		return s.pick("a", "b", "orders:a", "orders:注文/1", "plain:a", "c\r\n")
 	case 'V':
 		return s.pick("", "x", "7", "-3", "007", "+1", "-0", "1.5", `{"n":1}`, "山\x00\xff", "9223372036854775807", "-9223372036854775808")
@@ -127,7 +131,7 @@ func TestRepliesAreThoseOfRedis(t *testing.T) {
 	c := startGrid(t, "maps: {orders: {}}")
 	for seed, version := range []string{"2", "3", "2"} {
 		random := rand.New(rand.NewPCG(uint64(seed), 1))
-		s := &script{random, strings.Split(strings.Join(shapes, "|"), "|"), random.Perm(20_000)}
+		s := &script{random, strings.Split(strings.Join(shapes, "|"), "|"), random.Perm(20_000), false}
 		ours, theirs := dial(t, c.Node(seed).Addr("resp")), dial(t, reference)
 		for _, client := range []*rawClient{ours, theirs} {
 			client.expect("HELLO " + version + " -> ")
@@ -148,4 +152,7 @@ func TestRepliesAreThoseOfRedis(t *testing.T) {
 			}
 		}
 	}
+	t.Run("transactions", func(t *testing.T) { compareTransactions(t, c, reference) })
+	t.Run("scripts", func(t *testing.T) { compareScripts(t, c, reference) })
+	t.Run("notifications", func(t *testing.T) { compareNotifications(t, c, reference) })
 }

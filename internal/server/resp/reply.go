@@ -37,7 +37,7 @@ var firstWords = map[string]string{
 	api.ErrStandby.Code:     "READONLY",
 }
 
-// replies is encoded output. The two versions of the protocol differ here only in nulls and maps.
+// replies is encoded output. The two versions of the protocol differ here only in nulls, maps and pushes.
 type replies struct {
 	buffer []byte
 	resp3  bool
@@ -61,6 +61,23 @@ func (r *replies) null() {
 		r.buffer = append(r.buffer, "_\r\n"...)
 	} else {
 		r.buffer = redcon.AppendNull(r.buffer)
+	}
+}
+
+func (r *replies) nullArray() {
+	if r.resp3 {
+		r.null()
+	} else {
+		r.array(-1)
+	}
+}
+
+// push starts a message that answers no command.
+func (r *replies) push(length int) {
+	if r.resp3 {
+		r.buffer = fmt.Appendf(r.buffer, ">%d\r\n", length)
+	} else {
+		r.array(length)
 	}
 }
 

@@ -3,6 +3,7 @@ package resp
 import (
 	"context"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/transport/inflight"
@@ -12,13 +13,14 @@ import (
 // pipeline before they read, and would wait for ever on a server that stopped reading to write.
 type sender struct {
 	queue   chan []byte
+	unsent  atomic.Int64
 	account *inflight.Account
 	alive   context.Context // until writing has failed or finished
 }
 
 func startSender(conn net.Conn, account *inflight.Account, timeout time.Duration) *sender {
 	alive, end := context.WithCancel(context.Background())
-	s := &sender{make(chan []byte, 512), account, alive}
+	s := &sender{queue: make(chan []byte, 512), account: account, alive: alive}
 	go func() {
 		defer end()
 		for replies := range s.queue {
@@ -27,6 +29,7 @@ func startSender(conn net.Conn, account *inflight.Account, timeout time.Duration
 				_ = conn.Close()
 				return
 			}
+			s.unsent.Add(-int64(len(replies)))
 		}
 	}()
 	return s
@@ -35,6 +38,7 @@ func startSender(conn net.Conn, account *inflight.Account, timeout time.Duration
 // send takes over the replies. It is false once the client is gone.
 func (s *sender) send(replies []byte) bool {
 	s.account.Queue(len(replies))
+	s.unsent.Add(int64(len(replies)))
 	select {
 	case s.queue <- replies:
 		return true

@@ -9,10 +9,13 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/transport/inflight"
@@ -25,12 +28,25 @@ type Options struct {
 	Declared     func(string) bool // whether DeclaredMaps has this one; called for every key
 	Guard        *auth.Guard
 	Now          func() time.Time // on the clock that deadlines are set by
-	Audit        api.Auditor
-	Budget       *inflight.Budget
-	Logger       *slog.Logger
+	Definitions  func() (*catalog.Catalog, error)
+	// Track returns a test of whether a key has had an event since the call.
+	Track  func(ctx context.Context, slot int, mapName, key string) (changed func(context.Context) (bool, error), err error)
+	Audit  api.Auditor
+	Budget *inflight.Budget
+	Logger *slog.Logger
 
 	IdleTimeout time.Duration // between requests
 	SlowTimeout time.Duration // to authenticate, to send one request, or to take a batch of replies
+	ScriptLimit time.Duration // that one run of a script may compute
+}
+
+// shared is what all of a port's connections have in common.
+type shared struct {
+	Options
+	queues      queues
+	scripts     compiled
+	longScripts chan struct{}
+	flags       atomic.Pointer[eventFlags]
 }
 
 // closeGrace is how long Close lets commands that have begun finish and be answered.
@@ -38,7 +54,7 @@ const closeGrace = 3 * time.Second
 
 // A Server serves one port.
 type Server struct {
-	options  Options
+	shared   shared
 	listener net.Listener
 	running  sync.WaitGroup
 
@@ -52,7 +68,12 @@ func Serve(listener net.Listener, options Options) *Server {
 	options.Audit = cmp.Or(options.Audit, api.NoAudit)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, 30*time.Minute)
 	options.SlowTimeout = cmp.Or(options.SlowTimeout, 30*time.Second)
-	s := &Server{options: options, listener: listener}
+	options.ScriptLimit = cmp.Or(options.ScriptLimit, 2*time.Second)
+	s := &Server{listener: listener, shared: shared{
+		Options: options, queues: queues{byKey: map[location]*queue{}}, longScripts: make(chan struct{}, max(runtime.GOMAXPROCS(0)/2, 1)),
+	}}
+	s.shared.scripts.clear()
+	s.shared.flags.Store(&eventFlags{flags: defaultFlags})
 	s.reading, s.stopReading = context.WithCancel(context.Background())
 	s.working, s.stopWorking = context.WithCancel(context.Background())
 	s.running.Go(s.accept)
@@ -75,7 +96,7 @@ func (s *Server) accept() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			s.options.Logger.Warn("the Redis port cannot accept a connection; check the limit on open files", "error", err)
+			s.shared.Logger.Warn("the Redis port cannot accept a connection; check the limit on open files", "error", err)
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
@@ -89,7 +110,7 @@ func (s *Server) serve(conn net.Conn, id int64) {
 	defer context.AfterFunc(s.working, func() { _ = conn.Close() })()
 	defer func() {
 		if cause := recover(); cause != nil {
-			s.options.Logger.Error("a Redis connection was closed by a bug; please report it", "panic", cause, "stack", string(debug.Stack()))
+			s.shared.Logger.Error("a Redis connection was closed by a bug; please report it", "panic", cause, "stack", string(debug.Stack()))
 		}
 	}()
 	if broken := newSession(s, conn, id).run(); broken {

@@ -39,13 +39,22 @@ func dial(t *testing.T, address string) *rawClient {
 	return &rawClient{t, conn, bufio.NewReader(conn)}
 }
 
-// send writes commands, whose arguments hold no spaces, as one pipeline.
+// send writes commands as one pipeline. A tab in an argument stands for a space.
 func (c *rawClient) send(commands ...string) {
 	var request []byte
 	for _, text := range commands {
-		request = redcon.AppendAny(request, strings.Split(text, " "))
+		args := strings.Split(text, " ")
+		for i := range args {
+			args[i] = strings.ReplaceAll(args[i], "\t", " ")
+		}
+		request = redcon.AppendAny(request, args)
 	}
 	c.sendRaw(string(request))
+}
+
+// lua returns the command that runs a script.
+func lua(source, keysAndArgs string) string {
+	return "EVAL " + strings.ReplaceAll(source, " ", "\t") + " " + keysAndArgs
 }
 
 func (c *rawClient) sendRaw(text string) {
@@ -71,7 +80,7 @@ func (c *rawClient) reply() string {
 		bulk := make([]byte, n+2)
 		_, _ = io.ReadFull(c.input, bulk) // a short one fails the comparison
 		return "$" + string(bulk[:n])
-	case line[0] == '*', line[0] == '%':
+	case strings.Contains("*%>~", line[:1]):
 		for range n * (1 + strings.Count(line, "%")) {
 			line += " " + c.reply()
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -15,7 +14,7 @@ import (
 
 // A session is one connection. One goroutine reads and runs its commands; its sender has the other.
 type session struct {
-	*Options
+	*shared
 	ctx     context.Context // of calls on the backend
 	reading context.Context
 	conn    net.Conn
@@ -29,7 +28,6 @@ type session struct {
 
 	midRequest bool
 	requestDue time.Time // zero until the request has had to be waited for
-	inMulti    bool
 	ended      bool
 
 	permit  *inflight.Permit // for the pipeline and the current request
@@ -39,10 +37,15 @@ type session struct {
 	window   int // the reads that may run side by side, beside the first
 	out      replies
 	sender   *sender
+
+	multi      multi
+	subscriber *subscriber // nil without subscriptions
+	view       *view       // set if this is no connection, and runs the commands of a transaction
+	scripting  scripting
 }
 
 func newSession(server *Server, conn net.Conn, id int64) *session {
-	s := &session{Options: &server.options, ctx: server.working, reading: server.reading, conn: conn, id: id, opened: time.Now()}
+	s := &session{shared: &server.shared, ctx: server.working, reading: server.reading, conn: conn, id: id, opened: time.Now()}
 	s.permit = s.Budget.Open(conn, "resp", conn.RemoteAddr().String()).Permit()
 	s.ctx = inflight.With(s.ctx, s.permit)
 	s.seat.HangUp = auth.HangUp(conn)
@@ -59,6 +62,8 @@ func (s *session) run() (broken bool) {
 	defer s.seat.Leave()
 	s.sender = startSender(s.conn, s.permit.Account(), s.SlowTimeout)
 	defer s.sender.stop()
+	defer s.stopSubscriber()
+	defer s.multi.reset()
 	input := bufio.NewReaderSize(s, readBuffer)
 	for !s.ended && s.reading.Err() == nil && s.sender.alive.Err() == nil {
 		s.midRequest, s.requestDue, s.current = false, time.Time{}, 0
@@ -79,6 +84,7 @@ func (s *session) run() (broken bool) {
 			break
 		}
 		if err := s.admit(args); err != nil {
+			s.multi.refused = s.multi.open
 			s.refuse(err)
 		} else if len(args) > 0 {
 			s.dispatch(args)
@@ -122,44 +128,22 @@ func (s *session) Read(buffer []byte) (int, error) {
 			s.requestDue = time.Now().Add(s.SlowTimeout)
 		}
 		due = s.requestDue
+	case s.subscriber != nil:
+		due = time.Time{}
 	}
 	// Checked after the deadline is set, so that this never undoes the deadline that Close sets.
 	if err := errors.Join(s.conn.SetReadDeadline(due), s.reading.Err()); err != nil {
 		return 0, err
 	}
 	if !s.midRequest {
+		if !s.multi.open {
+			s.multi.unguarded = false
+		}
 		return s.conn.Read(buffer)
 	}
 	n, err := s.permit.Read(s.reading, s.conn, buffer)
 	s.current += inflight.Request(n)
 	return n, err
-}
-
-func (s *session) dispatch(args []string) {
-	name := strings.ToLower(args[0])
-	definition, known := commands[name]
-	var err error
-	switch {
-	case name == "post" || name == "host:": // a web page is making a browser send its commands to this port
-		s.ended = true
-		err = replyError("ERR this port speaks the Redis protocol, not HTTP")
-	case s.caller == nil && definition.kind != handshake:
-		err = replyError("NOAUTH Authentication required.")
-	case !known:
-		err = errorf("ERR unknown command '%.64s'; paygrid has the commands for strings, expiry and SCAN, and COMMAND LIST names them", args[0])
-	case len(args)-1 < definition.least || len(args)-1 > definition.most:
-		err = wrongArity(name)
-	case s.inMulti && definition.writes:
-		err = replyError("ERR not applied: this write follows a refused MULTI; send DISCARD first")
-	default:
-		if definition.kind != pipelined {
-			s.runPipeline()
-		}
-		err = definition.run(s, args[1:])
-	}
-	if err != nil {
-		s.refuse(err)
-	}
 }
 
 // flush answers every command read so far.
@@ -169,7 +153,7 @@ func (s *session) flush() {
 }
 
 func (s *session) send() {
-	if len(s.out.buffer) > 0 {
+	if len(s.out.buffer) > 0 && s.view == nil {
 		s.ended = !s.sender.send(s.out.buffer) || s.ended
 		s.out.buffer = nil
 	}
