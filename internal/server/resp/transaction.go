@@ -90,7 +90,7 @@ func (s *session) step(args []string) error {
 		return s.view.doom(api.ErrUnavailable)
 	case len(s.out.buffer) > api.MaxRequest:
 		return s.view.doom(replyError("ERR reply: larger than the limit of 16 MiB. Nothing was applied"))
-	case s.view.doomed != nil:
+	case s.view.doomed != nil || s.scripting.active: // a script is charged for the replies that it gets
 		return s.view.doomed
 	}
 	return s.view.doom(outer.permit.Take(outer.ctx, inflight.Answer(len(s.out.buffer)-before)))

@@ -31,6 +31,7 @@ const (
 	hookKey    = "(key)"
 	hookMade   = "(made)"
 	hookSpread = "(spread)"
+	hookNumber = "(number)"
 	hookReturn = "(return)"
 )
 
@@ -49,7 +50,7 @@ func Compile(source string) (*Program, error) {
 		return nil, fmt.Errorf("the script is nested deeper than the limit of %d", maxNesting)
 	}
 	proto, err := lua.Compile([]ast.Stmt{
-		&ast.LocalAssignStmt{Names: []string{hookConcat, hookSet, hookKey, hookMade, hookSpread, hookReturn}, Exprs: []ast.Expr{&ast.Comma3Expr{}}},
+		&ast.LocalAssignStmt{Names: []string{hookConcat, hookSet, hookKey, hookMade, hookSpread, hookNumber, hookReturn}, Exprs: []ast.Expr{&ast.Comma3Expr{}}},
 		&ast.ReturnStmt{Exprs: []ast.Expr{&ast.FunctionExpr{ParList: &ast.ParList{HasVargs: true}, Stmts: body}}},
 	}, chunkName)
 	if err != nil {

@@ -3,7 +3,6 @@ package script
 import (
 	"math"
 	"math/rand/v2"
-	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -30,6 +29,16 @@ func (r *run) openLibraries() {
 	tables.RawSetString("sort", l.NewClosure(r.tableSort, stock.RawGetString("sort")))
 	numbers, _ := open(lua.OpenMath, "abs acos asin atan atan2 ceil cos cosh deg exp floor fmod frexp ldexp log log10 max min modf pi pow rad sin sinh sqrt tan tanh", randomFunctions())
 	numbers.RawSetString("huge", lua.LNumber(math.Inf(1)))
+
+	for library, name := range map[*lua.LTable]string{globals: "unpack", texts: "sub", tables: "remove"} {
+		function := library.RawGetString(name).(*lua.LFunction)
+		function.GFunction = coercing(function.GFunction, 2)
+	}
+	numbers.ForEach(func(_, value lua.LValue) {
+		if function, ok := value.(*lua.LFunction); ok {
+			function.GFunction = coercing(function.GFunction, 1)
+		}
+	})
 
 	for name, value := range map[string]lua.LValue{
 		"_G": globals, "string": texts, "table": tables, "math": numbers, "redis": r.redisLibrary(), "KEYS": r.list(r.Keys), "ARGV": r.list(r.Args),
@@ -80,8 +89,7 @@ func (r *run) caught(raised lua.LValue) lua.LValue {
 }
 
 func (r *run) pcall(l *lua.LState) int {
-	l.CheckAny(1)
-	if raised := r.protect(l.GetTop() - 1); raised != nil {
+	if raised := r.protect(l.CheckAny(1), 2); raised != nil {
 		return push(l, lua.LFalse, r.caught(raised))
 	}
 	l.Insert(lua.LTrue, 1)
@@ -90,8 +98,7 @@ func (r *run) pcall(l *lua.LState) int {
 
 func (r *run) xpcall(l *lua.LState) int {
 	handler := l.CheckFunction(2)
-	l.SetTop(1)
-	if raised := r.protect(0); raised != nil {
+	if raised := r.protect(l.Get(1), l.GetTop()+1); raised != nil {
 		r.caught(raised)
 		return push(l, lua.LFalse, r.call(handler, raised))
 	}
@@ -99,61 +106,38 @@ func (r *run) xpcall(l *lua.LState) int {
 	return l.GetTop()
 }
 
+// protect calls a function with the arguments from one on. It puts the results in their place, or returns what
+// was raised. The call has a stack of its own, as an error cuts every closure on its stack off from the
+// variables that it shares.
+func (r *run) protect(function lua.LValue, from int) lua.LValue {
+	caller := r.state
+	if r.depth == maxProtected {
+		caller.RaiseError("stack overflow")
+	} else if r.depth == len(r.stacks) {
+		r.charge(firstRoom + maxStack*16*min(r.depth, 1))
+		caller.RemoveContext() // which the thread would wrap
+		thread, _ := caller.NewThread()
+		caller.SetContext(r)
+		thread.SetContext(r)
+		r.stacks = append(r.stacks, thread)
+	}
+	callee := r.stacks[r.depth]
+	r.state, r.depth = callee, r.depth+1
+	defer func() { r.state, r.depth = caller, r.depth-1 }()
+	callee.SetTop(0)
+	callee.Push(function)
+	caller.XMoveTo(callee, caller.GetTop()-from+1)
+	if failure := raisedIn(callee.PCall(callee.GetTop()-1, lua.MultRet, nil)); failure != nil {
+		return failure
+	}
+	caller.SetTop(0)
+	callee.XMoveTo(caller, callee.GetTop())
+	return nil
+}
+
 func (r *run) rawset(l *lua.LState) int {
 	r.store(l.CheckTable(1), l.CheckAny(2), l.CheckAny(3))
 	return push(l, l.Get(1))
-}
-
-// formatNumber is C's %.*g.
-func formatNumber(n lua.LNumber, digits int) string {
-	return strings.TrimPrefix(strings.ToLower(strconv.FormatFloat(float64(n), 'g', digits, 64)), "+")
-}
-
-// text returns a string, or a number as Lua 5.1 writes it.
-func text(value lua.LValue) string {
-	if n, ok := value.(lua.LNumber); ok {
-		return formatNumber(n, 14)
-	}
-	return value.String()
-}
-
-func checkText(l *lua.LState, i int) string {
-	l.CheckTypes(i, lua.LTString, lua.LTNumber)
-	return text(l.Get(i))
-}
-
-// optInt takes a string of digits too, as all of ARGV are.
-func optInt(l *lua.LState, i, otherwise int) int {
-	if l.Get(i) == lua.LNil {
-		return otherwise
-	}
-	return int(max(min(l.CheckNumber(i), math.MaxInt32), math.MinInt32))
-}
-
-func toString(l *lua.LState) int {
-	if n, ok := l.CheckAny(1).(lua.LNumber); ok {
-		return push(l, lua.LString(text(n)))
-	}
-	return push(l, l.ToStringMeta(l.Get(1)))
-}
-
-func toNumber(l *lua.LState) int {
-	value, base := l.CheckAny(1), optInt(l, 2, 10)
-	if value.Type() == lua.LTNumber && base == 10 {
-		return push(l, value)
-	}
-	digits := strings.TrimSpace(text(value))
-	if strings.HasPrefix(digits, "0x") || strings.HasPrefix(digits, "0X") {
-		digits, base = digits[2:], 16
-	}
-	if base != 10 {
-		if n, err := strconv.ParseInt(digits, base, 64); err == nil {
-			return push(l, lua.LNumber(n))
-		}
-	} else if n, err := strconv.ParseFloat(digits, 64); err == nil && !strings.Contains(digits, "_") {
-		return push(l, lua.LNumber(n))
-	}
-	return push(l, lua.LNil)
 }
 
 func (r *run) tableInsert(l *lua.LState) int {
@@ -205,7 +189,7 @@ func randomFunctions() functions {
 	source := rand.NewPCG(rand.Uint64(), 0)
 	return functions{
 		"randomseed": func(l *lua.LState) int {
-			source.Seed(uint64(l.CheckNumber(1)), 0)
+			source.Seed(uint64(checkNumber(l, 1)), 0)
 			return 0
 		},
 		"random": func(l *lua.LState) int {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/ast"
 )
 
@@ -104,7 +105,7 @@ func (w *rewriter) statement(statement ast.Stmt) ast.Stmt {
 		w.block(&s.Then)
 		w.block(&s.Else)
 	case *ast.NumberForStmt:
-		w.each(&s.Init, &s.Limit, &s.Step)
+		w.numbers(&s.Init, &s.Limit, &s.Step)
 		w.block(&s.Stmts)
 	case *ast.GenericForStmt:
 		w.list(s.Exprs)
@@ -153,6 +154,18 @@ func (w *rewriter) each(places ...*ast.Expr) {
 	w.depth--
 }
 
+// numbers is each for operands, which may be strings of digits.
+func (w *rewriter) numbers(places ...*ast.Expr) {
+	w.each(places...)
+	for _, place := range places {
+		switch e := (*place).(type) {
+		case nil, *ast.NumberExpr, *ast.ArithmeticOpExpr, *ast.UnaryMinusOpExpr, *ast.UnaryLenOpExpr:
+		default:
+			*place = hook(e, hookNumber, single(e))
+		}
+	}
+}
+
 func (w *rewriter) expression(expression ast.Expr) ast.Expr {
 	switch e := expression.(type) {
 	case *ast.StringConcatOpExpr:
@@ -187,9 +200,13 @@ func (w *rewriter) expression(expression ast.Expr) ast.Expr {
 	case *ast.RelationalOpExpr:
 		w.each(&e.Lhs, &e.Rhs)
 	case *ast.ArithmeticOpExpr:
-		w.each(&e.Lhs, &e.Rhs)
+		w.numbers(&e.Lhs, &e.Rhs)
 	case *ast.UnaryMinusOpExpr:
-		w.each(&e.Expr)
+		w.numbers(&e.Expr)
+	case *ast.NumberExpr:
+		if n, ok := parseNumber(e.Value, 10).(lua.LNumber); ok {
+			e.Value = formatNumber(n, 17)
+		}
 	case *ast.UnaryNotOpExpr:
 		w.each(&e.Expr)
 	case *ast.UnaryLenOpExpr:

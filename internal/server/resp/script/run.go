@@ -3,7 +3,6 @@
 package script
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,10 +13,11 @@ import (
 )
 
 const (
-	maxMemory = 64 << 20 // all that a run allocates, whether or not it is still in use
-	maxReply  = 16 << 20
-	maxCalls  = 256    // in one another
-	maxStack  = 16_384 // values
+	maxMemory    = 64 << 20 // all that a run allocates, whether or not it is still in use
+	maxReply     = 16 << 20
+	maxCalls     = 256    // in one another
+	maxProtected = 16     // pcalls in one another
+	maxStack     = 16_384 // values
 	// brief is how long a script runs before it needs one of the few places for long ones.
 	brief     = 10 * time.Millisecond
 	roomStep  = 256 << 10
@@ -28,7 +28,6 @@ const (
 var (
 	ErrTime   = errors.New("the script ran past its time limit")
 	ErrMemory = errors.New("the script allocated more than its limit of 64 MiB")
-	ErrStack  = errors.New("the script had more than 16,384 values on its stack")
 	ErrReply  = errors.New("the script's reply is larger than 16 MiB, or nested deeper than 64")
 )
 
@@ -54,8 +53,10 @@ type Call struct {
 type run struct {
 	context.Context
 	Call
-	state *lua.LState
-	fatal error
+	state  *lua.LState   // the stack in use
+	stacks []*lua.LState // of pcalls, by their depth
+	depth  int
+	fatal  error
 
 	ticks int
 	began time.Time // moved on by each wait
@@ -79,32 +80,25 @@ func (p *Program) Run(ctx context.Context, call Call) ([]byte, error) {
 	state.SetContext(r)
 
 	var reply []byte
+	pass := (*lua.LState).GetTop
 	state.Push(state.NewFunction(func(*lua.LState) int {
 		r.openLibraries()
 		state.Push(state.NewFunctionFromProto(p.proto))
-		for _, hook := range []lua.LGFunction{r.concat, r.set, r.key, r.made, r.spread, (*lua.LState).GetTop} {
+		for _, hook := range []lua.LGFunction{r.concat, r.set, r.key, r.made, r.spread, coercing(pass, 1), pass} {
 			state.Push(state.NewFunction(hook))
 		}
-		state.Call(6, 1)
+		state.Call(7, 1)
 		state.Call(0, 1)
 		reply = r.encode(nil, state.Get(-1), 0)
 		return 0
 	}))
-	if raised := r.protect(0); raised != nil {
+	if raised := raisedIn(state.PCall(0, 0, nil)); raised != nil {
 		reply = encodeRaised(raised)
 	}
 	return reply, r.fatal
 }
 
-// protect calls the function that lies under its arguments, and returns what that raised, or nil.
-func (r *run) protect(args int) (raised lua.LValue) {
-	defer func() {
-		if recover() != nil { // PCall found no room for its handler, and has left the stack as it was
-			r.fatal, raised = cmp.Or(r.fatal, ErrStack), lua.LNil
-		}
-	}()
-	// Without a handler, gopher-lua cuts every closure off from the variables that it shares.
-	err := r.state.PCall(args, lua.MultRet, r.state.NewFunction((*lua.LState).GetTop))
+func raisedIn(err error) lua.LValue {
 	if failure, ok := errors.AsType[*lua.ApiError](err); ok {
 		return failure.Object
 	}

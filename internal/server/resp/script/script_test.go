@@ -75,14 +75,13 @@ func TestAScriptIsChargedForAllThatItKeeps(t *testing.T) {
 
 func TestOneStepCannotPassABound(t *testing.T) {
 	for source, want := range map[string]error{
-		`return pcall(string.rep, 'x', 1e18)`:                              ErrMemory,
-		`local t = {} t[6e7] = 1`:                                          ErrMemory,
-		`return pcall(unpack, {}, 1, 1e9)`:                                 ErrStack,
-		`return {[6e7] = 1}`:                                               ErrMemory,
-		`table.insert({}, 6e7, 1)`:                                         ErrMemory,
+		`return pcall(string.rep, 'x', 1e18)`: ErrMemory,
+		`local t = {} t[6e7] = 1`:             ErrMemory,
+		`return {[6e7] = 1}`:                  ErrMemory,
+		`table.insert({}, 6e7, 1)`:            ErrMemory,
 		`local s = ('x'):rep(1e6) return table.concat({s:byte(1, 99)}, s)`: ErrMemory,
-		`return ('x'):rep(17e6)`:                                           ErrReply,
-		`local t = {} t[1] = t return t`:                                   ErrReply,
+		`return ('x'):rep(17e6)`:         ErrReply,
+		`local t = {} t[1] = t return t`: ErrReply,
 	} {
 		if reply, err := evaluate(t, source, time.Minute, unlimited); !errors.Is(err, want) {
 			t.Errorf("%s: got %.80q, %v", source, reply, err)
@@ -92,12 +91,14 @@ func TestOneStepCannotPassABound(t *testing.T) {
 
 func TestAScriptReachesNothingOutside(t *testing.T) {
 	sources := map[string]string{
-		`local function f() return 1 + f() end return f()`: "stack overflow",
-		`local function f() return f() end return f()`:     "stack overflow",
-		`return ('%999999999d'):format(1)`:                 "invalid option",
-		`return ('a'):rep(300):find(('a?'):rep(300))`:      "too complex",
-		`return ('').dump(type)`:                           "non-function",
-		`x = 1`:                                            "readonly",
+		`local function f() return 1 + f() end return f()`:      "stack overflow",
+		`local function f() return f() end return f()`:          "stack overflow",
+		`return ('%999999999d'):format(1)`:                      "invalid option",
+		`return ('a'):rep(300):find(('a?'):rep(300))`:           "too complex",
+		`return ('').dump(type)`:                                "non-function",
+		`return unpack({}, 1, 1e9)`:                             "overflow",
+		`local function f() error(select(2, pcall(f))) end f()`: "stack overflow",
+		`x = 1`: "readonly",
 	}
 	for name := range strings.FieldsSeq("os io debug package require module dofile loadfile load loadstring print coroutine channel getfenv setfenv collectgarbage newproxy _printregs") {
 		sources["return "+name] = "nonexistent global"

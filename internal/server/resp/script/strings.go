@@ -120,16 +120,16 @@ func (r *run) formatOne(flags, verb string, arg int) string {
 		r.charge(4 * len(checkText(l, arg)))
 		return `"` + quoter.Replace(checkText(l, arg)) + `"`
 	case "c":
-		return string([]byte{byte(l.CheckNumber(arg))})
+		return string([]byte{byte(checkNumber(l, arg))})
 	case "d", "i":
-		return fmt.Sprintf(flags+"d", int64(l.CheckNumber(arg)))
+		return fmt.Sprintf(flags+"d", int64(checkNumber(l, arg)))
 	case "u", "o", "x", "X":
-		return fmt.Sprintf(flags+strings.Replace(verb, "u", "d", 1), uint64(int64(l.CheckNumber(arg))))
+		return fmt.Sprintf(flags+strings.Replace(verb, "u", "d", 1), uint64(int64(checkNumber(l, arg))))
 	}
 	if !strings.Contains(flags, ".") {
 		flags += ".6"
 	}
-	return fmt.Sprintf(flags+verb, float64(l.CheckNumber(arg)))
+	return fmt.Sprintf(flags+verb, float64(checkNumber(l, arg)))
 }
 
 func (r *run) find(l *lua.LState) int {

@@ -49,3 +49,8 @@ local function two() return 1, 2 end local function pass(...) return ... end ret
 local n = 0 local function bump() n = n + 1 end pcall(error, 'x') bump() return n
 return {xpcall(function() error('x', 0) end, function(e) return e .. '!' end)}
 local n = 0 for _, v in pairs({a = 1, 2}) do n = n + v end for _, v in ipairs({1, nil, 3}) do n = n + v end repeat local m = n n = n + 1 until m > 5 return {n, math.floor(2.5), math.max(1, ARGV[1]), math.random(1, 1)}
+local n = 0 for i = '01', ARGV[1] do n = n + i end return {n, '0100' + 1, -'010', 010, 0x10, 1e2, math.abs('010'), ('%d'):format('010'), ('abcd'):sub(ARGV[1]), unpack({1, 2, 3}, ARGV[1])}
+return 'x' + 1
+local f pcall(function() local x = 41 f = function() return x + 1 end error('e') end) local a, b, c, d = 1, 2, 3, 4 return f()
+local n = 0 local function bump() n = n + 1 end pcall(function() pcall(error) bump() error('x') end) bump() return n
+return {{pcall(function(...) return select('#', ...), ... end, 1, 2)}, {pcall(pcall, math.max, 1, 2)}, {xpcall(function() return 1, 2 end, error)}, (pcall(nil)), (pcall(unpack, {}, 1, 1e6))}
