@@ -38,7 +38,8 @@ func Convert(name string, data []byte) ([]byte, []Note, error) {
 		return nil, nil, fmt.Errorf("%s: %w", name, err)
 	}
 	c := converter{root: root, members: 1}
-	c.grid.Cluster.Name, _ = c.literal(root.at("cluster-name"))
+	clusterName, _ := c.literal(root.at("cluster-name"))
+	c.grid.Cluster.Name = cmp.Or(clusterName, c.groupName())
 	c.network()
 	c.maps()
 	c.reportRest(root)
@@ -115,37 +116,44 @@ const (
 	adviceOnDisk    = "not needed: every write is on disk"
 	adviceMajority  = "not needed: only a majority can write, so there is nothing to merge"
 	adviceSecurity  = "paygrid init writes certificates and tokens"
+	adviceEviction  = "not needed: a size cap evicts one entry for each that is added"
 	adviceMetrics   = "metrics are at /metrics, and the console is at / on the HTTP port"
 )
 
 var advice = map[string]string{
-	"import":                     "the file that it names was not read: import that too, and join the results",
-	"multicast":                  adviceDiscovery,
-	"auto-detection":             adviceDiscovery,
-	"kubernetes":                 adviceDiscovery,
-	"aws":                        adviceDiscovery,
-	"gcp":                        adviceDiscovery,
-	"azure":                      adviceDiscovery,
-	"discovery-strategies":       adviceDiscovery,
-	"interfaces":                 "give each node its own addresses, with --cluster-addr and --hazelcast-addr",
-	"public-address":             "give --advertise-addr",
-	"ssl":                        adviceSecurity,
-	"security":                   adviceSecurity,
-	"persistence":                adviceOnDisk,
-	"data-persistence":           adviceOnDisk,
-	"hot-restart":                adviceOnDisk,
-	"merge-policy":               adviceMajority,
-	"split-brain-protection":     adviceMajority,
-	"split-brain-protection-ref": adviceMajority,
-	"management-center":          adviceMetrics,
-	"metrics":                    adviceMetrics,
-	"statistics-enabled":         adviceMetrics,
-	"partition-group":            "give each node its node.zone",
-	"serialization":              "not needed on a node: keep it in the clients' configuration",
-	"in-memory-format":           "not needed: there is one format",
-	"read-backup-data":           "reads are always current",
-	"map-store":                  "paygrid runs no Java: its maps are on disk, and a listener can write to a database",
-	"near-cache":                 "near caches are not supported: remove this map's from the clients too",
-	"attributes":                 "paygrid runs no Java: store the attribute as a field",
-	"queue":                      "Hazelcast's clients reach only IMap; paygrid's own queues are used over HTTP or from Go",
+	"import":                         "the file that it names was not read: import that too, and join the results",
+	"multicast":                      adviceDiscovery,
+	"auto-detection":                 adviceDiscovery,
+	"kubernetes":                     adviceDiscovery,
+	"aws":                            adviceDiscovery,
+	"gcp":                            adviceDiscovery,
+	"azure":                          adviceDiscovery,
+	"discovery-strategies":           adviceDiscovery,
+	"interfaces":                     "give each node its own addresses, with --cluster-addr and --hazelcast-addr",
+	"public-address":                 "give --advertise-addr",
+	"ssl":                            adviceSecurity,
+	"security":                       adviceSecurity,
+	"persistence":                    adviceOnDisk,
+	"data-persistence":               adviceOnDisk,
+	"hot-restart":                    adviceOnDisk,
+	"merge-policy":                   adviceMajority,
+	"split-brain-protection":         adviceMajority,
+	"split-brain-protection-ref":     adviceMajority,
+	"management-center":              adviceMetrics,
+	"metrics":                        adviceMetrics,
+	"statistics-enabled":             adviceMetrics,
+	"partition-group":                "give each node its node.zone",
+	"serialization":                  "not needed on a node: keep it in the clients' configuration",
+	"in-memory-format":               "not needed: there is one format",
+	"read-backup-data":               "reads are always current",
+	"map-store":                      "paygrid runs no Java: its maps are on disk, and a listener can write to a database",
+	"near-cache":                     "a node needs none: configure it in the clients",
+	"quorum":                         adviceMajority,
+	"quorum-ref":                     adviceMajority,
+	"hot-restart-persistence":        adviceOnDisk,
+	"eviction-percentage":            adviceEviction,
+	"min-eviction-check-millis":      adviceEviction,
+	"map-eviction-policy-class-name": "paygrid runs no Java: a size cap evicts the least recently written",
+	"attributes":                     "paygrid runs no Java: store the attribute as a field",
+	"queue":                          "Hazelcast's clients reach only IMap; paygrid's own queues are used over HTTP or from Go",
 }

@@ -89,7 +89,7 @@ func TestLessUsualFiles(t *testing.T) {
 		{"one.yml", "hazelcast: {network: {join: {tcp-ip: {enabled: true, members: a}}}}", port, "network.join.tcp-ip"},
 		{"multicast.yml", "hazelcast: {network: {join: {multicast: {enabled: true}}}}", port, "network.join.multicast"},
 		{"import.xml", "<hazelcast><import resource='maps.xml'/></hazelcast>", port, "import"},
-		{"old.xml", "<hazelcast><map name='m'><indexes><index>a</index></indexes></map></hazelcast>", port + "maps: {m: {}}", "map[m].indexes.index"},
+		{"old.xml", "<hazelcast><map name='m'><indexes><index>a</index></indexes></map></hazelcast>", port + "maps: {m: {indexes: [a]}}", ""},
 		{
 			"advanced.yaml", "hazelcast: {advanced-network: {enabled: true, client-server-socket-endpoint-config: {port: {port: 9090}}, " +
 				"join: {tcp-ip: {enabled: true, member-list: ['[::1]:5701', '[::1]:5702']}}}}",

@@ -36,8 +36,11 @@ func (c *converter) maps() {
 		m.MaxIdle = c.seconds(s.at("max-idle-seconds"), m.MaxIdle)
 		c.backups(s)
 		c.eviction(&m, s.at("eviction"), partitions)
-		for _, index := range s.at("indexes").items("index") {
-			c.index(&m, index)
+		c.maxSize(&m, s, partitions)
+		for _, indexes := range s.all("indexes") {
+			for _, index := range indexes.children {
+				c.index(&m, index)
+			}
 		}
 		for _, listener := range s.at("entry-listeners").items("entry-listener") {
 			c.listener(&m, listener)
@@ -80,10 +83,13 @@ func (c *converter) backups(m *setting) {
 
 func (c *converter) eviction(m *config.Map, s *setting, partitions int) {
 	policy := strings.ToUpper(cmp.Or(s.at("eviction-policy").value(), "NONE"))
-	size := c.number(s.at("size"), 0)
-	factor, counts := map[string]int{"PER_NODE": c.members, "PER_PARTITION": partitions}[strings.ToUpper(cmp.Or(s.at("max-size-policy").value(), "PER_NODE"))]
+	c.sizeCap(m, s, policy != "NONE" || s.at("comparator-class-name") != nil, c.number(s.at("size"), 0), s.at("max-size-policy").value(), partitions)
+}
+
+func (c *converter) sizeCap(m *config.Map, s *setting, evicts bool, size int, per string, partitions int) {
+	factor, counts := map[string]int{"PER_NODE": c.members, "PER_PARTITION": partitions}[strings.ToUpper(cmp.Or(per, "PER_NODE"))]
 	switch {
-	case policy == "NONE" && s.at("comparator-class-name") == nil || size <= 0 || size == math.MaxInt32:
+	case !evicts || size <= 0 || size == math.MaxInt32:
 		s.take() // it evicts nothing
 	case !counts || factor <= 0:
 		c.dropped(s, "only a number of entries can cap a map; node.memory_budget refuses new data at a size")
@@ -94,6 +100,10 @@ func (c *converter) eviction(m *config.Map, s *setting, partitions int) {
 }
 
 func (c *converter) index(m *config.Map, s *setting) {
+	if s.value() != "" || s.name != "" && s.name != "index" {
+		c.index3(m, s)
+		return
+	}
 	var index config.Index
 	if strings.EqualFold(cmp.Or(s.at("type").value(), "sorted"), "sorted") {
 		index.Type = "sorted"
@@ -101,6 +111,10 @@ func (c *converter) index(m *config.Map, s *setting) {
 	for _, attribute := range s.at("attributes").items("attribute") {
 		index.Fields = append(index.Fields, attribute.value())
 	}
+	c.addIndex(m, s, index)
+}
+
+func (c *converter) addIndex(m *config.Map, s *setting, index config.Index) {
 	alone := config.Definitions{Maps: map[string]config.Map{"map": {Indexes: []config.Index{index}}}}
 	if fields := strings.Join(index.Fields, ", "); alone.Validate() != nil || strings.Contains(fields, "${") {
 		c.dropped(s, "expected attributes that a query can name, not %.80q", fields)

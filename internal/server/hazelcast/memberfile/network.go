@@ -41,7 +41,7 @@ func (c *converter) network() {
 func (c *converter) initialMembers(tcp *setting, port string) {
 	var members, join []string
 	onHost := map[string]int{}
-	for _, s := range append(tcp.all("member", "members", "interface"), tcp.at("member-list").items("member")...) {
+	for _, s := range append(tcp.all("member", "members", "interface", "hostname", "address"), tcp.at("member-list").items("member")...) {
 		list, _ := c.literal(s)
 		for _, member := range strings.FieldsFunc(list, func(r rune) bool { return strings.ContainsRune(", ;\t\r\n", r) }) {
 			host, memberPort, err := net.SplitHostPort(member)
