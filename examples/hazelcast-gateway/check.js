@@ -31,6 +31,7 @@ function connect() {
     network: { clusterMembers: process.argv[2].split(',') },
     security: password ? { usernamePassword: { username: 'gateway', password } } : {},
     serialization: { compact: { serializers: [feeSerializer] } },
+    nearCaches: { 'near-*': {} },
     connectionStrategy: { connectionRetry: { clusterConnectTimeoutMillis: 120_000 } },
     properties: { 'hazelcast.logging.level': 'OFF' },
   });
@@ -139,4 +140,32 @@ test('Compact fields keep their types in queries', async () => {
   assert.deepEqual(await keys(map, Predicates.sql('amount > 1234567890123456.7')), ['b']);
   assert.deepEqual(await keys(map, Predicates.sql("due = '2024-01-05T03:00'")), ['a']);
   assert.deepEqual(await keys(map, Predicates.equal('tags[any]', null)), ['a']);
+});
+
+test('a near cache answers, and follows writes, expiry and clear', async () => {
+  const near = await client.getMap(`near-${randomUUID()}`);
+  const far = await other.getMap(near.getName());
+  const cached = (value) => until(`${value} to be cached`, async () => {
+    const hits = near.nearCache.getStatistics().hitCount;
+    return (await near.get('k')) === value && near.nearCache.getStatistics().hitCount > hits;
+  });
+  for (const remove of [() => far.setTtl('k', 1000), () => far.clear()]) {
+    for (const value of ['old', 'new']) {
+      await far.set('k', value);
+      await cached(value);
+    }
+    await remove();
+    await until('the entry to go', async () => (await near.get('k')) === null);
+  }
+});
+
+test('a map is listed, and its clear is heard with a count', async () => {
+  const map = await fresh();
+  assert.ok((await other.getDistributedObjects()).some((object) => object.getName() === map.getName()));
+  const heard = [];
+  await map.addEntryListener({ mapCleared: (event) => heard.push(event.numberOfAffectedEntries) });
+  await map.putAll([['a', 1], ['b', 2]]);
+  await map.clear();
+  await until('the event', () => heard.length > 0);
+  assert.deepEqual(heard, [2]);
 });

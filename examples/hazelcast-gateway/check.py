@@ -6,6 +6,7 @@ The nodes must run with this folder's grid.yaml.
 import dataclasses
 import queue
 import sys
+import time
 import unittest
 
 import hazelcast
@@ -96,6 +97,35 @@ class Check(unittest.TestCase):
             self.assertEqual((event.key, event.old_value), ("python", Payment("pos", 9)))
             entries.remove_entry_listener(registration)
         self.assertEqual(self.map("pending.unacked").remove("python"), Payment("pos", 9))
+
+    def test_near_cache(self):
+        other, far = connect(near_caches={"python.near": {}}), self.map("python.near")
+        self.addCleanup(other.shutdown)
+        near = other.get_map(far.name)
+
+        def cached(value):
+            deadline = time.monotonic() + PATIENCE
+            while near.get("k").result() != value or len(near._near_cache) == 0:
+                self.assertLess(time.monotonic(), deadline, f"{value} was never cached")
+                time.sleep(0.01)
+
+        for remove in [lambda: far.set_ttl("k", 0.1), far.clear]:
+            for value in ["old", "new"]:
+                far.set("k", value)
+                cached(value)
+            remove()
+            cached(None)
+
+    def test_transactions(self):
+        entries = self.map()
+        with self.client.new_transaction() as transaction:
+            transaction.get_map(entries.name).put("{p}1", Payment("pos", 1))
+            self.assertFalse(entries.contains_key("{p}1"))
+        with self.assertRaisesRegex(errors.TransactionError, "different slots"):
+            with self.client.new_transaction() as transaction:
+                for key in ["a", "b"]:
+                    transaction.get_map(entries.name).set(key, 1)
+        self.assertEqual(entries.entry_set(), [("{p}1", Payment("pos", 1))])
 
     def test_refusals(self):
         with self.assertRaisesRegex(errors.ReachedMaxSizeError, "limit system"):

@@ -7,6 +7,7 @@
     <property name="hazelcast.socket.bind.any">false</property>
     <property name="hazelcast.internal.map.expiration.task.period.seconds">1</property>
     <property name="hazelcast.internal.map.expiration.cleanup.operation.count">271</property>
+    <property name="hazelcast.map.invalidation.batch.enabled">false</property>
   </properties>
   <network>
     <port>5701</port>

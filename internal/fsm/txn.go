@@ -40,6 +40,8 @@ func (st *step) event() (eventType api.EventType, entry, old *table.Entry) {
 		return api.Removed, st.old, nil
 	case st.how == api.AsEviction:
 		return api.Evicted, st.old, nil
+	case st.how == api.AsEvictionOfAll:
+		return api.Evicted, st.old, table.NewEntry("", "", table.Extra{Tag: st.how})
 	default:
 		return api.Removed, st.old, table.NewEntry("", "", table.Extra{Tag: st.how})
 	}

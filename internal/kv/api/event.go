@@ -30,6 +30,9 @@ func (t EventType) String() string {
 // AsEviction is the tag of a Remove whose event is Evicted, from cluster format 2.
 const AsEviction = "evict"
 
+// AsEvictionOfAll is AsEviction for one of all a map's entries. Its event has it as OldTag.
+const AsEvictionOfAll = "evict all"
+
 // An Event is a change to an entry. For a removal, an expiry or an eviction, Entry is the last
 // that the key held.
 type Event struct {

@@ -30,16 +30,19 @@ func (c *call) putAll() error {
 	return err
 }
 
+// asClear is the tag of the removals of clear and destroy. It is stored.
+const asClear = "clear"
+
 func (c *call) clear() error {
-	return c.audited("map.clear", func() error { return c.removeUnlocked("") })
+	return c.audited("map.clear", func() error { return c.removeUnlocked(asClear, mapCleared) })
 }
 
 func (c *call) evictAll() error {
-	return c.audited("map.evict", func() error { return c.removeUnlocked(api.AsEviction) })
+	return c.audited("map.evict", func() error { return c.removeUnlocked(api.AsEvictionOfAll, mapEvicted) })
 }
 
 // removeUnlocked leaves the keys that were locked when it began.
-func (c *call) removeUnlocked(how string) error {
+func (c *call) removeUnlocked(how string, event mapEvent) error {
 	locked := map[string]bool{}
 	err := api.Pages(c.ctx, c.backend, api.Query{Kind: api.QueryKeys, Map: api.LockMap(c.mapName)}, func(locks []api.Entry) error {
 		for _, lock := range locks {
@@ -50,7 +53,11 @@ func (c *call) removeUnlocked(how string) error {
 	if err != nil {
 		return err
 	}
-	return c.removeSelected(c.everything(), how, locked)
+	removed, err := c.removeSelected(c.everything(), how, locked)
+	if removed > 0 {
+		c.announce(event, removed)
+	}
+	return err
 }
 
 // removeAll passes locks, as in Hazelcast.
@@ -59,15 +66,16 @@ func (c *call) removeAll() error {
 	if err != nil {
 		return err
 	}
-	return c.removeSelected(selected, "", nil)
+	_, err = c.removeSelected(selected, "", nil)
+	return err
 }
 
 // removeSelected leaves the spared keys, and under a predicate the entries that change after they were tested.
-func (c *call) removeSelected(selected selection, how string, spared map[string]bool) error {
+func (c *call) removeSelected(selected selection, how string, spared map[string]bool) (removed int, err error) {
 	if err := cmp.Or(c.in.Err(), c.allow(auth.Write)); err != nil {
-		return err
+		return 0, err
 	}
-	return selected.pages(api.QueryKeys, api.MaxOps, func(page []api.Entry) error {
+	err = selected.pages(api.QueryKeys, api.MaxOps, func(page []api.Entry) error {
 		var ops []command.Op
 		for _, entry := range page {
 			op := command.Op{Kind: command.Remove, Target: c.mapName, Key: entry.Key, Tag: how}
@@ -78,7 +86,13 @@ func (c *call) removeSelected(selected selection, how string, spared map[string]
 				ops = append(ops, op)
 			}
 		}
-		_, err := api.Each(c.ctx, c.backend, ops)
+		results, err := api.Each(c.ctx, c.backend, ops)
+		for i := range results {
+			if results[i].Status == command.OK && results[i].Existed {
+				removed++
+			}
+		}
 		return err
 	})
+	return removed, err
 }

@@ -25,6 +25,7 @@ type call struct {
 	refusal   error
 	action    string // in the audit trail, if it has one
 	recorded  bool
+	answered  func() // if set, follows a response that is no exception
 
 	inLine bool
 	next   *call  // in line for the key
@@ -38,7 +39,7 @@ func newCall(s *session, in *protocol.Message) *call {
 		c.refusal = unsupported(in.Type)
 		return c
 	}
-	if in.Type>>16 == mapService {
+	if in.Type>>16 == mapService && in.Type != typeFetchMetadata {
 		c.mapName = in.Text()
 		if api.BaseMap(c.mapName) != c.mapName {
 			c.refusal = checkMapName(c.mapName)
@@ -73,6 +74,9 @@ func (c *call) run() {
 		c.session.out.send(exception(c.in.ID, err))
 	} else {
 		c.session.out.send(c.out.Finish())
+		if c.answered != nil {
+			c.answered()
+		}
 	}
 }
 

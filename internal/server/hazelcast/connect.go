@@ -86,6 +86,14 @@ func (v *view) greeting(out *protocol.Builder) *protocol.Builder {
 
 // createProxy is where getQueue and its kind fail. A map exists from its first write.
 func (c *call) createProxy() error {
+	err := c.readProxy()
+	if err == nil {
+		c.openMap()
+	}
+	return err
+}
+
+func (c *call) readProxy() error {
 	c.mapName = c.in.Text()
 	if service := c.in.Text(); service != mapServiceName {
 		return unsupportedStructure(service, c.mapName)
@@ -95,16 +103,17 @@ func (c *call) createProxy() error {
 
 // destroyProxy empties a map and drops its clients' locks. Its definition stays.
 func (c *call) destroyProxy() error {
-	if err := c.createProxy(); err != nil {
+	if err := c.readProxy(); err != nil {
 		return err
 	}
 	return c.audited("map.destroy", c.destroy)
 }
 
 func (c *call) destroy() error {
-	if err := c.removeSelected(c.everything(), "", nil); err != nil {
+	if _, err := c.removeSelected(c.everything(), asClear, nil); err != nil {
 		return err
 	}
+	c.announce(mapDestroyed, 0)
 	_, err := api.RemoveWhere(c.ctx, c.backend, api.Query{Map: api.LockMap(c.mapName), Where: "this LIKE '" + holderKind + "%'"})
 	return err
 }

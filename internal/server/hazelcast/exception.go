@@ -28,6 +28,8 @@ type exceptionKind struct {
 var exceptionKinds = []exceptionKind{
 	{api.ErrUnknown, 80, "com.hazelcast.core.IndeterminateOperationStateException"},
 	{api.ErrUnavailable, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"},
+	{errCommit, 56, "com.hazelcast.transaction.TransactionException"},
+	{errNotActive, 57, "com.hazelcast.transaction.TransactionNotActiveException"},
 	{api.ErrLimit, 43, "com.hazelcast.map.ReachedMaxSizeException"},
 	{api.ErrFull, 20, "com.hazelcast.core.HazelcastOverloadException"},
 	{api.ErrShare, 46, "com.hazelcast.spi.exception.RetryableHazelcastException"},

@@ -79,7 +79,7 @@ func (c *call) removeEntryListener() error {
 	c.state.Lock()
 	defer c.state.Unlock()
 	r := c.listeners[id]
-	if c.out.Bool(r != nil); r != nil {
+	if c.out.Bool(r != nil || c.removeNearCache(id)); r != nil {
 		r.cancel()
 		delete(c.listeners, id)
 	}
@@ -130,7 +130,7 @@ func (r *registration) relay(stream api.Stream) {
 			event := &events[i]
 			if event.Type == api.Missed {
 				r.Logger.Warn("a Hazelcast client's live listener missed events; a durable listener misses none", "map", r.mapName, "events", event.Missed)
-			} else if r.wants(event) && (!r.shared || current.reports(event.Key)) && !durable.covers(event) {
+			} else if r.wants(event) && !ofWholeMap(event) && (!r.shared || current.reports(event.Key)) && !durable.covers(event) {
 				r.send(event)
 			}
 		}
@@ -142,6 +142,11 @@ const noFields = "{}"
 
 // isDelete reports whether the event is one that has no value in Hazelcast, also for a listener's predicate.
 func isDelete(event *api.Event) bool { return event.Type == api.Removed && event.OldTag == asDelete }
+
+// ofWholeMap reports whether the event is part of what live listeners hear of once, in an announcement.
+func ofWholeMap(event *api.Event) bool {
+	return event.Type == api.Removed && event.OldTag == asClear || event.Type == api.Evicted && event.OldTag == api.AsEvictionOfAll
+}
 
 func (r *registration) wants(event *api.Event) bool {
 	if r.flags&eventFlags[event.Type] == 0 {

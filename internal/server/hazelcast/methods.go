@@ -29,6 +29,9 @@ var methods = map[protocol.Type]method{
 	0x000500: whole((*call).destroyProxy),
 	0x000600: whole(silentListener), // addPartitionLostListener: no partition is ever lost
 	0x000700: whole(removed),
+	0x000800: whole((*call).getDistributedObjects),
+	0x000900: whole((*call).addObjectListener),
+	0x000A00: whole((*call).removeObjectListener),
 	0x000B00: whole(nothing),        // ping
 	0x000C00: whole(nothing),        // statistics
 	0x000E00: whole(nothing),        // createProxies
@@ -89,6 +92,7 @@ var methods = map[protocol.Type]method{
 	0x013A00: query(aggregate{filtered: true}.run),
 	0x013B00: whole(project{}.run),
 	0x013C00: query(project{filtered: true}.run),
+	0x013D00: whole((*call).fetchNearCacheMetadata),
 	0x013E00: whole((*call).removeAll),
 	0x013F00: whole((*call).addNearCacheListener),
 	0x014300: keyed((*call).setTTL),
@@ -96,6 +100,28 @@ var methods = map[protocol.Type]method{
 	0x014500: threaded(put{ttl: true, maxIdle: true, returnsNull: true}.run), // putTransient
 	0x014600: threaded(put{when: command.IfAbsent, ttl: true, maxIdle: true, returns: true}.run),
 	0x014700: threaded(put{ttl: true, maxIdle: true, returnsNull: true}.run), // set
+
+	0x0E0100: transactional((*transaction).containsKey),
+	0x0E0200: transactional((*transaction).get),
+	0x0E0300: transactional((*transaction).getForUpdate),
+	0x0E0400: transactional((*transaction).mapSize),
+	0x0E0500: transactional((*transaction).isEmpty),
+	0x0E0600: transactional(change{ttl: true, returns: true}.run), // put
+	0x0E0700: transactional(change{}.run),                         // set
+	0x0E0800: transactional(change{when: command.IfAbsent, returns: true}.run),
+	0x0E0900: transactional(change{when: command.IfPresent, returns: true}.run), // replace
+	0x0E0A00: transactional(change{when: command.IfValue}.run),
+	0x0E0B00: transactional(change{removes: true, returns: true}.run),
+	0x0E0C00: transactional(change{removes: true}.run), // delete
+	0x0E0D00: transactional(change{removes: true, when: command.IfValue}.run),
+	0x0E0E00: transactional(list{keys: true}.inTransaction),
+	0x0E0F00: transactional(list{keys: true, filtered: true}.inTransaction),
+	0x0E1000: transactional(list{values: true}.inTransaction),
+	0x0E1100: transactional(list{values: true, filtered: true}.inTransaction),
+
+	0x150100: whole((*call).commit),
+	0x150200: whole((*call).createTransaction),
+	0x150300: whole((*call).rollBack),
 }
 
 func nothing(*call) error { return nil }

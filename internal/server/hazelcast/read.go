@@ -18,9 +18,7 @@ const readsAtOnce = 32
 func valueOf(entry *api.Entry) serial.Value { return serial.Value{Bytes: entry.Value, Tag: entry.Tag} }
 
 func (c *call) get() error {
-	if c.nearCached() {
-		return errNearCache
-	}
+	c.guardRead(c.key)
 	entry, err := c.backend.Get(c.ctx, c.mapName, c.key)
 	if entry == nil {
 		c.out.Bytes(nil)
@@ -56,9 +54,6 @@ func (c *call) getEntryView() error {
 }
 
 func (c *call) getAll() error {
-	if c.nearCached() {
-		return errNearCache
-	}
 	var keys []string
 	for range c.in.List() {
 		key, err := serial.Key(c.in.Bytes())
@@ -67,6 +62,7 @@ func (c *call) getAll() error {
 		}
 		keys = append(keys, key)
 	}
+	c.guardRead(keys...)
 	var size atomic.Int64
 	entries := make([]*api.Entry, len(keys))
 	group, ctx := errgroup.WithContext(c.ctx)

@@ -36,8 +36,8 @@ var advice = map[string]string{
 	"DynamicConfig": ": define maps in grid.yaml, and run paygrid config apply",
 	"MC":            ": in place of Management Center, use paygrid's console",
 	"Map":           ": docs/hazelcast.md lists what it does", "Client": ": docs/hazelcast.md lists what it does",
-	"Transaction": ": use replace(key, old, new), or lock the key", "XATransaction": ": use replace(key, old, new), or lock the key",
-	"TransactionalMap": ": use replace(key, old, new), or lock the key",
+	"XATransaction":    ": use newTransactionContext, with keys on one slot",
+	"TransactionalMap": ": use values with a predicate",
 }
 
 // unsupported names a request that has no method, and what to use in its place.

@@ -71,6 +71,7 @@ type Server struct {
 	Options
 	meta    *meta
 	offered offered
+	objects objects
 	view    atomic.Pointer[view]
 
 	listener net.Listener
@@ -90,7 +91,9 @@ func New(options Options) *Server {
 	s := &Server{Options: options, meta: &meta{backend: options.Own, definitions: options.Definitions}, sessions: map[*session]bool{}}
 	s.reading, s.stopReading = context.WithCancel(context.Background())
 	s.working, s.stopWorking = context.WithCancel(context.Background())
+	s.objects.exists = map[string]bool{}
 	s.Cluster.Mux().Handle(methodOffer, s.answerOffer)
+	s.Cluster.Mux().Handle(methodAnnounce, s.answerAnnouncement)
 	return s
 }
 

@@ -47,16 +47,20 @@ type session struct {
 	seat    auth.Seat
 	backend api.Backend // as the caller may use it
 
+	firstSequence int64 // of its near caches
+
 	tasks           sync.WaitGroup
 	work            chan *call
 	idleWorkers     atomic.Int32
 	active, waiting *semaphore.Weighted
 
-	state      sync.Mutex
-	turns      map[location]*call // the last call in line for each key
-	listeners  map[protocol.UUID]*registration
-	nearCaches map[string]bool // by map
-	viewCall   *int64          // the correlation ID under which the client hears of the cluster
+	state           sync.Mutex
+	turns           map[location]*call // the last call in line for each key
+	listeners       map[protocol.UUID]*registration
+	nearCaches      map[string]*nearCache // by map
+	objectListeners map[protocol.UUID]objectListener
+	transactions    map[protocol.UUID]*transaction
+	viewCall        *int64 // the correlation ID under which the client hears of the cluster
 }
 
 type location struct{ mapName, key string }
@@ -66,7 +70,9 @@ func newSession(server *Server, conn net.Conn) *session {
 	s := &session{
 		Server: server, conn: conn, account: account, out: &output{conn: conn, account: account, timeout: server.SlowTimeout}, work: make(chan *call),
 		active: semaphore.NewWeighted(maxHeld), waiting: semaphore.NewWeighted(maxHeld),
-		turns: map[location]*call{}, listeners: map[protocol.UUID]*registration{}, nearCaches: map[string]bool{},
+		turns: map[location]*call{}, listeners: map[protocol.UUID]*registration{}, nearCaches: map[string]*nearCache{},
+		objectListeners: map[protocol.UUID]objectListener{}, transactions: map[protocol.UUID]*transaction{},
+		firstSequence: server.Now().UnixMicro(),
 	}
 	s.open, s.end = context.WithCancel(inflight.With(server.reading, account.Permit())) // for its listeners
 	return s
@@ -77,6 +83,7 @@ func (s *session) run() {
 	defer s.drop()
 	defer context.AfterFunc(s.open, func() { _ = s.conn.SetReadDeadline(time.Now()) })()
 	defer context.AfterFunc(s.working, s.drop)()
+	defer s.dropTransactions(s.Now().Add(forever))
 	defer s.tasks.Wait()
 	defer close(s.work)
 	defer s.leave()

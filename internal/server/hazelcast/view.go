@@ -93,7 +93,9 @@ func (s *Server) followCluster() {
 	for told := int32(0); s.reading.Err() == nil; {
 		changed := s.Cluster.Changed()
 		current := s.refreshView()
+		s.running.Go(s.noteDefinitions)
 		for _, session := range s.connected() {
+			session.dropTransactions(s.Now())
 			if !current.serving {
 				session.end()
 			} else if current.version != told {

@@ -30,11 +30,16 @@ func (d Data) partition() (int, error) {
 	if kind, _ := d.open(); !d.isScalar() && kind != typeJSON && kind != typeBytes {
 		return 0, foreignPartitionKey(d.Class())
 	}
-	hash := int64(int32(murmur3(d[headerSize:])))
+	return int(d.HashPartition()), nil
+}
+
+// HashPartition returns the partition of a key that has no partition key of its own.
+func (d Data) HashPartition() int32 {
+	hash := int32(murmur3(d[headerSize:]))
 	if hash == -1<<31 {
-		return 0, nil
+		return 0
 	}
-	return int(max(hash, -hash) % Partitions), nil
+	return max(hash, -hash) % Partitions
 }
 
 func foreignPartitionKey(class string) error {

@@ -11,13 +11,10 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.hazelcast.aggregation.Aggregators;
-import com.hazelcast.client.HazelcastClient;
 import com.hazelcast.config.MapConfig;
-import com.hazelcast.config.NearCacheConfig;
 import com.hazelcast.map.IMap;
 import com.hazelcast.map.ReachedMaxSizeException;
 import com.hazelcast.map.listener.EntryExpiredListener;
-import com.hazelcast.map.listener.MapListener;
 import com.hazelcast.nio.serialization.genericrecord.GenericRecordBuilder;
 import com.hazelcast.query.Predicates;
 import com.hazelcast.query.QueryException;
@@ -83,8 +80,6 @@ class DifferencesTest {
     @Test
     void whatIsNotSupportedFailsAndSaysSo() {
         IMap<String, Integer> map = PAYGRID.getMap(fresh("unsupported"));
-        var nearCached = Sides.singleMember().addNearCacheConfig(new NearCacheConfig("near"));
-        var client = HazelcastClient.newHazelcastClient(nearCached);
         List<Executable> calls = List.of(
                 () -> map.executeOnKey("k", entry -> null),
                 () -> map.executeOnEntries(entry -> null),
@@ -96,26 +91,10 @@ class DifferencesTest {
                 () -> PAYGRID.getReplicatedMap("r").put(1, 1),
                 () -> PAYGRID.getFlakeIdGenerator("f").newId(),
                 () -> PAYGRID.getSql().execute("SELECT 1"),
-                () -> PAYGRID.newTransactionContext().beginTransaction(),
-                () -> PAYGRID.getConfig().addMapConfig(new MapConfig("dynamic")),
-                () -> client.getMap("near").get(1));
+                () -> PAYGRID.executeTransaction(transaction -> transaction.getQueue("q").offer(1)),
+                () -> PAYGRID.getConfig().addMapConfig(new MapConfig("dynamic")));
         assertAll(calls.stream().map(call -> () -> assertFails(RuntimeException.class, "paygrid does not support", call)));
-        client.shutdown();
         assertEquals(0, map.size());
-    }
-
-    @Test
-    void clearAndEvictAllAreHeardForEachEntry() throws Exception {
-        IMap<Object, Object> map = PAYGRID.getMap(fresh("cleared"));
-        map.putAll(Map.of("a", 1, "b", 2));
-        map.lock("b");
-        var heard = new ListenersTest.Heard();
-        map.addEntryListener((MapListener) heard, true);
-        map.evictAll();
-        map.unlock("b");
-        map.clear();
-        await("two events", () -> heard.byKey.size() == 2 && heard.byKey.values().stream().noneMatch(List::isEmpty));
-        assertEquals(Map.of("String:a", List.of("EVICTED 1 -> null"), "String:b", List.of("REMOVED 2 -> null")), heard.byKey);
     }
 
     @Test
