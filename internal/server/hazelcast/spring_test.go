@@ -24,11 +24,11 @@ func TestIntegrationSpring(t *testing.T) {
 	t.Setenv("MAVEN_OPTS", "-Xmx256m -XX:+UseSerialGC -XX:TieredStopAtLevel=1")
 	run(t, project, "mvn", "--batch-mode", "--quiet", "compile")
 
-	cluster, address := start(t, gridYAML), must.Get(localcluster.FreeAddresses(1))[0]
+	cluster, address := start(t, ""), must.Get(localcluster.FreeAddresses(1))[0]
 	_, port, _ := strings.Cut(address, ":")
 	log := must.Get(os.Create(project + "/log"))
 	app := exec.Command("java", "-Xmx192m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", "target/classes:target/dependency/*",
-		"-Dserver.port="+port, "-Dgrid="+cluster.Node(0).Addr("hazelcast"), "-Dtoken="+writer, "example.rates.Rates")
+		"-Dserver.port="+port, "-Dgrid="+cluster.Node(0).Addr("hazelcast"), "example.rates.Rates")
 	app.Dir, app.Stdout, app.Stderr = project, log, log
 	must.OK(t, app.Start())
 	t.Cleanup(func() {
