@@ -2,8 +2,6 @@ package audit
 
 import (
 	"encoding/json"
-	"strconv"
-	"sync"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/fsm/command"
@@ -33,16 +31,4 @@ func (r *row) op() command.Op {
 
 // keyBeside returns a key on the target's slot, so that a payment's record needs no shard but the
 // payment's. It has nothing of the target's text, which may be a card number.
-func keyBeside(target, id string) string { return "{" + slotTags()[command.Slot(target)] + "}" + id }
-
-var slotTags = sync.OnceValue(func() *[command.Slots]string {
-	var tags [command.Slots]string
-	for n, missing := int64(0), command.Slots; missing > 0; n++ {
-		tag := strconv.FormatInt(n, 36)
-		if slot := command.Slot(tag); tags[slot] == "" {
-			tags[slot] = tag
-			missing--
-		}
-	}
-	return &tags
-})
+func keyBeside(target, id string) string { return command.TagOf(command.Slot(target)) + id }
