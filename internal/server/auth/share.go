@@ -121,6 +121,14 @@ func (c *Caller) Admit() (retryAfter time.Duration, err error) {
 // longestWait keeps a call that waits for its turn within the timeouts of clients.
 const longestWait = 2 * time.Second
 
+// Pace counts work that reaches no backend as one call, and waits for its turn.
+func (c *Caller) Pace(ctx context.Context) error {
+	if limiter := c.token.rate.Load(); limiter != nil {
+		return c.pace(ctx, limiter, 1)
+	}
+	return nil
+}
+
 // pace waits for the turn of a call that counts as several. It then goes at once, and the calls after it wait
 // for the rest, so that a batch may be larger than the burst.
 func (c *Caller) pace(ctx context.Context, limiter *rate.Limiter, calls int) error {
