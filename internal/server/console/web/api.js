@@ -2,7 +2,7 @@
 // Calls the node that served the page, with the tab's token.
 
 // Longer than the node waits for a leader, so that it can say what is wrong.
-const patience = 12_000;
+const timeout = 12_000;
 
 /** A Refusal is an answer other than success. */
 export class Refusal extends Error {
@@ -16,8 +16,22 @@ export class Refusal extends Error {
 /** @param {unknown} error @param {number} status */
 export const refusedWith = (error, status) => error instanceof Refusal && error.status === status;
 
-/** @param {unknown} error */
-export const explain = (error) => (error instanceof Refusal ? error.message : 'The node did not answer.');
+/** @type {Record<number, string>} What to do next, where the node's own words do not say. */
+const advice = {
+  403: 'Sign in with a token that may do this.',
+  500: 'The node’s log has the cause.',
+  502: 'A proxy may not reach the node. Try another node.',
+  503: 'The banner above names any node or shard that is down.',
+  504: 'The banner above names any node or shard that is down.',
+};
+
+/** Says what went wrong with a call, and what to do about it. @param {unknown} error */
+export function explain(error) {
+  if (error instanceof Refusal) return error.status in advice ? `${error.message.replace(/\.$/, '')}. ${advice[error.status]}` : error.message;
+  if (error instanceof DOMException && error.name === 'TimeoutError') return 'The node did not answer in time. If that lasts, open the console of another node.';
+  if (error instanceof SyntaxError) return 'The answer was not JSON. Check any proxy between this browser and the node.';
+  return 'The node could not be reached. Check that it runs, or open the console of another node.';
+}
 
 /** The token lasts as long as the tab, and never goes into an address or a cookie. */
 export const token = {
@@ -34,6 +48,8 @@ export const path = (parts, ...values) => String.raw(parts, ...values.map(encode
 
 /** @param {string} address @param {RequestInit} options */
 export async function open(address, options) {
+  // No header can hold one, so no node knows such a token.
+  if (/[\0-\x1f\x7f]/.test(token.get())) throw new Refusal(401, 'The token has a control character. Paste it again without one.');
   // A header is bytes, which fetch takes as one character each.
   const secret = String.fromCharCode(...new TextEncoder().encode(token.get()));
   const headers = new Headers(secret ? { Authorization: `Bearer ${secret}` } : {});
@@ -45,7 +61,7 @@ export async function open(address, options) {
 
 /** @param {string} address @param {AbortSignal} signal */
 const read = async (address, signal) =>
-  (await open(address, { signal: AbortSignal.any([signal, AbortSignal.timeout(patience)]) })).text();
+  (await open(address, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeout)]) })).text();
 
 /**
  * @template T
@@ -73,6 +89,6 @@ export function parseStored(text) {
   return JSON.parse(text, keep);
 }
 
-/** @param {string} method @param {string} address @param {object} [body] */
-export const send = (method, address, body) =>
-  open(address, { method, body: JSON.stringify(body), signal: AbortSignal.timeout(patience) });
+/** @param {string} method @param {string} address @param {object} [body] @param {AbortSignal} [signal] */
+export const send = (method, address, body, signal) =>
+  open(address, { method, body: JSON.stringify(body), signal: AbortSignal.any([AbortSignal.timeout(timeout), ...(signal ? [signal] : [])]) });

@@ -8,6 +8,7 @@
  */
 
 const handlers = ['onclick', 'onsubmit'];
+const mostGone = 100;
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -52,12 +53,18 @@ const identity = (node) => `${node.nodeName} ${node instanceof Element ? node.ge
 /** @param {Element} parent @param {Element} model */
 function patchChildren(parent, model) {
   const spare = Map.groupBy(parent.childNodes, identity);
-  const wanted = [...model.childNodes].map((child) => {
+  const before = [...parent.childNodes];
+  let wanted = [...model.childNodes].map((child) => {
     const kept = spare.get(identity(child))?.shift();
     if (kept) patchNode(kept, child);
     return kept ?? child;
   });
-  for (const node of [...spare.values()].flat()) node.remove();
+  const gone = [...spare.values()].flat();
+  // Rows keep their places under the pointer, so that a click meets the one that it was aimed at.
+  if (parent.matches('.scroll:hover tbody') && gone.length <= mostGone) {
+    for (const node of gone) if (node instanceof HTMLElement) node.inert = true;
+    wanted = [...new Set([...before, ...wanted])];
+  } else for (const node of gone) node.remove();
   let next = parent.firstChild;
   for (const node of wanted) {
     if (node === next) next = node.nextSibling;

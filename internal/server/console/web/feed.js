@@ -1,6 +1,9 @@
 // @ts-check
 import { redraw } from './dom.js';
 
+// How long an answer may be overdue before the one that is shown counts as stale.
+const grace = 4000;
+
 /**
  * A Feed holds the latest answer to a question that it keeps asking.
  * @template T
@@ -10,6 +13,9 @@ export class Feed {
   data;
   /** @type {unknown} Why the last try failed, if it did. */
   error;
+  /** When data arrived, by this machine's clock. */
+  at = 0;
+  #due = 0;
   #ask;
   #signal;
   #pace;
@@ -19,13 +25,20 @@ export class Feed {
   /**
    * @param {() => Promise<T>} ask
    * @param {AbortSignal} signal
-   * @param {{every?: number, scan?: boolean}} [pace] A scan reads a whole map, so the longer it takes the rarer it runs.
+   * @param {{every?: number, scan?: boolean, unseen?: boolean}} [pace] A scan reads a whole map, so the longer it takes
+   * the rarer it runs. Only an unseen feed goes on in a hidden tab, since all tabs share six connections to a node.
    */
   constructor(ask, signal, pace = {}) {
     this.#ask = ask;
     this.#signal = signal;
     this.#pace = pace;
+    document.addEventListener('visibilitychange', () => document.hidden || this.refresh(), { signal });
     this.refresh();
+  }
+
+  /** Whether data can no longer be taken for the present. */
+  get stale() {
+    return this.error !== undefined || Date.now() > this.#due + grace;
   }
 
   /** Asks now, and ignores any answer that is still on its way. */
@@ -38,13 +51,14 @@ export class Feed {
     if (turn !== this.#turn || this.#signal.aborted) return;
     let pause = this.#pace.every ?? 2000;
     if (result.status === 'fulfilled') {
-      [this.data, this.error] = [result.value, undefined];
+      [this.data, this.error, this.at] = [result.value, undefined, Date.now()];
       if (this.#pace.scan) pause = Math.max(pause, 10 * (performance.now() - began));
+      this.#due = this.at + pause;
     } else {
       this.error = result.reason;
       pause = Math.min(pause, 10_000);
     }
-    this.#timer = setTimeout(() => this.refresh(), pause);
+    this.#timer = setTimeout(() => (this.#pace.unseen || !document.hidden) && this.refresh(), pause);
     redraw();
   }
 }

@@ -5,7 +5,7 @@ import { h } from './dom.js';
 import { liveEvents } from './events.js';
 import { Feed } from './feed.js';
 import { bytes, count, counted, moment, span } from './format.js';
-import { badge, card, heading, href, keyOf, literal, loaded, row, search, table, unavailable, valueOf } from './widgets.js';
+import { badge, card, heading, href, keyOf, literal, loaded, pager, search, table, unavailable, valueOf } from './widgets.js';
 
 const pageSize = 25;
 
@@ -57,9 +57,7 @@ function oneMap({ params, signal, watchman }) {
           ['Value', valueOf, 'wide'],
           ['Expires in', countdown, 'number'],
         ]),
-        (cursor || next) && h('footer', {}, row(
-          cursor && h('a', { href: href('maps', { map, where }) }, 'First page'),
-          next && h('a', { href: href('maps', { map, where, cursor: next }), 'data-key': 'next' }, 'Next page'))),
+        pager('maps', params, next),
       ])),
       events()),
   ];

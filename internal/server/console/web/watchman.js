@@ -30,7 +30,7 @@ export class Watchman {
 
   /** @param {AbortSignal} signal */
   constructor(signal) {
-    this.status = new Feed(() => this.#ask(signal), signal);
+    this.status = new Feed(() => this.#ask(signal), signal, { unseen: true });
   }
 
   /** The time on the node's clock, which is the one that deadlines follow. */

@@ -4,6 +4,7 @@
 /** @import {Feed} from './feed.js' */
 import { explain } from './api.js';
 import { h } from './dom.js';
+import { span } from './format.js';
 
 /** @typedef {'good' | 'warning' | 'danger' | 'plain'} Tone */
 
@@ -45,20 +46,60 @@ export const unavailable = () => h('p', { class: 'problem' }, 'This cannot be sh
 export function table(items, key, whenEmpty, columns) {
   if (items.length === 0) return note(whenEmpty);
   const shown = columns.filter((column) => column !== false);
-  return h('div', { class: 'scroll' }, h('table', {},
+  return h('div', { class: 'scroll' }, h('table', { class: 'list' },
     h('thead', {}, h('tr', {}, ...shown.map(([title, , kind]) => h('th', { scope: 'col', class: kind }, title)))),
     h('tbody', {}, ...items.map((item) =>
-      h('tr', { 'data-key': key(item) }, ...shown.map(([, cell, kind]) => h('td', { class: kind }, cell(item))))))));
+      h('tr', { 'data-key': key(item) }, ...shown.map(([title, cell, kind]) => h('td', { class: kind, 'data-label': title }, cell(item))))))));
 }
 
 /**
- * Shows a feed's answer, or why there is none. An old answer is not shown beside a failure.
+ * Shows a feed's answer under its age, or why there is none. An old answer is not shown beside a failure.
  * @template T
  * @param {Feed<T>} feed @param {(data: T) => Child[]} show @returns {Child[]}
  */
 export function loaded(feed, show) {
   if (feed.error) return [h('p', { class: 'problem', role: 'alert', 'data-key': 'problem' }, explain(feed.error))];
-  return feed.data === undefined ? [note('Loading…')] : show(feed.data);
+  return feed.data === undefined ? [note('Loading…')] : [age(feed), ...show(feed.data)];
+}
+
+/** Says when a feed was read. Once it is stale, all that follows in the same parent turns grey. @param {Feed<unknown>} feed */
+export const age = ({ at, stale }) =>
+  h('small', { class: stale ? 'age late warning' : 'age', 'data-key': 'age' }, `${stale ? 'Stale: last read' : 'Read'} ${span((Date.now() - at) / 1000)} ago`);
+
+/**
+ * Links to the pages before and after. The node's cursors only lead on, so the address keeps those that led here.
+ * @param {string} page @param {URLSearchParams} params The visit's, whose `cursor` the page sends. @param {string | undefined} next
+ */
+export function pager(page, params, next) {
+  const trail = [...params.getAll('back'), params.get('cursor') ?? ''].filter(Boolean);
+  /** @param {string} text @param {string[]} cursors */
+  const link = (text, cursors) => {
+    const query = new URLSearchParams([...params].filter(([name]) => name !== 'back' && name !== 'cursor'));
+    cursors.forEach((cursor, i) => query.append(i < cursors.length - 1 ? 'back' : 'cursor', cursor));
+    return h('a', { href: `#${page}?${query}`, 'data-key': text }, text);
+  };
+  return (trail.length > 0 || !!next) && h('footer', { class: 'row pager' },
+    trail.length > 1 && link('First page', []), trail.length > 0 && link('Previous page', trail.slice(0, -1)),
+    h('span', { class: 'muted' }, `Page ${trail.length + 1}`), !!next && link('Next page', [...trail, next]));
+}
+
+/**
+ * A form of several fields, which puts those that are filled into the page's address. The key / reaches the first.
+ * @param {string} page @param {URLSearchParams} params
+ * @param {{name: string, label: string, example?: string, choices?: string[]}[]} fields
+ */
+export function filters(page, params, fields) {
+  /** @param {Event} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    const filled = [...new FormData(/** @type {HTMLFormElement} */ (event.target))].map(([name, value]) => [name, String(value).trim()]);
+    location.hash = href(page, Object.fromEntries(filled));
+  };
+  return h('form', { class: 'filters', role: 'search', onsubmit },
+    ...fields.map(({ name, label, example, choices }, i) => h('label', {}, label, choices
+      ? h('select', { name }, ...['', ...choices].map((value) => h('option', { value, selected: value === params.get(name) }, value || 'any')))
+      : h('input', { id: i === 0 && 'search', name, value: params.get(name) ?? '', placeholder: example, autocomplete: 'off', spellcheck: 'false' }))),
+    h('button', { class: 'primary' }, 'Search'));
 }
 
 /**
