@@ -1,5 +1,5 @@
 # What `paygrid serve` reads when it is started in this folder. It serves one node or several, since
-# flags give each its name, folder and ports. docs/configuration.md has every key.
+# flags give each its name, folder and ports. docs/config-keys.md has every key.
 cluster: {shards: auto, replicas: 3}
 
 plugins:

@@ -13,15 +13,24 @@ import (
 // Archive says where the continuous archive goes. Without a URL none is written, and the keys for S3 only
 // serve a restore.
 type Archive struct {
-	URL  string        `yaml:"url,omitempty"`  // file:///folder or s3://bucket/prefix
-	Keep time.Duration `yaml:"keep,omitempty"` // how far back a restore can reach
+	// `file:///folder` or `s3://bucket/prefix`. All nodes must reach the same place, so a folder is a shared mount, with
+	// hard links. See docs/archive.md. Default: No archive.
+	URL string `yaml:"url,omitempty"`
+	// How far back a restore can reach.
+	Keep time.Duration `yaml:"keep,omitempty"`
 
-	Endpoint     string `yaml:"endpoint,omitempty"` // the URL of an S3 server; none is AWS
-	Region       string `yaml:"region,omitempty"`
-	AccessKey    string `yaml:"access_key,omitempty"`
-	SecretKey    string `yaml:"secret_key,omitempty"`
-	SessionToken string `yaml:"session_token,omitempty"` // goes with temporary keys
-	CA           string `yaml:"ca,omitempty"`            // a PEM file. Load makes its path relative to the config file
+	// The URL of another S3 server, such as `https://s3.example.com:9000`. Default: AWS.
+	Endpoint string `yaml:"endpoint,omitempty"`
+	// The bucket's region. AWS needs it. Default: `us-east-1` with an `endpoint`.
+	Region string `yaml:"region,omitempty"`
+	// Needed for S3. It comes only from here: not from the URL, `~/.aws`, `AWS_` variables or an instance's role.
+	AccessKey string `yaml:"access_key,omitempty"`
+	// Needed with `access_key`.
+	SecretKey string `yaml:"secret_key,omitempty"`
+	// Goes with temporary keys.
+	SessionToken string `yaml:"session_token,omitempty"`
+	// A PEM file with the authorities to trust for the endpoint, relative to the config file. Default: The system's.
+	CA string `yaml:"ca,omitempty"`
 }
 
 var (

@@ -7,7 +7,7 @@ const DefaultAuditKeep = 400 * 24 * time.Hour
 
 // Audit holds the settings of the audit trail.
 type Audit struct {
-	// Keep is how long each new record stays. Zero is DefaultAuditKeep.
+	// How long each new record stays: at least `1s`, and 0 is the default. See docs/audit.md#how-long-records-stay.
 	Keep time.Duration `yaml:"keep,omitempty"`
 }
 

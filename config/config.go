@@ -47,33 +47,51 @@ const AutoShards = 0
 
 // Cluster holds what all nodes share. A number of Shards or Replicas counts only when the cluster is bootstrapped.
 type Cluster struct {
-	ID           string        `yaml:"id,omitempty"`   // pins the cluster that this node may belong to
-	Name         string        `yaml:"name,omitempty"` // what Hazelcast clients ask for
-	Shards       int           `yaml:"shards,omitempty" config:"auto"`
-	Replicas     int           `yaml:"replicas,omitempty"`
-	RebuildAfter time.Duration `yaml:"rebuild_after,omitempty"` // how long a dead node keeps its replicas
-	// LeaderZones are where leaders stay while they can. The pointer keeps a Cluster comparable.
+	// Pins the cluster that this node may belong to.
+	ID string `yaml:"id,omitempty"`
+	// The cluster name that Hazelcast clients ask for.
+	Name string `yaml:"name,omitempty"`
+	// With `auto`, shards split by themselves. A number, 1 to 256, counts at bootstrap, and then only `cluster resize`
+	// splits. See docs/operations.md#shards-split-by-themselves. Default: `auto`.
+	Shards int `yaml:"shards,omitempty" config:"auto"`
+	// Copies of each shard, or as many as there are nodes; 1 to 7. After bootstrap, `cluster resize` changes it. See
+	// docs/operations.md#change-the-number-of-replicas.
+	Replicas int `yaml:"replicas,omitempty"`
+	// How long a dead node keeps its replicas.
+	RebuildAfter time.Duration `yaml:"rebuild_after,omitempty"`
+	// The zones in which leaders stay while they can, such as `[tokyo]`. See
+	// docs/operations.md#keep-leaders-near-the-callers.
+	//
+	// The pointer keeps a Cluster comparable.
 	LeaderZones *[]string `yaml:"leader_zones,omitempty"`
 }
 
 // Security holds certificates, keys and tokens. Keys are 32 bytes in base64.
 type Security struct {
-	TLS           TLS     `yaml:"tls,omitempty"`
-	GossipKey     string  `yaml:"gossip_key,omitempty"`
-	EncryptionKey string  `yaml:"encryption_key,omitempty"` // for logs, snapshots and backups
-	Tokens        []Token `yaml:"tokens,omitempty"`
+	// The PEM files for TLS, relative to the config file. See docs/security.md.
+	TLS TLS `yaml:"tls,omitempty"`
+	// Encrypts gossip: 32 bytes in base64.
+	GossipKey string `yaml:"gossip_key,omitempty"`
+	// Encrypts logs, snapshots and backups: 32 bytes in base64.
+	EncryptionKey string `yaml:"encryption_key,omitempty"`
+	// The clients that are admitted.
+	Tokens []Token `yaml:"tokens,omitempty"`
 
-	// AcceptedGossipKeys open other nodes' gossip while the key changes, and are never sent with.
+	// Up to 32 keys that open other nodes' gossip while the key changes, and are never sent with. See
+	// docs/security.md#changing-a-secret.
 	AcceptedGossipKeys []string `yaml:"accepted_gossip_keys,omitempty"`
-	// OldEncryptionKeys open what was written before EncryptionKey changed, and are never written with.
+	// Up to 32 keys that open what was written before the key changed, and are never written with.
 	OldEncryptionKeys []string `yaml:"old_encryption_keys,omitempty"`
 }
 
 // TLS names PEM files. Load makes their paths relative to the config file.
 type TLS struct {
-	CA   string `yaml:"ca,omitempty"`
+	// The cluster's certificate authority.
+	CA string `yaml:"ca,omitempty"`
+	// This node's certificate.
 	Cert string `yaml:"cert,omitempty"`
-	Key  string `yaml:"key,omitempty"`
+	// That certificate's private key.
+	Key string `yaml:"key,omitempty"`
 }
 
 // Size is a number of bytes, written as in "512MiB" or "2GB".

@@ -11,11 +11,15 @@ import (
 // Concurrency and Rate hold for the whole cluster.
 type Queue struct {
 	Delivery `yaml:",inline"`
-	// MinConcurrency makes the workers scale with the backlog, from this many up to Concurrency.
-	MinConcurrency int     `yaml:"min_concurrency,omitempty" json:"min_concurrency,omitempty"`
-	Rate           float64 `yaml:"rate,omitempty" json:"rate,omitempty"` // tasks started per second; 0 is no limit
-	// Merge delivers the waiting tasks of one key as one, with the newest value.
-	Merge    bool       `yaml:"merge,omitempty" json:"merge,omitempty"`
+	// Start with this many workers. They double each half second of backlog, up to `concurrency`, and halve when half would
+	// do. Default: Off.
+	MinConcurrency int `yaml:"min_concurrency,omitempty" json:"min_concurrency,omitempty"`
+	// Tasks started a second in the whole cluster, in bursts of up to a tenth of that. Default: No limit.
+	Rate float64 `yaml:"rate,omitempty" json:"rate,omitempty"`
+	// Delivers the waiting tasks of one key as one, up to 1,000. The job has the newest value, and in Go the others in
+	// `Merged`.
+	Merge bool `yaml:"merge,omitempty" json:"merge,omitempty"`
+	// Tasks that are added once in the cluster at each multiple of `every` since 1970, plus `offset`.
 	Periodic []Periodic `yaml:"periodic,omitempty" json:"periodic,omitempty"`
 	// Groups is for a plugin's queue, and needs cluster format 2.
 	Groups Groups `yaml:"-" json:"groups,omitzero"`
@@ -34,12 +38,18 @@ type Groups struct {
 // A Periodic task is added once in the whole cluster at each multiple of Every since the Unix
 // epoch, plus Offset. So {every: 24h, offset: 3h} is 03:00 UTC.
 type Periodic struct {
-	Name     string        `yaml:"name" json:"name"`
-	Every    time.Duration `yaml:"every" json:"every"`
-	Offset   time.Duration `yaml:"offset,omitempty" json:"offset,omitempty"`
-	Key      string        `yaml:"key,omitempty" json:"key,omitempty"`           // Name, by default
-	Value    string        `yaml:"value,omitempty" json:"value,omitempty"`       // as stored; null, by default
-	Priority string        `yaml:"priority,omitempty" json:"priority,omitempty"` // high, normal or low
+	// Unique in its queue. Default: Required.
+	Name string `yaml:"name" json:"name"`
+	// The period, from `1s`. Default: Required.
+	Every time.Duration `yaml:"every" json:"every"`
+	// Below `every`. With `every: 24h`, `3h` is 03:00 UTC.
+	Offset time.Duration `yaml:"offset,omitempty" json:"offset,omitempty"`
+	// The task's key. Default: As `name`.
+	Key string `yaml:"key,omitempty" json:"key,omitempty"`
+	// The task's value, as it is stored. Default: `null`.
+	Value string `yaml:"value,omitempty" json:"value,omitempty"`
+	// `high`, `normal` or `low`. Default: `normal`.
+	Priority string `yaml:"priority,omitempty" json:"priority,omitempty"`
 }
 
 func (q *Queue) validate() error {

@@ -11,20 +11,30 @@ import (
 // A Token admits a client with a role: read, write or admin. With Maps, Queues or Plugins set, it
 // reaches only what they name.
 type Token struct {
-	Name    string   `yaml:"name"`
-	Secret  string   `yaml:"secret"`
-	Role    string   `yaml:"role" config:"lower"`
-	Maps    []string `yaml:"maps,omitempty"`
-	Queues  []string `yaml:"queues,omitempty"`
+	// Stands for the token in logs and in the audit trail. Default: Required.
+	Name string `yaml:"name"`
+	// What the client presents: at least 16 characters. Default: Required.
+	Secret string `yaml:"secret"`
+	// `read`, `write` or `admin`. Default: Required.
+	Role string `yaml:"role" config:"lower"`
+	// The maps that it reaches. A token with none of `maps`, `queues` and `plugins` reaches everything.
+	Maps []string `yaml:"maps,omitempty"`
+	// The queues that it reaches.
+	Queues []string `yaml:"queues,omitempty"`
+	// The plugins whose routes it reaches.
 	Plugins []string `yaml:"plugins,omitempty"`
-	// Systems and Merchants make it a tenant's token, to which only their payments exist. With both,
-	// a payment must match both. A null is refused, since it would lift the bound.
-	Systems   []string `yaml:"systems,omitempty" config:"notnull"`
+	// Makes it a tenant's token, to which only these systems' payments exist. See docs/security.md#tenants.
+	//
+	// A null is refused here and in Merchants, since it would lift the bound.
+	Systems []string `yaml:"systems,omitempty" config:"notnull"`
+	// The same for merchants. With both, a payment must match both.
 	Merchants []string `yaml:"merchants,omitempty" config:"notnull"`
-	// These bound its share of each node; 0 is no bound. Rate is in calls a second, and Burst is one second's by default.
-	Rate           float64 `yaml:"rate,omitempty"`
-	Burst          int     `yaml:"burst,omitempty"`
-	MaxConnections int     `yaml:"max_connections,omitempty"`
+	// The most calls a second, on each node. Default: No limit.
+	Rate float64 `yaml:"rate,omitempty"`
+	// The most calls at once after a pause. It needs `rate`. Default: One second's.
+	Burst int `yaml:"burst,omitempty"`
+	// The most open connections to each node. Default: No limit.
+	MaxConnections int `yaml:"max_connections,omitempty"`
 }
 
 // IsTenant reports whether the token is bound to systems or merchants.

@@ -29,9 +29,12 @@ const (
 )
 
 type settings struct {
-	HorizonDays int           `yaml:"horizon_days"` // how far ahead a space can be booked
+	// How many days after today can be booked, up to 730.
+	HorizonDays int `yaml:"horizon_days"`
+	// How often every space is recomputed; at most `24h`.
 	RepairEvery time.Duration `yaml:"repair_every"`
-	Retention   time.Duration `yaml:"retention"` // of a booking, from its end
+	// How long a booking is kept after its end.
+	Retention time.Duration `yaml:"retention"`
 }
 
 func defaultSettings() settings {

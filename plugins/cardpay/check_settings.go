@@ -12,10 +12,15 @@ const defaultCheckTimeout, longestCheckTimeout = time.Second, time.Minute
 
 // checkSettings are the section check. Timeout and OnError hold for the checks in Go too.
 type checkSettings struct {
-	Webhook string        `yaml:"webhook"`
-	Secret  string        `yaml:"secret"`
+	// The address. A failed call is not repeated, and a redirect is not followed.
+	Webhook string `yaml:"webhook"`
+	// Signs each call, as for a listener. See docs/listeners.md#webhooks.
+	Secret string `yaml:"secret"`
+	// Of one call, up to `1m`. Default: `1s`.
 	Timeout time.Duration `yaml:"timeout"`
-	OnError string        `yaml:"on_error" config:"lower"` // decline, the default, or allow
+	// `decline` or `allow`: what follows a timeout, another status than expected, or an answer that has no `allow` or is
+	// over 64 KiB. The payment's reason is `the check failed`, and the node's log has the cause. Default: `decline`.
+	OnError string `yaml:"on_error" config:"lower"`
 }
 
 func (c *checkSettings) validate(inGo bool) error {

@@ -9,13 +9,18 @@ import (
 
 // limits bound the authorizations that wait for an acquirer's answer.
 type limits struct {
-	System   *limit `yaml:"system"`
+	// For each calling system.
+	System *limit `yaml:"system"`
+	// For each merchant.
 	Merchant *limit `yaml:"merchant"`
+	// For each acquirer.
 	Acquirer *limit `yaml:"acquirer"`
 }
 
 type limit struct {
-	Max       int            `yaml:"max" config:"required"`
+	// The most at once.
+	Max int `yaml:"max" config:"required"`
+	// Another `max` for each of these names.
 	Overrides map[string]int `yaml:"overrides"`
 }
 

@@ -11,19 +11,28 @@ import (
 
 // A merchantEndpoint is one entry of notify.
 type merchantEndpoint struct {
+	// Whose payments' events go here.
 	Merchant string `yaml:"merchant" config:"required"`
-	Webhook  string `yaml:"webhook" config:"required"`
-	Secret   string `yaml:"secret" config:"required"`
+	// The URL to post to.
+	Webhook string `yaml:"webhook" config:"required"`
+	// Signs each call.
+	Secret string `yaml:"secret" config:"required"`
 }
 
 // notifyDelivery holds for all merchants. A zero field takes its default.
 type notifyDelivery struct {
-	Timeout          time.Duration `yaml:"timeout"`
-	MaxBackoff       time.Duration `yaml:"max_backoff"`
-	Concurrency      int           `yaml:"concurrency"`
-	MaxPending       int           `yaml:"max_pending"`
-	TotalConcurrency int           `yaml:"total_concurrency"`
-	TotalMaxPending  int           `yaml:"total_max_pending"`
+	// Of one call. Default: `10s`.
+	Timeout time.Duration `yaml:"timeout"`
+	// The longest wait for a retry or a probe. The first is 200 ms. Default: `30s`.
+	MaxBackoff time.Duration `yaml:"max_backoff"`
+	// The most calls at once to one merchant, from each node. Default: `32`.
+	Concurrency int `yaml:"concurrency"`
+	// One merchant's waiting events. Each shard has an equal part of it. Default: `100000`.
+	MaxPending int `yaml:"max_pending"`
+	// What the merchants share on each node, beyond one call for each. Default: `1024`.
+	TotalConcurrency int `yaml:"total_concurrency"`
+	// All waiting events. Past it, a merchant is refused at a hundredth of `max_pending`. Default: `500000`.
+	TotalMaxPending int `yaml:"total_max_pending"`
 }
 
 // definition sets no attempts: a dead letter would let the later events of its payment overtake it.

@@ -25,7 +25,9 @@ const (
 var phases = []string{phaseBoth, phaseDraining, phaseGridOnly}
 
 type migrationSettings struct {
-	Database   string              `yaml:"database" config:"required"`
+	// The URL of the old system's PostgreSQL database.
+	Database string `yaml:"database" config:"required"`
+	// The SQL for its table of pending payments. See docs/migration.md#settings for what each must do.
 	Statements oldtable.Statements `yaml:"statements" config:"required"`
 }
 

@@ -52,9 +52,13 @@ func (s *settings) newAdapter(a acquirerSettings, environment acquirer.Environme
 }
 
 type tlsSettings struct {
-	CA         string `yaml:"ca"`
-	Cert       string `yaml:"cert"`
-	Key        string `yaml:"key"`
+	// A PEM file with the authorities to trust. Default: The system's.
+	CA string `yaml:"ca"`
+	// A PEM file with the client's certificate.
+	Cert string `yaml:"cert"`
+	// A PEM file with its private key.
+	Key string `yaml:"key"`
+	// The name that the server's certificate must have. Default: The host in `address`.
 	ServerName string `yaml:"server_name"`
 }
 
@@ -102,9 +106,12 @@ func (t *tlsSettings) digest() (sum [sha256.Size]byte, _ error) {
 
 // A simulation is how a simulated acquirer misbehaves.
 type simulation struct {
-	Delay   time.Duration `yaml:"delay"`
-	Decline float64       `yaml:"decline"`
-	Drop    float64       `yaml:"drop"`
+	// The time before each answer.
+	Delay time.Duration `yaml:"delay"`
+	// The share of authorizations to decline, from 0 to 1.
+	Decline float64 `yaml:"decline"`
+	// The share of answers to lose, from 0 to 1.
+	Drop float64 `yaml:"drop"`
 }
 
 func (s simulation) options(keep int) (simulator.Options, error) {

@@ -16,43 +16,80 @@ import (
 
 // settings are plugins.cardpay in grid.yaml.
 type settings struct {
-	ConfirmWithin    time.Duration      `yaml:"confirm_within"`
-	MaxConfirmWithin time.Duration      `yaml:"max_confirm_within"`
-	CaptureWithin    time.Duration      `yaml:"capture_within"`
-	ReversalHorizon  time.Duration      `yaml:"reversal_horizon"`
-	Retention        time.Duration      `yaml:"retention"`
-	CardRetention    time.Duration      `yaml:"card_retention"`
-	CardKey          string             `yaml:"card_key"`
-	OtherCardKeys    []string           `yaml:"other_card_keys"`
-	AllowCardLike    []string           `yaml:"allow_card_like"`
-	Limits           limits             `yaml:"limits"`
-	Velocity         velocityRules      `yaml:"velocity"`
-	Check            *checkSettings     `yaml:"check"`
-	Acquirers        []acquirerSettings `yaml:"acquirers"`
-	Clearing         *clearingSection   `yaml:"clearing"`
-	Notify           []merchantEndpoint `yaml:"notify"`
-	NotifyDelivery   notifyDelivery     `yaml:"notify_delivery"`
-	Migration        *migrationSettings `yaml:"migration"`
+	// From the approval to the reversal. A reload takes it for new payments.
+	ConfirmWithin time.Duration `yaml:"confirm_within"`
+	// The longest that a payment may ask for, unless `confirm_within` is longer.
+	MaxConfirmWithin time.Duration `yaml:"max_confirm_within"`
+	// From the confirm of a hold to its release. A reload takes it for holds that are confirmed later. See docs/holds.md.
+	CaptureWithin time.Duration `yaml:"capture_within"`
+	// How long, after the acquirer's `timeout`, a reversal that gets "no such record" is repeated. It may have overtaken its
+	// authorization. Any reversal or refund that has been failing for this long is marked.
+	ReversalHorizon time.Duration `yaml:"reversal_horizon"`
+	// How long a finished payment stays, from its last change. After that it cannot be looked up, refunded or reconciled,
+	// and its ID is free. An open payment stays until it finishes. A reload takes it for each payment at its next change.
+	Retention time.Duration `yaml:"retention"`
+	// How long the card number stays, from the payment's creation. A refund may need it. A reload takes it for all payments.
+	// See docs/payment-history.md#dropping-card-numbers-early. Default: As `retention`.
+	CardRetention time.Duration `yaml:"card_retention"`
+	// Encrypts card numbers: 32 bytes in base64. See docs/card-payments.md#card-data. Default: A development key, on
+	// loopback only.
+	CardKey string `yaml:"card_key"`
+	// Keys that only decrypt, for a rotation. A reload refuses to drop a key that is needed.
+	OtherCardKeys []string `yaml:"other_card_keys"`
+	// Which of `id`, `system`, `merchant` and `metadata` may read as a card number. See docs/security.md#card-numbers.
+	AllowCardLike []string `yaml:"allow_card_like"`
+	// The most authorizations that wait for an answer, in the whole cluster. They are exact. A dead node's permits return 2
+	// s after the acquirer's `timeout`.
+	Limits limits `yaml:"limits"`
+	// Rules on what a card, merchant or system may do within a time. See docs/risk.md#velocity-rules.
+	Velocity velocityRules `yaml:"velocity"`
+	// Asks your own service before each authorization. See docs/risk.md.
+	Check *checkSettings `yaml:"check"`
+	// Where payments go. A reload adds, changes and drains them. See docs/acquirers.md.
+	Acquirers []acquirerSettings `yaml:"acquirers"`
+	// Makes a task of each payment, capture and refund that ends. Once a reload removes it, what is queued stays. See
+	// docs/card-payments.md#clearing.
+	Clearing *clearingSection `yaml:"clearing"`
+	// Posts signed events to merchants. See docs/merchant-events.md.
+	Notify []merchantEndpoint `yaml:"notify"`
+	// How those events are delivered, for all merchants.
+	NotifyDelivery notifyDelivery `yaml:"notify_delivery"`
+	// Shares pending payments with an old system. A change needs a restart. See docs/migration.md.
+	Migration *migrationSettings `yaml:"migration"`
 
 	protocols map[string]acquirer.Factory
 	checks    []Check
 }
 
 type acquirerSettings struct {
-	Name       string        `yaml:"name" config:"required"`
-	Protocol   string        `yaml:"protocol"`
-	Address    string        `yaml:"address"`
-	Timeout    time.Duration `yaml:"timeout"`
-	Prefixes   []string      `yaml:"prefixes"`
-	Drain      bool          `yaml:"drain"`
-	SingleLink bool          `yaml:"single_link"`
-	Unchecked  []string      `yaml:"unchecked"`
-	TLS        *tlsSettings  `yaml:"tls"`
+	// Stored in each payment. Its payments take refunds for as long as it stays under this name.
+	Name string `yaml:"name" config:"required"`
+	// `iso8583`, `http`, `simulated`, or the name of your own adapter. A change needs a restart. Default: `iso8583`.
+	Protocol string `yaml:"protocol"`
+	// `host:port`, or a URL for `http`.
+	Address string `yaml:"address"`
+	// The wait for a link, and then for an answer. Default: `10s`.
+	Timeout time.Duration `yaml:"timeout"`
+	// The first digits of its cards. The longest match wins. Default: Every card that no other takes.
+	Prefixes []string `yaml:"prefixes"`
+	// It takes no new payment, and still gets reversals, captures and refunds.
+	Drain bool `yaml:"drain"`
+	// Only one node connects, and the others send through it. If it dies, another takes over within about 7 s. A change
+	// needs a restart.
+	SingleLink bool `yaml:"single_link"`
+	// The parts of an answer that may differ from its request, as in `[merchant]`. See
+	// docs/acquirers.md#answers-that-contradict-their-request.
+	Unchecked []string `yaml:"unchecked"`
+	// Turns TLS on. `{}` trusts the system's authorities.
+	TLS *tlsSettings `yaml:"tls"`
 
-	ISO      iso.Settings      `yaml:",inline"`
-	Headers  map[string]string `yaml:"headers"`
-	Simulate simulation        `yaml:"simulate"`
-	Options  map[string]string `yaml:"options"`
+	ISO iso.Settings `yaml:",inline"`
+	// For `http`: added to every call.
+	Headers map[string]string `yaml:"headers"`
+	// For `simulated`: how the stand-in behaves.
+	Simulate simulation `yaml:"simulate"`
+	// For your own adapter: passed to it. See docs/acquirers.md#an-adapter-in-go.
+	Options map[string]string `yaml:"options"`
 }
 
 func defaultSettings() settings {

@@ -24,11 +24,16 @@ type velocityRules []velocityRule
 
 // A velocityRule bounds the payments of each card, merchant or system within a sliding window.
 type velocityRule struct {
-	By        string        `yaml:"by" config:"required"`
-	Within    time.Duration `yaml:"within" config:"required"`
-	MaxCount  *int          `yaml:"max_count"`
-	MaxAmount *int          `yaml:"max_amount"`
-	Currency  string        `yaml:"currency"`
+	// `card`, `merchant` or `system`. A card is its number, at every merchant, saved or not.
+	By string `yaml:"by" config:"required"`
+	// The window, up to `366d`. It slides: each payment leaves it exactly this long after it came.
+	Within time.Duration `yaml:"within" config:"required"`
+	// The most payments.
+	MaxCount *int `yaml:"max_count"`
+	// The most that their amounts add up to, in minor units. It needs `currency`.
+	MaxAmount *int `yaml:"max_amount"`
+	// The rule sees only payments in this currency. Give each currency a rule.
+	Currency string `yaml:"currency"`
 }
 
 // window names the counts that the rule goes by, as in "card-1h". Rules with the same window share them.

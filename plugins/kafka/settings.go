@@ -25,33 +25,50 @@ import (
 var validTopic = regexp.MustCompile(`^[\w.-]{1,249}$`)
 
 type settings struct {
-	Brokers []string      `yaml:"brokers" config:"required"`
-	TLS     *tlsSettings  `yaml:"tls"`
-	SASL    *saslSettings `yaml:"sasl"`
-	// SessionTimeout is how long a crashed node's partitions wait.
-	SessionTimeout time.Duration  `yaml:"session_timeout"`
-	Feeds          []feedSettings `yaml:"feeds" config:"required"`
+	// Addresses to start from.
+	Brokers []string `yaml:"brokers" config:"required"`
+	// Turns TLS on. `{}` trusts the system's authorities. A reload reads the files again.
+	TLS *tlsSettings `yaml:"tls"`
+	// How the node signs in.
+	SASL *saslSettings `yaml:"sasl"`
+	// How long a crashed node's partitions wait. From `6s` to `30m`, the range that brokers take by default. Default: `45s`.
+	SessionTimeout time.Duration `yaml:"session_timeout"`
+	// Which topic goes to which queue.
+	Feeds []feedSettings `yaml:"feeds" config:"required"`
 }
 
 type tlsSettings struct {
-	CA   string `yaml:"ca"` // these are files
+	// A PEM file with the authorities to trust. Default: The system's.
+	CA string `yaml:"ca"`
+	// A PEM file with the client's certificate.
 	Cert string `yaml:"cert"`
-	Key  string `yaml:"key"`
+	// A PEM file with its private key.
+	Key string `yaml:"key"`
 }
 
 type saslSettings struct {
+	// `plain`, `scram-sha-256` or `scram-sha-512`.
 	Mechanism string `yaml:"mechanism" config:"required"`
-	User      string `yaml:"user" config:"required"`
-	Password  string `yaml:"password" config:"required"`
+	// The user's name.
+	User string `yaml:"user" config:"required"`
+	// Its password, such as `${KAFKA_PASSWORD}`.
+	Password string `yaml:"password" config:"required"`
 }
 
 type feedSettings struct {
-	Topic    string `yaml:"topic" config:"required"`
-	Queue    string `yaml:"queue" config:"required"`
-	Group    string `yaml:"group"`
-	Start    string `yaml:"start"` // for a partition without a committed offset
+	// The topic to read.
+	Topic string `yaml:"topic" config:"required"`
+	// The queue to fill. It must not be a plugin's own.
+	Queue string `yaml:"queue" config:"required"`
+	// The consumer group. Give two clusters two groups. Default: `paygrid.<queue>`.
+	Group string `yaml:"group"`
+	// Where to start in a partition until the group first commits in it: `earliest`, or `latest`, the end as the node first
+	// sees it. Default: `earliest`.
+	Start string `yaml:"start"`
+	// Of the tasks. Default: `normal`.
 	Priority string `yaml:"priority"`
-	Envelope bool   `yaml:"envelope"`
+	// Makes the task's value the whole record. Without it, headers and timestamp are left out. See docs/kafka.md#settings.
+	Envelope bool `yaml:"envelope"`
 }
 
 func (f *feedSettings) group() string { return cmp.Or(f.Group, "paygrid."+f.Queue) }

@@ -11,14 +11,24 @@ import (
 
 // settings are plugins.push in grid.yaml.
 type settings struct {
-	CredentialsFile string        `yaml:"credentials_file" config:"required"`
-	Endpoint        string        `yaml:"endpoint"`
-	Concurrency     int           `yaml:"concurrency"`
-	Rate            float64       `yaml:"rate"`
-	Timeout         time.Duration `yaml:"timeout"`
-	Retry           config.Retry  `yaml:"retry"`
-	MaxPending      int           `yaml:"max_pending"`
-	Retention       time.Duration `yaml:"retention"`
+	// A service account's JSON key, which also names the project. No other credentials are looked for. A reload reads it
+	// again.
+	CredentialsFile string `yaml:"credentials_file" config:"required"`
+	// FCM's URL. Plain `http` only on loopback.
+	Endpoint string `yaml:"endpoint"`
+	// Requests at once in the whole cluster.
+	Concurrency int `yaml:"concurrency"`
+	// Requests a second in the whole cluster. Default: No limit.
+	Rate float64 `yaml:"rate"`
+	// Of one request.
+	Timeout time.Duration `yaml:"timeout"`
+	// Google asks for at least 10 s before a retry, so set a lower `backoff` only for the simulator. Default: `{attempts: 4,
+	// backoff: 10s, max_backoff: 1m}`.
+	Retry config.Retry `yaml:"retry"`
+	// Waiting notifications of all campaigns. Past it, an upload stops with 507.
+	MaxPending int `yaml:"max_pending"`
+	// How long a campaign's counts and failures are kept, from its upload.
+	Retention time.Duration `yaml:"retention"`
 
 	account *fcm.Account
 }

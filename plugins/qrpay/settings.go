@@ -17,33 +17,52 @@ import (
 
 // settings are plugins.qrpay in grid.yaml.
 type settings struct {
-	Wallet        walletSettings `yaml:"wallet" config:"required"`
-	Tokens        tokenSettings  `yaml:"tokens" config:"required"`
-	Notices       noticeSettings `yaml:"notices"`
-	Scheme        string         `yaml:"scheme"`
-	SessionTTL    time.Duration  `yaml:"session_ttl"`
-	RepairAfter   time.Duration  `yaml:"repair_after"`
-	RepairHorizon time.Duration  `yaml:"repair_horizon"`
-	Retention     time.Duration  `yaml:"retention"`
-	AllowCardLike []string       `yaml:"allow_card_like"`
+	// The service that debits. See docs/qr-payments.md#the-payment-service.
+	Wallet walletSettings `yaml:"wallet" config:"required"`
+	// How customers' tokens are checked.
+	Tokens tokenSettings `yaml:"tokens" config:"required"`
+	// The queues for notices. A change needs a restart. See docs/qr-payments.md#notices.
+	Notices noticeSettings `yaml:"notices"`
+	// The name in issued codes, such as `com.example.pay`. A change voids those that are printed, and needs a restart.
+	Scheme string `yaml:"scheme"`
+	// From the scan to the payment.
+	SessionTTL time.Duration `yaml:"session_ttl"`
+	// When a payment with an unknown outcome and no retry is cancelled.
+	RepairAfter time.Duration `yaml:"repair_after"`
+	// How long a debit that never arrived is still looked for.
+	RepairHorizon time.Duration `yaml:"repair_horizon"`
+	// How long a finished payment and its key are kept, on disk; at least `24h`.
+	Retention time.Duration `yaml:"retention"`
+	// Which of `key` and `merchant` may read as a card number. Set it if idempotency keys or merchant IDs are long numbers.
+	// See docs/security.md#card-numbers.
+	AllowCardLike []string `yaml:"allow_card_like"`
 }
 
 type walletSettings struct {
-	URL     string            `yaml:"url" config:"required"`
-	Timeout time.Duration     `yaml:"timeout"`
+	// The service's root.
+	URL string `yaml:"url" config:"required"`
+	// For one attempt to pay.
+	Timeout time.Duration `yaml:"timeout"`
+	// Sent with each call, as in `{Authorization: "Bearer ${WALLET_TOKEN}"}`.
 	Headers map[string]string `yaml:"headers"`
 }
 
 type tokenSettings struct {
-	JWKSURL  string        `yaml:"jwks_url" config:"required"`
-	Issuer   string        `yaml:"issuer" config:"required"`
-	Audience string        `yaml:"audience" config:"required"`
-	Refresh  time.Duration `yaml:"refresh"`
+	// The keys that sign customers' tokens: https, or http on loopback. Redirects are not followed.
+	JWKSURL string `yaml:"jwks_url" config:"required"`
+	// What a token's `iss` must be.
+	Issuer string `yaml:"issuer" config:"required"`
+	// What a token's `aud` must be.
+	Audience string `yaml:"audience" config:"required"`
+	// How often the keys are fetched. An unknown key also fetches them, at most every 10 s.
+	Refresh time.Duration `yaml:"refresh"`
 }
 
 // noticeSettings name queues. They are not declared here, so that grid.yaml says who serves them.
 type noticeSettings struct {
-	Shop     string `yaml:"shop"`
+	// For shops.
+	Shop string `yaml:"shop"`
+	// For customers.
 	Customer string `yaml:"customer"`
 }
 

@@ -19,33 +19,52 @@ var validName = regexp.MustCompile(`^\w[\w.:@-]{0,99}$`)
 const nameRule = "use up to 100 letters, digits and _ . : @ -, starting with a letter, a digit or _"
 
 type settings struct {
+	// The databases, by name.
 	Databases map[string]databaseSettings `yaml:"databases"`
-	Sinks     []sinkSettings              `yaml:"sinks"`
-	Retention time.Duration               `yaml:"retention"` // of a finished message
+	// What is written to which table.
+	Sinks []sinkSettings `yaml:"sinks"`
+	// How long a finished message's report and IDs are kept.
+	Retention time.Duration `yaml:"retention"`
 }
 
 type databaseSettings struct {
-	URL         string        `yaml:"url" config:"required"`
-	Connections int           `yaml:"connections"` // of each node
-	Timeout     time.Duration `yaml:"timeout"`     // of one statement
+	// Where it is. See docs/sqlsink.md#databases.
+	URL string `yaml:"url" config:"required"`
+	// The most that each node opens. They open when there is work, and close with the node. SQLite has one. Default: `8`.
+	Connections int `yaml:"connections"`
+	// Of one statement or commit. Default: `1m`.
+	Timeout time.Duration `yaml:"timeout"`
 }
 
 type sinkSettings struct {
-	Name     string `yaml:"name" config:"required"`
+	// The sink's name.
+	Name string `yaml:"name" config:"required"`
+	// One of `databases`.
 	Database string `yaml:"database" config:"required"`
-	Table    string `yaml:"table" config:"required"`
+	// It may be `schema.name`. Table and column names are quoted, so write them in the database's letter case.
+	Table string `yaml:"table" config:"required"`
 
-	Map      string   `yaml:"map"`
+	// The map whose changes are written. With neither this nor `queue`, only messages are.
+	Map string `yaml:"map"`
+	// Which of `removed`, `expired` and `evicted` delete a map's row. A change needs a restart. Default: `[removed]`.
 	DeleteOn []string `yaml:"delete_on"`
-	Load     bool     `yaml:"load"`
-	Queue    string   `yaml:"queue"`
+	// Loads missing keys from the table. Turning it off needs a restart.
+	Load bool `yaml:"load"`
+	// The queue whose tasks are written.
+	Queue string `yaml:"queue"`
 
-	Key          string            `yaml:"key"` // a field
-	KeyColumn    string            `yaml:"key_column" config:"required"`
-	Columns      map[string]string `yaml:"columns" config:"required"` // each column's field
-	IDColumn     string            `yaml:"id_column"`
-	IDExpression string            `yaml:"id_expression"`
-	IDMap        string            `yaml:"id_map"`
+	// The field that is a row's key, in a task or message.
+	Key string `yaml:"key"`
+	// The column for the key. A `varchar(255)` holds any key but a map's, which may be 1 KiB.
+	KeyColumn string `yaml:"key_column" config:"required"`
+	// Each column's field: `amount`, `card.last4`, or `"."` for the whole value, which then need not be JSON.
+	Columns map[string]string `yaml:"columns" config:"required"`
+	// The column that the database fills, by its default.
+	IDColumn string `yaml:"id_column"`
+	// SQL that fills it instead, such as `NEWID()` or `gen_random_uuid()`. It is the only setting that is run as SQL.
+	IDExpression string `yaml:"id_expression"`
+	// A map that gets each written row's ID under its key. Give that map a `ttl`.
+	IDMap string `yaml:"id_map"`
 }
 
 func defaultSettings() settings { return settings{Retention: 24 * time.Hour} }

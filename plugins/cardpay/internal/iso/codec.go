@@ -17,13 +17,24 @@ import (
 
 // A Format says how one host writes its messages. The zero value is the default link.
 type Format struct {
-	Encoding             string         `yaml:"encoding"`
-	Bitmap               string         `yaml:"bitmap"`
-	BCDPadding           string         `yaml:"bcd_padding"`
-	Fields               map[int]string `yaml:"fields"`
-	LengthHeader         string         `yaml:"length_header"`
-	LengthIncludesHeader bool           `yaml:"length_includes_header"`
-	MessageHeader        string         `yaml:"message_header"`
+	// ISO 8583, as are the keys down to `network_codes`. `ascii`; `bcd` packs digits and lengths, and keeps text in ASCII.
+	// `iso87b` is the layout of jPOS's ISO87B packager: `bcd` padded on the right, with signed packed amounts in 28 to 31
+	// and 97, packed track data in 35, text in 49 to 51, and its own sizes for 65, 93 and 96. `ebcdic` is code page 1047.
+	// Default: `ascii`.
+	Encoding string `yaml:"encoding"`
+	// `hex` or `binary`. Default: `hex` with `ascii`, else `binary`.
+	Bitmap string `yaml:"bitmap"`
+	// Where a variable element with an odd number of digits gets its zero. Default: `left`; `right` with `iso87b`.
+	BCDPadding string `yaml:"bcd_padding"`
+	// Layouts by element, such as `n6`, `ans15`, `n..19`, `ans...999`, `b8` or `x+n8` (C or D, then digits). Each dot is a
+	// digit of the length. Default: The standard's.
+	Fields map[int]string `yaml:"fields"`
+	// `binary2`, `binary4`, `bcd2` or `ascii4`. Default: `binary2`.
+	LengthHeader string `yaml:"length_header"`
+	// The length counts its own bytes.
+	LengthIncludesHeader bool `yaml:"length_includes_header"`
+	// Bytes in hex between the length and the type, such as a TPDU.
+	MessageHeader string `yaml:"message_header"`
 }
 
 // A Message is a type indicator and data elements by number, as text.

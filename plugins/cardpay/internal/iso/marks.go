@@ -14,19 +14,28 @@ const HoldCondition = "06"
 
 // A Mark is how a message tells the host that it is of a special kind.
 type Mark struct {
-	Constants   map[int]string    `yaml:"constants"`
-	Subelements map[string]string `yaml:"subelements"` // of the private element, by tag
+	// Values by element.
+	Constants map[int]string `yaml:"constants"`
+	// Subelements of `private_field`, by tag.
+	Subelements map[string]string `yaml:"subelements"`
 }
 
 // Marks are nil where the default holds. An empty one leaves its messages unmarked.
 type Marks struct {
-	SavesCard         *Mark `yaml:"saves_card"`
-	CardOnFile        *Mark `yaml:"card_on_file"`
+	// A payment that saves its card.
+	SavesCard *Mark `yaml:"saves_card"`
+	// A payment with a saved card.
+	CardOnFile *Mark `yaml:"card_on_file"`
+	// A payment that the merchant began.
 	MerchantInitiated *Mark `yaml:"merchant_initiated"`
-	Verify            *Mark `yaml:"verify"`
-	Hold              *Mark `yaml:"hold"`
-	PartialCapture    *Mark `yaml:"partial_capture"`
-	FinalCapture      *Mark `yaml:"final_capture"`
+	// A card check.
+	Verify *Mark `yaml:"verify"`
+	// A hold.
+	Hold *Mark `yaml:"hold"`
+	// A capture that others may follow.
+	PartialCapture *Mark `yaml:"partial_capture"`
+	// The last capture.
+	FinalCapture *Mark `yaml:"final_capture"`
 }
 
 func (m *Marks) complete() error {

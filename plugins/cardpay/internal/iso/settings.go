@@ -13,45 +13,77 @@ import (
 type Settings struct {
 	Format `yaml:",inline"`
 
-	Links      int           `yaml:"links"`
-	SkipSignOn bool          `yaml:"skip_sign_on"`
-	EchoEvery  time.Duration `yaml:"echo_every"`
+	// Connections from each node, up to 64. With `single_link`, from the one node. Default: `1`.
+	Links int `yaml:"links"`
+	// Uses a new connection without signing on.
+	SkipSignOn bool `yaml:"skip_sign_on"`
+	// The time between echoes. An unanswered one renews the link. Default: `30s`.
+	EchoEvery time.Duration `yaml:"echo_every"`
 
-	Terminal       string `yaml:"terminal"`
-	AcquirerID     string `yaml:"acquirer_id"`
-	TimeZone       string `yaml:"time_zone"`
-	Reversal       string `yaml:"reversal"`
-	Capture        string `yaml:"capture"`
-	Release        string `yaml:"release"`
-	PrivateField   int    `yaml:"private_field"`
-	PaymentIDField int    `yaml:"payment_id_field"`
+	// Element 41. A reversal repeats its authorization's, even if you have changed it. Default: `PAYGRID1`.
+	Terminal string `yaml:"terminal"`
+	// Element 32, which a reversal repeats likewise.
+	AcquirerID string `yaml:"acquirer_id"`
+	// Of elements 12 and 13. Default: `UTC`.
+	TimeZone string `yaml:"time_zone"`
+	// `"0420"`, or `"0400"`, which is repeated as 0401. Default: `"0420"`.
+	Reversal string `yaml:"reversal"`
+	// `"0220"`, or `"0200"`, which is repeated as 0201. Default: `"0220"`.
+	Capture string `yaml:"capture"`
+	// `"0420"` or `"0400"`. With `none` nothing is sent: the host frees the rest by itself, after the final capture or when
+	// the hold lapses there. Default: As `reversal`.
+	Release string `yaml:"release"`
+	// The element for the subelements. Default: `48`.
+	PrivateField int `yaml:"private_field"`
+	// A private element for the payment's `id` in each 0100, for a host that refuses a second charge with one ID.
+	PaymentIDField int `yaml:"payment_id_field"`
 
+	// Any of `hold`, `verify` and `merchant_initiated`. Such a payment is refused, and nothing is sent.
 	Lacks []string `yaml:"lacks"`
-	Marks Marks    `yaml:"marks"`
+	// What tells the host a payment's kind. A mark replaces its default, and `{}` marks nothing. See
+	// docs/acquirers.md#holds-card-checks-and-saved-cards for the defaults.
+	Marks Marks `yaml:"marks"`
 
 	Elements `yaml:",inline"`
+	// Settings for one type of message. Its constants are laid over the common ones, and its `match` replaces theirs.
 	Messages struct {
+		// For authorizations.
 		Authorization Elements `yaml:"authorization"`
-		Reversal      Elements `yaml:"reversal"`
-		Refund        Elements `yaml:"refund"`
-		Capture       Elements `yaml:"capture"`
-		Release       Elements `yaml:"release"`
-		Network       Elements `yaml:"network"`
+		// For reversals.
+		Reversal Elements `yaml:"reversal"`
+		// For refunds.
+		Refund Elements `yaml:"refund"`
+		// For captures.
+		Capture Elements `yaml:"capture"`
+		// For releases. It starts from `reversal`.
+		Release Elements `yaml:"release"`
+		// For network management messages.
+		Network Elements `yaml:"network"`
 	} `yaml:"messages"`
 
+	// Gives an authorization's response codes their meanings. See docs/acquirers.md#response-codes.
 	AuthorizationCodes map[string]string `yaml:"authorization_codes"`
-	ReversalCodes      map[string]string `yaml:"reversal_codes"`
-	RefundCodes        map[string]string `yaml:"refund_codes"`
-	VerifyCodes        map[string]string `yaml:"verify_codes"`
-	CaptureCodes       map[string]string `yaml:"capture_codes"`
-	ReleaseCodes       map[string]string `yaml:"release_codes"`
-	NetworkCodes       map[string]string `yaml:"network_codes"`
+	// The same for reversals and refunds.
+	ReversalCodes map[string]string `yaml:"reversal_codes"`
+	// For refunds, laid over `reversal_codes`.
+	RefundCodes map[string]string `yaml:"refund_codes"`
+	// For card checks, laid over `authorization_codes`.
+	VerifyCodes map[string]string `yaml:"verify_codes"`
+	// For captures.
+	CaptureCodes map[string]string `yaml:"capture_codes"`
+	// For releases, laid over `reversal_codes`.
+	ReleaseCodes map[string]string `yaml:"release_codes"`
+	// Gives a code of element 70 the meaning `sign_on`, `sign_off`, `acknowledge` or `refuse`.
+	NetworkCodes map[string]string `yaml:"network_codes"`
 }
 
 // Elements are the settings that each type of message can have for itself.
 type Elements struct {
+	// Elements to set in every message about a payment.
 	Constants map[int]string `yaml:"constants"`
-	Match     []int          `yaml:"match"`
+	// Elements that must equal the request's if an answer has them, besides 11. An answer that differs is logged with the
+	// element, and its request goes unanswered. Default: `[37, 41]`.
+	Match []int `yaml:"match"`
 }
 
 // inherit lays one type's settings over those of all types.

@@ -29,14 +29,22 @@ const (
 
 // Statements are the SQL, with parameters such as @id.
 type Statements struct {
-	Insert   string `yaml:"insert" config:"required"`
-	Approve  string `yaml:"approve" config:"required"`
-	Discard  string `yaml:"discard" config:"required"`
-	Confirm  string `yaml:"confirm" config:"required"`
-	Claim    string `yaml:"claim" config:"required"`
+	// Adds a payment's row.
+	Insert string `yaml:"insert" config:"required"`
+	// Makes it confirmable.
+	Approve string `yaml:"approve" config:"required"`
+	// Ends it after a decline.
+	Discard string `yaml:"discard" config:"required"`
+	// Confirms it.
+	Confirm string `yaml:"confirm" config:"required"`
+	// Takes it for paygrid to reverse.
+	Claim string `yaml:"claim" config:"required"`
+	// Ends a claimed row.
 	Reversed string `yaml:"reversed" config:"required"`
-	State    string `yaml:"state" config:"required"`
-	List     string `yaml:"list" config:"required"`
+	// Reads one row's state.
+	State string `yaml:"state" config:"required"`
+	// Reads the IDs and states of all rows.
+	List string `yaml:"list" config:"required"`
 }
 
 // A Row holds the values that statements can name.
