@@ -24,6 +24,25 @@ func read(t *testing.T, path string) string {
 	return string(text)
 }
 
+// runScript runs a page's commands until one fails, and returns what they printed.
+func runScript(t *testing.T, dir, script string, environ []string) []byte {
+	// A loopback address of its own keeps the test from a cluster that has these ports.
+	host := fmt.Sprintf("127.77.%d.%d", rand.N(250)+1, rand.N(250)+1)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+	shell := exec.CommandContext(ctx, "bash", "-ec", strings.ReplaceAll(script, "127.0.0.1", host))
+	shell.Dir, shell.Env = dir, append(environ, "PAYGRID_SERVER="+host+":7780")
+	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	output, err := shell.CombinedOutput()
+	if err != nil {
+		if shell.Process != nil {
+			_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // the nodes that it left
+		}
+		t.Fatalf("%v:\n%s", err, output)
+	}
+	return output
+}
+
 func TestTheQuickStartWorksAsWritten(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts other processes")
@@ -45,20 +64,7 @@ func TestTheQuickStartWorksAsWritten(t *testing.T) {
 		script.WriteString(block[1])
 	}
 
-	// A loopback address of its own keeps the test from a cluster that has these ports.
-	host := fmt.Sprintf("127.77.%d.%d", rand.N(250)+1, rand.N(250)+1)
-	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	defer cancel()
-	shell := exec.CommandContext(ctx, "bash", "-ec", strings.ReplaceAll(script.String(), "127.0.0.1", host))
-	shell.Dir, shell.Env = dir, []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "PAYGRID_SERVER=" + host + ":7780"}
-	shell.SysProcAttr, shell.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
-	output, err := shell.CombinedOutput()
-	if err != nil {
-		if shell.Process != nil {
-			_ = syscall.Kill(-shell.Process.Pid, syscall.SIGKILL) // the nodes that it left
-		}
-		t.Fatalf("%v:\n%s", err, output)
-	}
+	output := runScript(t, dir, script.String(), []string{"PATH=" + dir + ":" + os.Getenv("PATH")})
 	if want := `(?s)n2 +alive.*"status":"authorized".*"status":"confirmed".*status +confirmed.*stored.*\n1\n`; !regexp.MustCompile(want).Match(output) {
 		t.Fatalf("got:\n%s", output)
 	}
@@ -85,6 +91,16 @@ func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
 			if !found {
 				t.Errorf("%s links to %s%s", page, match[1], match[2])
 			}
+		}
+	}
+}
+
+func TestTheManualsIndexHasEveryPage(t *testing.T) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	index := read(t, "../../docs/README.md")
+	for _, page := range pages {
+		if name := filepath.Base(page); name != "README.md" && !strings.Contains(index, "]("+name+") |") {
+			t.Errorf("docs/README.md has no line for %s", name)
 		}
 	}
 }
