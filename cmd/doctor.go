@@ -17,6 +17,9 @@ func (c *cli) doctorCommand() *cobra.Command {
 		}
 		table, problems := [][]string{{"CHECK", "RESULT", "FINDING"}}, 0
 		for _, finding := range diagnosis.Findings {
+			if finding.Money == api.MoneyAtRisk {
+				finding.Detail += " (money is at risk)"
+			}
 			table = append(table, []string{finding.Check, string(finding.Level), finding.Detail})
 			if finding.Advice != "" {
 				table = append(table, []string{"", "", "-> " + finding.Advice})

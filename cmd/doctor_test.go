@@ -35,7 +35,7 @@ maps: {pending: {listeners: [{name: reverse, on: [expired], webhook: "` + hook.U
 	s.await("listeners problem pending/reverse has 1 waiting, the oldest for 1h0m", "doctor")
 	s.await("queues ok", "doctor") // a task that is not yet due is not stuck
 	answer.Store(http.StatusGone)
-	s.await("pending/reverse has given up on 1", "doctor")
+	s.await("pending/reverse has 1 dead letter (money is at risk)", "doctor")
 	s.run("doctor", "-o", "json").gives(1, `"level": "problem"`, "paygrid listener retry pending/reverse")
 	answer.Store(http.StatusOK)
 	s.run("listener", "retry", "pending/reverse").gives(0)
@@ -45,7 +45,8 @@ maps: {pending: {listeners: [{name: reverse, on: [expired], webhook: "` + hook.U
 	s.await("clocks problem the clock of n3 is off by", "doctor")
 	cluster.Node(2).Kill()
 	s.await("quorum warning shards [0 1] would stop", "doctor")
+	s.await("paygrid node remove n3", "doctor")
 	cluster.Node(1).Kill()
 	s.await("quorum problem shards [0 1] have no leader", "doctor")
-	s.run("doctor").gives(1, "n2 does not answer", "paygrid node remove n3", "paygrid recover")
+	s.run("doctor").gives(1, "n2 does not answer", "paygrid recover")
 }

@@ -153,6 +153,8 @@ type LimitStats struct {
 	Max     int        `json:"max"`
 	Refused uint64     `json:"refused"`
 	Use     []LimitUse `json:"use"` // busiest first, with every override
+	// Overrides has the maximum of each value that has its own.
+	Overrides map[string]int `json:"overrides,omitempty"`
 }
 
 // LimitUse is how much of a limit one value takes.
@@ -180,6 +182,15 @@ type SubscriptionStats struct {
 	Pending       int64   `json:"pending"`
 	Dead          int64   `json:"dead"`
 	OldestSeconds float64 `json:"oldest_seconds"`
+	// Failing is the oldest waiting item that has failed, if one is near the head of its shard's backlog.
+	Failing Failing `json:"failing,omitzero"`
+}
+
+// Failing describes an event or task that is being tried again.
+type Failing struct {
+	Error    string    `json:"error"` // of the last attempt
+	Attempts int       `json:"attempts"`
+	Since    time.Time `json:"since"` // when it began to wait
 }
 
 // A DeadLetter is an event or task that was given up.

@@ -11,7 +11,19 @@ type Finding struct {
 	Level  Level  `json:"level"`
 	Detail string `json:"detail"`
 	Advice string `json:"advice,omitempty"`
+	// Subscription is the listener or queue that it is about, if one.
+	Subscription string `json:"lane,omitempty"`
+	Money        Stake  `json:"money,omitempty"`
 }
+
+// A Stake is what a Finding means for reversals. It is empty if the finding holds none up.
+type Stake string
+
+// The stakes.
+const (
+	MoneyAtRisk  Stake = "at_risk"
+	MoneyUnknown Stake = "unknown"
+)
 
 // Level says how much a Finding matters.
 type Level string

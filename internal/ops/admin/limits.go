@@ -39,6 +39,11 @@ func (a *Admin) Limits(ctx context.Context, mapName string) ([]api.LimitStats, e
 		if err != nil {
 			return nil, err
 		}
+		for _, defined := range c.Maps[name].Limits {
+			if i := slices.IndexFunc(limits, func(l api.LimitStats) bool { return l.Name == defined.Label() }); i >= 0 {
+				limits[i].Overrides = maps.Clone(defined.Overrides)
+			}
+		}
 		all = append(all, limits...)
 	}
 	return all, nil

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/internal/fsm"
+	"github.com/paygrid/paygrid/internal/fsm/outbox"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/kv/shard"
 )
@@ -29,7 +30,7 @@ func readStats(ctx context.Context, replica *shard.Replica, _ struct{}) (shardSt
 	stats.Maps = slices.DeleteFunc(stats.Maps, func(m api.MapStats) bool { return m.Name == api.AuditMap })
 	for _, name := range view.Outbox.Names() {
 		waiting, dead := view.Outbox.Len(name)
-		subscription := api.SubscriptionStats{Subscription: name, Pending: int64(waiting), Dead: int64(dead)}
+		subscription := api.SubscriptionStats{Subscription: name, Pending: int64(waiting), Dead: int64(dead), Failing: firstFailing(view.Outbox, name)}
 		for oldest := range view.Outbox.Items(name, false) {
 			subscription.OldestSeconds = time.Duration(now - oldest.Created).Seconds()
 			break
@@ -37,6 +38,20 @@ func readStats(ctx context.Context, replica *shard.Replica, _ struct{}) (shardSt
 		stats.Subscriptions = append(stats.Subscriptions, subscription)
 	}
 	return stats, nil
+}
+
+// firstFailing looks only at the head of a backlog, which may hold millions.
+func firstFailing(items *outbox.Outbox, subscription string) api.Failing {
+	left := 1000
+	for item := range items.Items(subscription, false) {
+		if item.Attempts > 0 {
+			return api.Failing{Error: item.Error, Attempts: int(item.Attempts), Since: time.Unix(0, item.Created).UTC()}
+		}
+		if left--; left == 0 {
+			break
+		}
+	}
+	return api.Failing{}
 }
 
 // Maps describes every map.

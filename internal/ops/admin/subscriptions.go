@@ -42,6 +42,9 @@ func (a *Admin) Subscriptions(ctx context.Context) ([]api.SubscriptionStats, err
 				sum.Pending += subscription.Pending
 				sum.Dead += subscription.Dead
 				sum.OldestSeconds = max(sum.OldestSeconds, subscription.OldestSeconds)
+				if f := subscription.Failing; f.Attempts > 0 && (sum.Failing.Attempts == 0 || f.Since.Before(sum.Failing.Since)) {
+					sum.Failing = f
+				}
 			}
 		}
 	}

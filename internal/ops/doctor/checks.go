@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -93,7 +94,7 @@ func (e *exam) diagnose() api.Diagnosis {
 }
 
 func (e *exam) note(level api.Level, advice, format string, args ...any) {
-	e.findings = append(e.findings, api.Finding{Check: e.check, Level: level, Detail: fmt.Sprintf(format, args...), Advice: advice})
+	e.findings = append(e.findings, api.Finding{Check: e.check, Level: level, Detail: fmt.Sprintf(format, args...), Advice: advice, Money: e.stake(level)})
 }
 
 func (e *exam) answering() iter.Seq[node] {
@@ -141,7 +142,7 @@ func (e *exam) members() {
 	for _, n := range e.nodes {
 		switch {
 		case n.vitals == nil:
-			e.note(api.Problem, "start it, or mend the way to "+n.Addr+"; if it is gone for good: paygrid node remove "+n.Name, "%s does not answer", n.Name)
+			e.silent(n)
 		case n.NotReady != "" && e.leaderless() == nil:
 			e.note(api.Problem, "read that node's log", "%s is not ready: %s", n.Name, n.NotReady)
 		case n.State == "draining":
@@ -219,6 +220,7 @@ func (e *exam) deliveries(kind string, stuckAfter time.Duration, stuck api.Level
 			failing = max(failing, n.Gauges[failingGroups][name]) // a group may fail on several nodes
 		}
 		run := func(action string) string { return strings.Join([]string{"paygrid", kind, action, name}, " ") }
+		first := len(e.findings)
 		switch age := seconds(oldest); {
 		case e.status.Held: // which pauses every subscription, and is a finding of its own
 		case subscription.Paused && waiting > 0:
@@ -232,8 +234,9 @@ func (e *exam) deliveries(kind string, stuckAfter time.Duration, stuck api.Level
 				"%s has %.0f waiting, the oldest for %v", name, waiting, age)
 		}
 		if dead > 0 {
-			e.note(stuck, run("dead")+", mend the cause, then: "+run("retry"), "%s has given up on %.0f", name, dead)
+			e.note(stuck, run("dead")+", mend the cause, then: "+run("retry"), "%s has %s", name, english.Plural(int(dead), "dead letter", ""))
 		}
+		e.about(name, first)
 	}
 }
 

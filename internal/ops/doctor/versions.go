@@ -57,11 +57,13 @@ func (e *exam) handlers() {
 		for n := range e.answering() {
 			waiting += n.Gauges[subscriptionWaiting][name]
 		}
+		first := len(e.findings)
 		if waiting > 0 {
 			e.note(api.Problem, e.unservedAdvice(&s), "no node that answers has the handler of %s, for which %.0f are waiting", name, waiting)
 		} else if s.Map != "" && s.Handler != "" {
 			e.note(api.Warning, e.unservedAdvice(&s), "no node that answers has the handler of %s, whose events will wait", name)
 		}
+		e.about(name, first)
 	}
 }
 

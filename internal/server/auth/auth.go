@@ -51,6 +51,9 @@ func (c *Caller) Allow(role Role, resource Resource) error {
 	if c.Role < role {
 		return api.ErrForbidden.With("token %s has the role %s, and this needs %s", c.Name, c.Role, role)
 	}
+	if err := c.keepKeys(resource.Map); err != nil {
+		return err
+	}
 	if c.tenant {
 		if err := c.confine(resource); err != nil {
 			return err

@@ -42,6 +42,7 @@ func openTab(t *testing.T) tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(chromium), chromedp.DisableGPU, chromedp.StartTimeout(time.Minute),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("ignore-certificate-errors", true), // a test's cluster has its own authority
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
@@ -151,6 +152,23 @@ func (b tab) visit(key, heading string) {
 	b.t.Helper()
 	b.press(kb.Escape + key)
 	b.await(fmt.Sprintf("%s === %q", textOf("h1"), heading))
+}
+
+// follow goes to a page by its link in the bar.
+func (b tab) follow(title string) {
+	b.t.Helper()
+	b.choose(title)
+	b.await(fmt.Sprintf("%s === %q", textOf("h1"), title))
+}
+
+// fitsAPhone checks that nothing is cut off at a phone's width, and takes a picture at both widths.
+func (b tab) fitsAPhone(name string) {
+	b.t.Helper()
+	b.photograph(name)
+	b.do(chromedp.EmulateViewport(390, 800))
+	b.await(`innerWidth === 390 && [document.documentElement, ...document.querySelectorAll('.scroll')].every((e) => e.scrollWidth <= e.clientWidth)`)
+	b.photograph(name + "-phone")
+	b.do(chromedp.EmulateViewport(1280, 800))
 }
 
 func (b tab) signIn(token string) {

@@ -1,14 +1,7 @@
 package console
 
 import (
-	"fmt"
 	"slices"
-	"strconv"
-	"strings"
-	"time"
-
-	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -21,94 +14,57 @@ type Finding struct {
 	Subscription string `json:"lane,omitempty"`
 }
 
-// The levels. Money is at risk whenever an expiry may not reach its listener's handler soon, since
-// that is how a payment is reversed.
+// The levels.
 const (
 	danger  = "danger"
 	unknown = "unknown"
 	warning = "warning"
 )
 
-var worstFirst = []string{danger, unknown, warning}
-
-// These are the doctor's, and those of the alert rules.
-const (
-	stuckAfter = time.Minute
-	lateAfter  = 5 * time.Second
+var (
+	worstFirst = []string{danger, unknown, warning}
+	levels     = map[api.Stake]string{api.MoneyAtRisk: danger, api.MoneyUnknown: unknown, "": warning}
 )
 
-// machineChecks are what the console takes from the doctor. It makes the other checks itself,
-// because it must tell an expiry listener from the rest, and keep to a token's reach.
-var machineChecks = []string{"nodes", "releases", "secrets", "replicas", "clocks", "disk", "memory", "handlers", "upgrades", "plugins", "standby"}
-
-type findings []Finding
-
-func (f *findings) add(level, subscription, format string, args ...any) {
-	*f = append(*f, Finding{Level: level, Text: fmt.Sprintf(format, args...), Subscription: subscription})
-}
-
-// examine returns the worst first. whole says that no part of the status is missing.
+// examine words the doctor's findings for the banner, the worst first, and checks nothing itself.
+// whole says that no part of the status is missing.
 func examine(status *Status, diagnosis api.Diagnosis, whole bool) []Finding {
-	found := findings{}
-	held := status.Cluster != nil && status.Cluster.Held
-	if held && status.Cluster.Standby != nil {
-		found.add(warning, "", "This cluster is a standby: it serves reads, and sends nothing until paygrid cluster promote.")
-	} else if held {
-		found.add(danger, "", "The cluster is held: nothing expires and no reversal is sent until paygrid hold resume.")
-	} else if last := len(status.Points) - 1; last >= 0 && seconds(status.Points[last].Behind) > lateAfter {
-		found.add(danger, "", "Expiry is %v behind, and so are reversals.", seconds(status.Points[last].Behind))
-	}
-	if status.Cluster != nil {
-		found.examineShards(status.Cluster.Shards, status.Node)
-	}
-	for i := range status.Subscriptions {
-		found.examineSubscription(&status.Subscriptions[i], held)
-	}
-	for _, finding := range diagnosis.Findings {
-		if finding.Level != api.Fine && slices.Contains(machineChecks, finding.Check) {
-			found = append(found, Finding{Level: warning, Text: finding.Detail, Advice: finding.Advice})
+	found := []Finding{}
+	for _, f := range diagnosis.Findings {
+		finding := Finding{Level: levels[f.Money], Text: f.Detail, Advice: f.Advice, Subscription: f.Subscription}
+		i := slices.IndexFunc(status.Subscriptions, func(s Subscription) bool { return s.Subscription == f.Subscription })
+		switch {
+		case f.Level == api.Fine:
+			continue
+		case i >= 0 && f.Check != "handlers":
+			finding.Text = status.Subscriptions[i].kind() + " " + f.Detail + "."
+		case i >= 0, !status.Caller.Limited:
+		case f.Subscription == "" && f.Money != "" && f.Check != "money":
+			// It holds up this token's listeners too, but names nodes and shards.
+			finding = Finding{Level: finding.Level, Text: "The cluster has a fault that may hold up expiry.", Advice: "a token that reaches the whole cluster shows which"}
+		default:
+			continue
+		}
+		if !slices.Contains(found, finding) {
+			found = append(found, finding)
 		}
 	}
+	if status.Cluster != nil && status.Cluster.Standby != nil {
+		found = append(found, Finding{Level: warning, Text: "This cluster is a standby: it serves reads, and sends nothing until paygrid cluster promote."})
+	}
 	if !whole {
-		found.add(unknown, "", "Backlogs and dead letters are not known, since not every shard answers.")
+		found = append(found, Finding{Level: unknown, Text: "Backlogs and dead letters are not known, since not every shard answers."})
 	}
 	slices.SortStableFunc(found, func(a, b Finding) int { return slices.Index(worstFirst, a.Level) - slices.Index(worstFirst, b.Level) })
 	return found
 }
 
-func (f *findings) examineShards(shards []api.ShardStatus, self string) {
-	var leaderless []string
-	for _, shard := range shards {
-		if shard.Leader == "" {
-			leaderless = append(leaderless, strconv.Itoa(shard.ID))
-		}
+func (s *Subscription) kind() string {
+	switch {
+	case s.OnExpiry:
+		return "Expiry listener"
+	case s.Map == "":
+		return "Queue"
 	}
-	if len(leaderless) > 0 {
-		f.add(danger, "", "Node %s finds no leader for %s %s: payments there can be neither confirmed nor reversed.",
-			self, english.PluralWord(len(leaderless), "shard", ""), strings.Join(leaderless, ", "))
-	}
+	return "Listener"
 }
-
-func (f *findings) examineSubscription(subscription *Subscription, held bool) {
-	level, kind := warning, "Listener"
-	if subscription.OnExpiry {
-		level, kind = danger, "Expiry listener"
-	} else if subscription.Map == "" {
-		kind = "Queue"
-	}
-	add := func(format string, args ...any) {
-		f.add(level, subscription.Subscription, "%s %s %s.", kind, subscription.Subscription, fmt.Sprintf(format, args...))
-	}
-	if subscription.Dead > 0 {
-		add("has %s %s", humanize.Comma(subscription.Dead), english.PluralWord(int(subscription.Dead), "dead letter", ""))
-	}
-	switch oldest := seconds(subscription.OldestSeconds); {
-	case held: // which pauses every subscription
-	case subscription.Paused:
-		add("is paused, with %s waiting", humanize.Comma(subscription.Pending))
-	case subscription.Map != "" && oldest > stuckAfter: // a queue's task may be old by design
-		add("has %s waiting, the oldest for %v", humanize.Comma(subscription.Pending), oldest)
-	}
-}
-
-func seconds(s float64) time.Duration { return time.Duration(s) * time.Second }

@@ -1,69 +1,36 @@
 package console
 
 import (
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
-	"github.com/paygrid/paygrid/internal/telemetry/trend"
 )
 
-func TestFindings(t *testing.T) {
-	const reverse, audit, mail = 0, 1, 2
-	for name, c := range map[string]struct {
-		change func(*Status)
-		doctor []api.Finding
-		gap    bool
-		want   []string // the start of each finding
-	}{
-		"a busy cluster":        {change: func(s *Status) { s.Subscriptions[reverse].Pending, s.Subscriptions[reverse].OldestSeconds = 9000, 60 }},
-		"a delayed task":        {change: func(s *Status) { s.Subscriptions[mail].Pending, s.Subscriptions[mail].OldestSeconds = 1, 3600 }},
-		"late expiry":           {change: func(s *Status) { s.Points[0].Behind = 6 }, want: []string{"danger: Expiry is 6s behind"}},
-		"a paused reverser":     {change: func(s *Status) { s.Subscriptions[reverse].Paused = true }, want: []string{"danger: Expiry listener pending/reverse is paused"}},
-		"a shard that is quiet": {change: func(s *Status) { s.Subscriptions = nil }, gap: true, want: []string{"unknown: Backlogs"}},
-		"stuck listeners": {
-			change: func(s *Status) { s.Subscriptions[audit].OldestSeconds, s.Subscriptions[reverse].OldestSeconds = 90, 61 },
-			want:   []string{"danger: Expiry listener pending/reverse has", "warning: Listener pending/audit has"},
-		},
-		"dead letters": {
-			change: func(s *Status) { s.Subscriptions[mail].Dead, s.Subscriptions[reverse].Dead = 1200, 1 },
-			want:   []string{"danger: Expiry listener pending/reverse has 1 dead letter.", "warning: Queue mail has 1,200 dead letters."},
-		},
-		"a hold is said once": {
-			change: func(s *Status) {
-				s.Cluster.Held, s.Subscriptions[reverse].Paused, s.Subscriptions[mail].Paused, s.Points[0].Behind = true, true, true, 60
-			},
-			want: []string{"danger: The cluster is held"},
-		},
-		"the worst comes first": {
-			change: func(s *Status) { s.Cluster.Shards[0].Leader = "" }, gap: true,
-			doctor: []api.Finding{
-				{Check: "quorum", Level: api.Problem, Detail: "said already"}, {Check: "disk", Level: api.Fine},
-				{Check: "nodes", Level: api.Problem, Detail: "n1 does not answer"},
-			},
-			want: []string{"danger: Node n2 finds no leader for shard 0", "unknown: ", "warning: n1 does not answer"},
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			status := Status{
-				Node: "n2", Points: make([]trend.Point, 1),
-				Cluster: &api.ClusterStatus{Shards: []api.ShardStatus{{Leader: "n1"}}},
-				Subscriptions: []Subscription{
-					reverse: {SubscriptionStats: api.SubscriptionStats{Subscription: "pending/reverse", Map: "pending"}, OnExpiry: true},
-					audit:   {SubscriptionStats: api.SubscriptionStats{Subscription: "pending/audit", Map: "pending"}},
-					mail:    {SubscriptionStats: api.SubscriptionStats{Subscription: "mail"}},
-				},
-			}
-			c.change(&status)
-			got := examine(&status, api.Diagnosis{Findings: c.doctor}, !c.gap)
-			if len(got) != len(c.want) {
-				t.Fatalf("got %q, want %q", got, c.want)
-			}
-			for i, finding := range got {
-				if !strings.HasPrefix(finding.Level+": "+finding.Text, c.want[i]) {
-					t.Errorf("got %q, want %q", finding, c.want[i])
-				}
-			}
-		})
+func TestTheBannerHasTheDoctorsFindings(t *testing.T) {
+	diagnosis := api.Diagnosis{Findings: []api.Finding{
+		{Check: "disk", Level: api.Fine, Detail: "there is room"},
+		{Check: "settings", Level: api.Warning, Detail: "n1 differs"},
+		{Check: "queues", Level: api.Warning, Detail: "mail is paused", Subscription: "mail"},
+		{Check: "quorum", Level: api.Problem, Detail: "no leader", Money: api.MoneyAtRisk},
+		{Check: "expiry", Level: api.Problem, Detail: "held", Money: api.MoneyAtRisk},
+		{Check: "listeners", Level: api.Problem, Detail: "m/reverse is paused", Subscription: "m/reverse", Money: api.MoneyAtRisk},
+	}}
+	mail := Subscription{SubscriptionStats: api.SubscriptionStats{Subscription: "mail"}}
+	reverse := Subscription{SubscriptionStats: api.SubscriptionStats{Subscription: "m/reverse", Map: "m"}, OnExpiry: true}
+	check := func(status *Status, whole bool, want ...string) {
+		t.Helper()
+		var got []string
+		for _, finding := range examine(status, diagnosis, whole) {
+			got = append(got, finding.Level+": "+finding.Text)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
+	check(&Status{Subscriptions: []Subscription{mail, reverse}}, false,
+		"danger: no leader", "danger: held", "danger: Expiry listener m/reverse is paused.",
+		"unknown: Backlogs and dead letters are not known, since not every shard answers.", "warning: n1 differs", "warning: Queue mail is paused.")
+	check(&Status{Subscriptions: []Subscription{mail}, Caller: Caller{Limited: true}}, true,
+		"danger: The cluster has a fault that may hold up expiry.", "warning: Queue mail is paused.")
 }

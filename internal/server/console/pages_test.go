@@ -35,9 +35,15 @@ func TestIntegrationConsole(t *testing.T) {
 		{"listeners and queues", subscriptionsPage},
 		{"payments", paymentsPage},
 		{"a declined reversal", declinedReversal},
+		{"values and mistakes", valuesAndMistakes},
+		{"only what was shown is dropped", dropShown},
+		{"cluster", clusterPage},
+		{"audit", auditPage},
+		{"a slow node", slowNode},
 		{"roles", roles},
 		{"nodes fail", failures},
 		{"no tokens and no plugins", bareNode},
+		{"TLS, an archive and drift", secureCluster},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(tab{browser.ctx, t}, site{cluster, t}) }) {
 			return
@@ -68,12 +74,7 @@ func overviewPage(b tab, s site) {
 		b.await(fmt.Sprintf(`/peak was (?!0 ms|0\/s)/.test(document.querySelector(%q).ariaLabel)`, section(chart)+" svg"))
 	}
 	b.await(`performance.getEntriesByType('resource').every((entry) => entry.name.startsWith(location.origin + '/'))`)
-	b.photograph("overview")
-
-	b.do(chromedp.EmulateViewport(390, 800))
-	b.await(`document.documentElement.scrollWidth <= 390`)
-	b.photograph("overview-phone")
-	b.do(chromedp.EmulateViewport(1280, 800))
+	b.fitsAPhone("overview")
 }
 
 func themes(b tab, _ site) {
@@ -96,12 +97,14 @@ func mapsPage(b tab, s site) {
 		s.do(fmt.Sprintf("PUT /v1/maps/orders/entries/tx%d?ttl=1h", i), fmt.Sprintf(`{"merchant":"M%d","amount":%d}`, i%3, 100*i), 201)
 	}
 	b.visit("2", "Maps")
-	b.sees(section("All maps"), "orders 30 30 0")
-	b.photograph("maps")
+	b.sees(section("All maps"), "orders memory 30 30 0")
+	b.fitsAPhone("maps")
 	b.choose("orders")
 	b.sees(entries, "30 entries")
 	b.choose("Next page")
 	b.await(`document.querySelectorAll('tbody tr').length === 5`)
+	b.choose("Previous page")
+	b.await(`document.querySelectorAll('tbody tr').length === 25`)
 
 	b.search("amount >")
 	b.sees(entries+" [role=alert]", "where")
@@ -125,7 +128,7 @@ func mapsPage(b tab, s site) {
 	s.do("PUT /v1/maps/orders/entries/plain", markup, 201)
 	b.sees(events, "added plain", markup)
 	b.lacks("#markup")
-	b.photograph("map")
+	b.fitsAPhone("map")
 	b.choose("Pause")
 	b.choose("Resume")
 	b.sees(events, "live", "went unseen")
@@ -143,15 +146,17 @@ func limitsPage(b tab, s site) {
 	b.sees(merchant, markup)
 	b.lacks("#markup")
 
-	// The focus stays with its row when the order changes.
+	b.fitsAPhone("limits-page")
+
+	// A row keeps its place when another becomes the fullest.
 	b.tabTo("Set the maximum for KIOSK")
 	s.do("DELETE /v1/maps/inflight/entries/3", "", 204)
-	b.sees(merchant+" tbody tr", "M1")
+	b.sees(merchant+" tbody tr", "KIOSK override 0 of 1")
 	b.press(kb.Enter)
 	b.sees("dialog", "Change inflight / merchant")
 	b.photograph("limits")
 	b.press("7" + kb.Enter)
-	b.sees(merchant, "KIOSK 0 of 7")
+	b.sees(merchant, "KIOSK override 0 of 7")
 	if limits := s.do("GET /v1/limits/inflight", "", 200); !strings.Contains(limits, `{"value":"KIOSK","used":0,"max":7}`) {
 		b.t.Fatalf("got %s", limits)
 	}
@@ -161,6 +166,14 @@ func limitsPage(b tab, s site) {
 	b.choose("Change inflight / merchant")
 	b.press("3" + kb.Enter)
 	b.sees(merchant, "at most 3 per merchant", "M1 full 3 of 3")
+
+	// An override is trimmed, and can be removed although it equals the maximum.
+	b.choose("Change inflight / merchant")
+	b.press(kb.Tab + "M1 " + kb.Enter)
+	b.sees(merchant, "M1 override")
+	b.choose("Remove the override for M1")
+	b.choose("Remove")
+	b.await("!" + textOf(merchant) + ".includes('override')")
 }
 
 func subscriptionsPage(b tab, s site) {
@@ -172,12 +185,12 @@ func subscriptionsPage(b tab, s site) {
 	b.sees(".verdict", "needs a look", "Queue mail has 3 dead letters")
 	b.sees(section("Listeners"), "orders/lapse on expiry")
 	b.sees(section("Queues"), "send, ")
-	b.photograph("lanes")
+	b.fitsAPhone("lanes")
 	b.choose("mail")
 	b.sees(section("Stages")+" tbody tr", "send")
 	b.sees(letters, "no mailbox "+markup)
 	b.lacks("#markup")
-	b.photograph("lane")
+	b.fitsAPhone("lane")
 
 	b.choose("Drop first")
 	b.sees("dialog", "cannot be brought back")
@@ -278,7 +291,9 @@ func failures(b tab, s site) {
 	b.sees(".tiles", "3 of 3")
 	s.Node(1).Kill()
 	s.Node(2).Kill()
-	b.sees(".verdict", "Money is at risk", "no leader for shards 0, 1", "n2 does not answer")
+	b.sees(".verdict", "Money is at risk", "shards [0 1] have no leader", "paygrid recover", "n2 does not answer")
+	b.await("!" + textOf(".verdict") + ".includes('node remove')")
+	b.sees(section("Backlog")+" dd", "–")
 	b.sees(".page", "Reversals owed ?", "The charts leave out n2, n3")
 	b.photograph("no-quorum")
 
@@ -292,7 +307,7 @@ func bareNode(b tab, s site) {
 	address := s.Node(0).Addr("http")
 	gridtest.Start(b.t, gridtest.Options{Nodes: 1, Configure: func(c *config.Config) { c.Node.HTTPAddr = address }})
 	// The page finds the new node at the old address by itself.
-	b.await(allIsWell)
+	b.sees(".verdict", "No reversal is held up", "would stop with the loss of one more node")
 	b.sees(".tiles", "Expiries to handle 0", "Nodes up 1 of 1")
 	b.lacks(".stale, .bar .badge")
 	b.visit("5", "Payments")

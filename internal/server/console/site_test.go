@@ -21,6 +21,9 @@ const (
 	readerToken = "the-readers-secret-token"
 	narrowToken = "the-narrow-secret-token"
 
+	// bouncing is the address for which the mailer fails without giving up.
+	bouncing = "bouncing"
+
 	// markup is what a user may store, and must read the same on the page.
 	markup = `<b id="markup">Tom & Jerry's</b>`
 
@@ -50,9 +53,15 @@ func (mailer) Name() string               { return "mailer" }
 func (mailer) Stop(context.Context) error { return nil }
 
 func (mailer) Start(_ context.Context, host plugin.Host) error {
+	if err := grid.Handle(host.Grid(), "lapse", func(context.Context, grid.Event[string, any]) error { return nil }); err != nil {
+		return err
+	}
 	seen := grid.NewMap[string, bool](host.Grid(), "seen")
 	return grid.NewQueue[any](host.Grid(), "mail").Handle(func(ctx context.Context, job grid.Job[any]) error {
 		address, _ := job.Value.(string)
+		if address == bouncing {
+			return errors.New("the mailbox is full")
+		}
 		grid.Stage(ctx, "render")()
 		defer grid.Stage(ctx, "send")()
 		time.Sleep(20 * time.Millisecond)

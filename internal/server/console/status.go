@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -36,6 +35,7 @@ type Status struct {
 	Now           int64              `json:"now"` // Unix milliseconds
 	Caller        Caller             `json:"caller"`
 	Findings      []Finding          `json:"findings"`
+	Checks        []api.Finding      `json:"checks"` // all that the doctor found, also what is fine
 	Cluster       *api.ClusterStatus `json:"cluster"`
 	Maps          []api.MapStats     `json:"maps"`
 	Subscriptions []Subscription     `json:"lanes"`
@@ -80,8 +80,8 @@ func (source *Source) Status(ctx context.Context, caller *auth.Caller, since tim
 				status.Cluster = &cluster
 			}
 		})
-		calls.Go(func() { diagnosis, doctorErr = source.Examine(ctx) })
 	}
+	calls.Go(func() { diagnosis, doctorErr = source.Examine(ctx) })
 	calls.Go(func() {
 		var all []api.MapStats
 		if all, mapsErr = source.Admin.Maps(ctx); mapsErr == nil {
@@ -96,7 +96,7 @@ func (source *Source) Status(ctx context.Context, caller *auth.Caller, since tim
 		status.Subscriptions[i].Work = recent.Work[status.Subscriptions[i].Subscription]
 	}
 	if !status.Caller.Limited {
-		status.Points, status.Silent = recent.Points, recent.Silent
+		status.Points, status.Silent, status.Checks = recent.Points, recent.Silent, diagnosis.Findings
 	}
 	status.Findings = examine(&status, diagnosis, cmp.Or(clusterErr, doctorErr, mapsErr, subscriptionsErr) == nil)
 	status.Now = source.Now().UnixMilli()
@@ -109,14 +109,7 @@ func (source *Source) subscriptions(ctx context.Context, hidden func(auth.Resour
 	if err := cmp.Or(err, catalogErr); err != nil {
 		return nil, err
 	}
-	onExpiry := map[string]bool{}
-	for name, m := range definitions.Maps {
-		for _, listener := range m.AllListeners() {
-			onExpiry[catalog.SubscriptionName(name, listener.Name)] = slices.ContainsFunc(listener.On, func(on string) bool {
-				return strings.EqualFold(on, api.Expired.String())
-			})
-		}
-	}
+	defined := definitions.Subscriptions()
 	subscriptions := []Subscription{}
 	for _, stats := range all {
 		resource := auth.Resource{Map: stats.Map}
@@ -124,7 +117,8 @@ func (source *Source) subscriptions(ctx context.Context, hidden func(auth.Resour
 			resource.Queue = stats.Name
 		}
 		if !hidden(resource) {
-			subscriptions = append(subscriptions, Subscription{SubscriptionStats: stats, OnExpiry: onExpiry[stats.Subscription]})
+			definition := defined[stats.Subscription]
+			subscriptions = append(subscriptions, Subscription{SubscriptionStats: stats, OnExpiry: definition.OnExpiry(definitions.Maps)})
 		}
 	}
 	return subscriptions, nil

@@ -49,6 +49,7 @@ func TestRoutes(t *testing.T) {
 		s.call(1, adminToken, "PUT /v1/maps/inflight/entries/a", `{"merchant":"KIOSK"}`, 201)
 		s.call(1, adminToken, "PUT /v1/maps/inflight/entries/b", `{"merchant":"KIOSK"}`, 429)
 		s.call(2, adminToken, "PUT /v1/maps/inflight/entries/b", `{"merchant":"KIOSK"}`, 429)
+		s.do("POST /v1/listeners/orders/lapse/pause", "", 204)
 		s.do("PUT /v1/maps/orders/entries/a?ttl=1ms", "1", 201)
 		s.do("POST /v1/queues/mail/tasks", `{"value":"ann"}`, 202)
 		var status console.Status
@@ -84,11 +85,21 @@ func TestRoutes(t *testing.T) {
 		}
 	})
 
+	t.Run("no token reads the card keys", func(t *testing.T) {
+		for _, path := range []string{"entries", "entries/registry", "watch", "aggregate?group_by=development"} {
+			site{cluster, t}.do("GET /v1/maps/cardpay.keys/"+path, "", 403)
+		}
+	})
+
 	t.Run("a node without a quorum still answers", func(t *testing.T) {
 		cluster.Node(1).Kill()
 		cluster.Node(2).Kill()
-		status := site{cluster, t}.status(readerToken, 0)
-		if status.Findings[0].Level != "danger" || status.Subscriptions != nil || len(status.Points) == 0 || !slices.Equal(status.Silent, []string{"n2", "n3"}) {
+		var status console.Status
+		gridtest.Eventually(t, "the loss to show", func() bool {
+			status = site{cluster, t}.status(readerToken, 0)
+			return len(status.Points) > 0 && status.Points[len(status.Points)-1].Partial
+		})
+		if status.Findings[0].Level != "danger" || status.Subscriptions != nil || !slices.Equal(status.Silent, []string{"n2", "n3"}) {
 			t.Fatalf("got %+v", status)
 		}
 	})

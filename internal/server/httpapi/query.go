@@ -75,7 +75,7 @@ func (s *Server) queryRoutes() []route {
 	}
 	return []route{
 		{pattern: "GET /v1/maps/{map}/count", summary: "Count entries", params: selectParams, answer: Count{}, handle: countEntries},
-		{pattern: "GET /v1/maps/{map}/entries", summary: "Read a page of entries", params: paging, answer: Page{}, handle: listEntries},
+		{pattern: "GET /v1/maps/{map}/entries", summary: "Read a page of entries", params: append(slices.Clip(paging), base64Param), answer: Page{}, handle: listEntries},
 		{pattern: "GET /v1/maps/{map}/keys", summary: "Read a page of keys", params: paging, answer: keyPage{}, handle: listKeys},
 		{pattern: "GET /v1/maps/{map}/aggregate", summary: "Compute aggregates by group", params: aggregating, answer: Groups{}, handle: aggregate},
 		{pattern: "GET /v1/maps/{map}/explain", summary: "Show which index serves a predicate", params: selectParams, answer: api.Plan{}, handle: explain},
@@ -124,8 +124,18 @@ func countEntries(c *call) error {
 }
 
 func listEntries(c *call) error {
+	encoded, err := c.flag("base64")
+	if err != nil {
+		return err
+	}
 	result, err := c.runQuery(api.QueryEntries)
-	return c.reply(Page{each(result.Entries, newEntry), formatCursor(result.Next)}, err)
+	return c.reply(Page{each(result.Entries, func(raw *api.Entry) Entry {
+		entry := newEntry(raw)
+		if encoded {
+			entry.encode()
+		}
+		return entry
+	}), formatCursor(result.Next)}, err)
 }
 
 func listKeys(c *call) error {

@@ -82,6 +82,15 @@ func NewValue(value []byte) Value {
 	return Value{ValueBase64: new(base64.StdEncoding.EncodeToString(value))}
 }
 
+var base64Param = param{name: "base64", about: "true gives every value in value_base64, byte for byte; JSON is otherwise compacted"}
+
+// encode moves a JSON value to base64, where the encoder cannot respace it.
+func (v *Value) encode() {
+	if v.Value != nil {
+		*v = Value{ValueBase64: new(base64.StdEncoding.EncodeToString(v.Value))}
+	}
+}
+
 // Bytes returns the bytes that v stands for.
 func (v Value) Bytes() ([]byte, error) {
 	switch {

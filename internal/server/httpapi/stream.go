@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -35,7 +36,7 @@ func (s *Server) streamRoutes() []route {
 	return []route{
 		{
 			pattern: "GET /v1/maps/{map}/watch", summary: "Stream a map's changes as server-sent events",
-			params: whereParams, answer: media{"text/event-stream", Event{}}, handle: s.watch,
+			params: append([]param{base64Param}, whereParams...), answer: media{"text/event-stream", Event{}}, handle: s.watch,
 		},
 		{
 			pattern: "GET " + native.Path, summary: "Upgrade to the binary protocol of the Go client",
@@ -46,7 +47,8 @@ func (s *Server) streamRoutes() []route {
 
 func (s *Server) watch(c *call) error {
 	query, err := c.selection(api.QueryEntries)
-	if err != nil {
+	encoded, flagErr := c.flag("base64")
+	if err := cmp.Or(err, flagErr); err != nil {
 		return err
 	}
 	ctx, cancel := s.untilStopping(c.ctx)
@@ -61,7 +63,7 @@ func (s *Server) watch(c *call) error {
 	// The ID makes a browser say that it is reconnecting, when it has missed whatever came between.
 	_, _ = io.WriteString(c, ": watching\nid: 1\n\n")
 	if c.request.Header.Get("Last-Event-ID") != "" {
-		c.sendEvent(&api.Event{Type: api.Missed})
+		c.sendEvent(&api.Event{Type: api.Missed}, encoded)
 	}
 	for c.FlushError() == nil && c.request.Method != http.MethodHead {
 		wait, stopWaiting := context.WithTimeout(ctx, heartbeat)
@@ -73,7 +75,7 @@ func (s *Server) watch(c *call) error {
 			_, _ = io.WriteString(c, ": watching\n\n")
 		}
 		for i := range events {
-			c.sendEvent(&events[i])
+			c.sendEvent(&events[i], encoded)
 		}
 		stopWaiting() // gives back the events' room
 	}
@@ -81,16 +83,21 @@ func (s *Server) watch(c *call) error {
 }
 
 // sendEvent leaves a failed write for the next flush to find.
-func (c *call) sendEvent(raw *api.Event) {
+func (c *call) sendEvent(raw *api.Event, encoded bool) {
 	event := Event{Type: raw.Type.String(), Map: c.mapName, Missed: raw.Missed}
 	if raw.Type != api.Missed {
 		event.Key, event.Value = NewKey(raw.Key), NewValue(raw.Value)
 		event.Version, event.ExpiresAt = raw.Version, deadlineTime(raw.Deadline)
 	}
+	var old Value
 	if raw.Type == api.Updated {
-		old := NewValue(raw.OldValue)
-		event.OldValue, event.OldValueBase64 = old.Value, old.ValueBase64
+		old = NewValue(raw.OldValue)
 	}
+	if encoded {
+		event.encode()
+		old.encode()
+	}
+	event.OldValue, event.OldValueBase64 = old.Value, old.ValueBase64
 	data, _ := json.Marshal(event) // NewValue has checked the values, and they come out on one line
 	_, _ = fmt.Fprintf(c, "event: %s\ndata: %s\n\n", event.Type, data)
 }

@@ -53,7 +53,7 @@ func (s *Server) subscriptionRoutes(path, noun string) []route {
 	return []route{
 		{
 			pattern: "GET " + path + "/dead", summary: "List a " + noun + "'s dead letters",
-			params: []param{{name: "limit", about: "100 by default, 10,000 at most"}}, answer: DeadLetters{}, handle: s.listDead,
+			params: []param{{name: "limit", about: "100 by default, 10,000 at most"}, base64Param}, answer: DeadLetters{}, handle: s.listDead,
 		},
 		{
 			pattern: "POST " + path + "/retry", summary: "Try a " + noun + "'s dead letters again",
@@ -89,12 +89,17 @@ func (s *Server) removeListener(c *call) error {
 
 func (s *Server) listDead(c *call) error {
 	limit, err := c.number("limit", 100, 1, api.MaxPage)
-	if err != nil {
+	encoded, flagErr := c.flag("base64")
+	if err := cmp.Or(err, flagErr); err != nil {
 		return err
 	}
 	letters, err := s.options.Admin.DeadLetters(c.ctx, c.subscription(), int(limit))
 	return c.reply(DeadLetters{each(letters, func(d *api.DeadLetter) Letter {
-		return Letter{d.ID, d.Type, NewKey(d.Key), NewValue(d.Value), d.Attempts, d.Error, d.Created}
+		value := NewValue(d.Value)
+		if encoded {
+			value.encode()
+		}
+		return Letter{d.ID, d.Type, NewKey(d.Key), value, d.Attempts, d.Error, d.Created}
 	})}, err)
 }
 

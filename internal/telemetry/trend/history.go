@@ -14,6 +14,8 @@ type Figures struct {
 	Refusals float64 `json:"refusals"` // by a limit
 	Backlog  float64 `json:"backlog"`
 	Behind   float64 `json:"behind"` // seconds since the oldest entry that is yet to expire fell due
+	// Partial says that a shard had no leader, so that the figures lack its part.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // A Point is one interval in the whole cluster.
@@ -58,7 +60,7 @@ func (r *record) add(now time.Time, next reading) {
 	r.samples = slices.DeleteFunc(r.samples, func(s sample) bool { return s.At <= oldest || s.At >= at })
 	r.samples = append(r.samples, sample{
 		Figures: Figures{
-			At: at, Backlog: next.backlog, Behind: next.behind,
+			At: at, Backlog: next.backlog, Behind: next.behind, Partial: next.partial,
 			Requests: (next.requests - previous.requests) / seconds,
 			Failures: (next.failures - previous.failures) / seconds,
 			Refusals: (next.refusals - previous.refusals) / seconds,
@@ -95,6 +97,7 @@ func merge(histories []history, until time.Time) Trend {
 			}
 			sum := sums[s.At]
 			sum.At, sum.Behind = s.At, max(sum.Behind, s.Behind)
+			sum.Partial = sum.Partial || s.Partial
 			sum.Requests += s.Requests
 			sum.Failures += s.Failures
 			sum.Refusals += s.Refusals

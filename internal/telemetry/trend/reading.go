@@ -13,6 +13,7 @@ type reading struct {
 	requests, failures, refusals float64
 	latency, lateness            histogram
 	backlog, behind              float64
+	partial                      bool
 	work                         workBySubscription
 }
 
@@ -43,6 +44,8 @@ func (r *reading) take(name string, series *model.Metric) {
 		r.lateness.take(series.GetHistogram())
 	case "paygrid_expiry_behind_seconds":
 		r.behind = series.GetGauge().GetValue()
+	case "paygrid_cluster_leaderless_shards":
+		r.partial = series.GetGauge().GetValue() > 0
 	case "paygrid_lane_waiting":
 		r.backlog += series.GetGauge().GetValue()
 	case "paygrid_deliveries_total":

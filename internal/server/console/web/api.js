@@ -40,6 +40,9 @@ export const token = {
   set: (secret) => sessionStorage.setItem('token', secret),
 };
 
+/** No header can hold a control character, so no node knows such a token. @param {string} secret */
+export const hasControl = (secret) => /[\0-\x1f\x7f]/.test(secret);
+
 /**
  * A tag for template literals that percent-encodes each value.
  * @param {TemplateStringsArray} parts @param {(string | number)[]} values
@@ -48,8 +51,7 @@ export const path = (parts, ...values) => String.raw(parts, ...values.map(encode
 
 /** @param {string} address @param {RequestInit} options */
 export async function open(address, options) {
-  // No header can hold one, so no node knows such a token.
-  if (/[\0-\x1f\x7f]/.test(token.get())) throw new Refusal(401, 'The token has a control character. Paste it again without one.');
+  if (hasControl(token.get())) throw new Refusal(401, 'The token has a control character. Paste it again without one.');
   // A header is bytes, which fetch takes as one character each.
   const secret = String.fromCharCode(...new TextEncoder().encode(token.get()));
   const headers = new Headers(secret ? { Authorization: `Bearer ${secret}` } : {});
@@ -59,35 +61,12 @@ export async function open(address, options) {
   throw new Refusal(response.status, ours ? (await response.json()).detail : `The answer was HTTP ${response.status}.`);
 }
 
-/** @param {string} address @param {AbortSignal} signal */
-const read = async (address, signal) =>
-  (await open(address, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeout)]) })).text();
-
 /**
  * @template T
  * @param {string} address @param {AbortSignal} signal @returns {Promise<T>}
  */
-export const get = async (address, signal) => JSON.parse(await read(address, signal));
-
-/**
- * As get, for an answer that holds stored values.
- * @template T
- * @param {string} address @param {AbortSignal} signal @returns {Promise<T>}
- */
-export const getStored = async (address, signal) => parseStored(await read(address, signal));
-
-/**
- * Parses JSON so that JSON.stringify gives each number back as it was stored. An ID of 64 bits would lose digits.
- * @param {string} text
- */
-export function parseStored(text) {
-  /** @type {(source: string) => unknown} */
-  const raw = Reflect.get(JSON, 'rawJSON');
-  /** @type {(key: string, value: unknown, context?: {source?: string}) => unknown} */
-  const keep = (_, value, context) =>
-    typeof value === 'number' && context?.source && context.source !== String(value) ? raw(context.source) : value;
-  return JSON.parse(text, keep);
-}
+export const get = async (address, signal) =>
+  JSON.parse(await (await open(address, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeout)]) })).text());
 
 /** @param {string} method @param {string} address @param {object} [body] @param {AbortSignal} [signal] */
 export const send = (method, address, body, signal) =>

@@ -1,6 +1,7 @@
 // @ts-check
 /** @import {Point} from './types.js' */
 import { h, svg } from './dom.js';
+import { timeOfDay } from './format.js';
 import { card } from './widgets.js';
 
 /** @typedef {{name: string, tone: 'main' | 'second' | 'warning' | 'danger', of: (point: Point) => number | undefined}} Series */
@@ -9,17 +10,20 @@ const [width, height] = [600, 100];
 // A line breaks where it has had no figure for this long.
 const gap = 5000;
 
+/** A sum that lacks a shard would pass for a quiet cluster. @param {Point} point @param {Series} series */
+const valueAt = (point, series) => (point.partial ? undefined : series.of(point));
+
 /**
  * A chart of lines over time, with each one's latest figure above it.
- * @param {string} title @param {Point[]} points
+ * @param {string} title @param {Point[]} points @param {boolean} current Whether the last point is of the whole cluster, now.
  * @param {{format: (value: number) => string, least: number}} scale The top is never below least, so that noise stays small.
  * @param {Series[]} all
  */
-export function chart(title, points, { format, least }, all) {
+export function chart(title, points, current, { format, least }, all) {
   const last = points.at(-1);
   const end = last?.at ?? 0;
   const minutes = Math.max(Math.ceil((end - (points[0]?.at ?? 0)) / 60_000), 1);
-  const peak = Math.max(0, ...all.flatMap((series) => points.map((point) => series.of(point) ?? 0)));
+  const peak = Math.max(0, ...all.flatMap((series) => points.map((point) => valueAt(point, series) ?? 0)));
   const top = roundUp(Math.max(peak, least));
 
   const lines = all.toReversed().flatMap((series) => {
@@ -33,7 +37,7 @@ export function chart(title, points, { format, least }, all) {
     ];
   });
   const legend = all.map((series) => {
-    const value = last && series.of(last);
+    const value = current && last ? valueAt(last, series) : undefined;
     return h('div', { class: series.tone }, h('dt', {}, series.name), h('dd', {}, value === undefined ? '–' : format(value)));
   });
   return card(title, null,
@@ -41,7 +45,7 @@ export function chart(title, points, { format, least }, all) {
     h('div', { class: 'axis' }, format(top)),
     svg('svg', { class: 'chart', viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: 'none', role: 'img', 'aria-label': `${title}: the peak was ${format(peak)}` },
       svg('path', { class: 'rule', d: `M0,0H${width}M0,${height / 2}H${width}M0,${height}H${width}` }), ...lines),
-    h('div', { class: 'axis' }, h('span', {}, `${minutes} min ago`), h('span', {}, 'now')));
+    h('div', { class: 'axis' }, ...(last ? [end - minutes * 60_000, end] : []).map((at) => h('span', {}, timeOfDay(at)))));
 }
 
 /** @param {Point[]} points @param {Series} series */
@@ -50,7 +54,8 @@ function runsOf(points, series) {
   const runs = [];
   let previous = -Infinity;
   for (const point of points) {
-    const value = series.of(point);
+    const value = valueAt(point, series);
+    if (point.partial) previous = -Infinity;
     if (value === undefined) continue;
     if (point.at - previous > gap) runs.push([]);
     runs.at(-1)?.push([point.at, value]);

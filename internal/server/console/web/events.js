@@ -2,7 +2,7 @@
 // A map's changes as they happen. EventSource cannot send a token, so the stream is read with fetch.
 /** @import {Change} from './types.js' */
 /** @import {Tone} from './widgets.js' */
-import { explain, open, parseStored, path } from './api.js';
+import { explain, open, path } from './api.js';
 import { h, redraw } from './dom.js';
 import { counted, timeOfDay } from './format.js';
 import { badge, card, keyOf, literal, note, row, valueOf } from './widgets.js';
@@ -34,10 +34,10 @@ export function liveEvents(map, where, signal) {
   const follow = async (stop) => {
     while (!stop.aborted) {
       try {
-        const response = await open(path`v1/maps/${map}/watch?where=${where}`, { signal: stop });
+        const response = await open(path`v1/maps/${map}/watch?base64=true&where=${where}`, { signal: stop });
         add(state && latest[0]?.change.type !== 'missed' ? [{ type: 'missed' }] : []);
         [state, problem] = ['live', ''];
-        for await (const data of batches(response)) add(data.slice(-kept).map(parseStored));
+        for await (const data of batches(response)) add(data.slice(-kept).map((text) => JSON.parse(text)));
       } catch (error) {
         if (stop.aborted) return;
         problem = explain(error);
@@ -47,11 +47,21 @@ export function liveEvents(map, where, signal) {
     }
   };
 
-  // A browser opens six connections to a node for all of its tabs, so a hidden one gives its own back.
+  // A browser opens six connections to a node for all of its tabs, so only the latest to ask keeps a stream.
+  const tabs = new BroadcastChannel('events');
+  signal.addEventListener('abort', () => tabs.close());
+  tabs.onmessage = () => {
+    if (paused || document.hidden) return;
+    toggle();
+    problem = 'Another tab follows events now. Resume takes them back.';
+  };
   const restart = () => {
     watch.abort();
     watch = new AbortController();
-    if (!paused && !document.hidden) follow(AbortSignal.any([signal, watch.signal]));
+    if (!paused && !document.hidden) {
+      tabs.postMessage('mine');
+      follow(AbortSignal.any([signal, watch.signal]));
+    }
     redraw();
   };
   const toggle = () => {

@@ -1,7 +1,7 @@
 // @ts-check
 // What stands around the pages: the bar at the top, the theme, and the form that asks for a token.
 /** @import {Status} from './types.js' */
-import { token } from './api.js';
+import { explain, hasControl, token } from './api.js';
 import { h, redraw } from './dom.js';
 import { badge, button, heading, note, row } from './widgets.js';
 
@@ -33,8 +33,8 @@ export const bar = (pages, current, status, signOut) =>
       status && !status.caller.anonymous && button('Sign out', signOut),
       h('button', { type: 'button', id: 'theme', onclick: switchTheme, 'aria-label': `Switch to the ${otherTheme()} theme` }, otherTheme() === 'dark' ? 'Dark' : 'Light')));
 
-/** @param {(secret: string) => void} submit */
-export function signInForm(submit) {
+/** @param {(secret: string) => void} submit @param {unknown} refusal */
+export function signInForm(submit, refusal) {
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
@@ -43,7 +43,8 @@ export function signInForm(submit) {
   return h('form', { class: 'card sign-in', onsubmit },
     heading('Sign in'),
     h('label', {}, 'Token', h('input', { name: 'token', type: 'password', required: true, autocomplete: 'current-password' })),
-    token.get() && h('p', { class: 'problem', role: 'alert', 'data-key': 'problem' }, 'This node does not know that token.'),
+    token.get() && h('p', { class: 'problem', role: 'alert', 'data-key': 'problem' },
+      hasControl(token.get()) ? explain(refusal) : 'This node does not know that token.'),
     note('Give the secret of one of security.tokens in grid.yaml. It is kept until this tab closes.'),
     h('button', { class: 'primary' }, 'Sign in'));
 }

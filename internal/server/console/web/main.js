@@ -2,6 +2,8 @@
 // Follows the address to a page, and draws it whenever something has changed.
 /** @import {Child, Status} from './types.js' */
 import { refusedWith, token } from './api.js';
+import { audit } from './audit.js';
+import { cluster } from './cluster.js';
 import { h, patch, redraw } from './dom.js';
 import { bar, signInForm } from './frame.js';
 import { subscriptions } from './subscriptions.js';
@@ -11,6 +13,7 @@ import { overview } from './overview.js';
 import { payments } from './payments.js';
 import { banner, judge } from './verdict.js';
 import { Watchman } from './watchman.js';
+import { age } from './widgets.js';
 
 const pages = [
   { name: 'overview', title: 'Overview', start: overview },
@@ -18,6 +21,8 @@ const pages = [
   { name: 'limits', title: 'Limits', start: limits },
   { name: 'lanes', title: 'Listeners and queues', start: subscriptions },
   { name: 'payments', title: 'Payments', start: payments },
+  { name: 'cluster', title: 'Cluster', start: cluster },
+  { name: 'audit', title: 'Audit', start: audit },
 ];
 
 const app = document.body.appendChild(h('div'));
@@ -59,7 +64,7 @@ function draw() {
   const searching = document.activeElement?.id === 'search';
   patch(app, [
     bar(pages, page.name, status, () => useToken('')),
-    h('main', {}, banner(verdict), status && visit && h('div', { class: error ? 'page stale' : 'page', 'data-key': visit.hash }, ...visit.view(status))),
+    h('main', {}, banner(verdict, status && age(watchman.status)), status && visit && h('div', { class: watchman.status.stale ? 'page stale' : 'page', 'data-key': visit.hash }, ...visit.view(status))),
   ]);
   if (arrived) {
     scrollTo(0, 0);
@@ -74,7 +79,7 @@ function drawSignIn() {
   leave();
   session.abort();
   document.title = 'Sign in · paygrid';
-  patch(app, [bar([], '', undefined, () => {}), h('main', {}, signInForm(useToken))]);
+  patch(app, [bar([], '', undefined, () => {}), h('main', {}, signInForm(useToken, watchman.status.error))]);
   if (!shown) document.querySelector('input')?.focus();
 }
 

@@ -14,7 +14,7 @@ export const overview = ({ watchman }) => (status) => [
   h('div', { class: 'tiles' }, ...moneyTiles(status), nodesTile(status)),
   status.caller.limited
     ? note('Nodes, shards and charts need a token that reaches the whole cluster.')
-    : h('div', { class: 'charts', 'data-key': 'charts' }, ...charts(watchman.points)),
+    : h('div', { class: 'charts', 'data-key': 'charts' }, ...charts(watchman.points, !!status.lanes && !watchman.status.stale)),
   !!status.silent?.length && note(`The charts leave out ${status.silent.join(', ')}, which gave no figures.`),
   status.cluster && placement(status.cluster, status.node),
 ];
@@ -56,24 +56,24 @@ function nodesTile({ cluster }) {
     led < cluster.shards.length ? 'danger' : up < cluster.nodes.length ? 'warning' : 'plain');
 }
 
-/** @param {Point[]} points */
-function charts(points) {
+/** @param {Point[]} points @param {boolean} current */
+function charts(points, current) {
   const time = { format: duration, least: 0.01 };
   return [
-    chart('Traffic', points, { format: (value) => `${roughly(value)}/s`, least: 10 }, [
+    chart('Traffic', points, current, { format: (value) => `${roughly(value)}/s`, least: 10 }, [
       { name: 'requests', tone: 'main', of: (point) => point.requests },
       { name: 'over a limit', tone: 'warning', of: (point) => point.refusals },
       { name: 'failed', tone: 'danger', of: (point) => point.failures },
     ]),
-    chart('Latency', points, time, [
+    chart('Latency', points, current, time, [
       { name: 'median', tone: 'main', of: (point) => point.latency?.p50 },
       { name: 'p99', tone: 'second', of: (point) => point.latency?.p99 },
     ]),
-    chart('Expiry lateness', points, time, [
+    chart('Expiry lateness', points, current, time, [
       { name: 'median', tone: 'main', of: (point) => point.lateness?.p50 },
       { name: 'p99', tone: 'second', of: (point) => point.lateness?.p99 },
       { name: 'behind', tone: 'warning', of: (point) => point.behind },
     ]),
-    chart('Backlog', points, { format: roughly, least: 10 }, [{ name: 'events and tasks waiting', tone: 'main', of: (point) => point.backlog }]),
+    chart('Backlog', points, current, { format: roughly, least: 10 }, [{ name: 'events and tasks waiting', tone: 'main', of: (point) => point.backlog }]),
   ];
 }

@@ -16,7 +16,7 @@ export function placement({ nodes, shards, moving }, self) {
         h('th', { scope: 'col' }, `Shard ${shard.id}`,
           shard.leader ? h('small', {}, counted(shard.entries, 'entry', 'entries')) : h('small', { class: 'danger' }, 'no leader'))))),
       h('tbody', {}, ...nodes.map((node) =>
-        h('tr', { 'data-key': node.name }, member(node), ...shards.map((shard) => h('td', {}, replica(node, shard)))))))));
+        h('tr', { 'data-key': node.name }, member(node), ...shards.map((shard) => h('td', { 'data-label': `Shard ${shard.id}` }, replica(node, shard)))))))));
 }
 
 /** @param {Member} node */

@@ -2,19 +2,27 @@
 // Listeners and queues. A subscription is either one.
 /** @import {Finding, Subscription, Letter, Page, Timing} from './types.js' */
 /** @import {Column} from './widgets.js' */
-import { getStored, path, send } from './api.js';
+import { Refusal, explain, get, path, refusedWith, send } from './api.js';
 import { confirmChange } from './dialog.js';
 import { h } from './dom.js';
 import { Feed } from './feed.js';
-import { count, duration, moment, span } from './format.js';
+import { count, counted, duration, moment, span } from './format.js';
 import { isReversal } from './watchman.js';
-import { badge, button, card, heading, href, keyOf, literal, loaded, note, row, table, unavailable, valueOf } from './widgets.js';
+import { badge, button, card, heading, href, keyOf, literal, loaded, note, pager, row, table, unavailable, valueOf } from './widgets.js';
 
 const title = 'Listeners and queues';
-const mostLetters = 100;
+const pageSize = 100;
+const mostLetters = 10_000;
 
 /** @type {Page} */
 export const subscriptions = (visit) => (visit.params.has('lane') ? oneSubscription(visit) : allSubscriptions(visit));
+
+/** A task may have no key. @param {Letter} letter */
+const nameOf = (letter) => keyOf(letter) || `ID ${letter.id}`;
+
+/** @param {Subscription} subscription */
+const failure = ({ failing }) => failing && h('div', { class: 'failure' }, h('bdi', { class: 'error' }, failing.error),
+  h('small', {}, `${counted(failing.attempts, 'attempt')} failed; waiting since ${moment(failing.since)}`));
 
 /** @param {Timing} timing */
 const mean = ({ calls, seconds }) => seconds / calls;
@@ -31,7 +39,7 @@ function columns(findings) {
   return [
     ['Name', (subscription) => h('div', {},
       row(h('a', { href: href('lanes', { lane: subscription.lane }) }, subscription.lane), subscription.on_expiry && badge('on expiry', 'plain'), subscription.paused && badge('paused', tone(subscription))),
-      h('small', {}, subscription.target))],
+      h('small', {}, subscription.target), failure(subscription))],
     ['Backlog', (subscription) => count(subscription.pending), 'number'],
     ['Oldest', (subscription) => (subscription.pending ? h('span', { class: troubled(subscription) && tone(subscription) }, span(subscription.oldest_seconds)) : '–'), 'number'],
     ['Dead letters', (subscription) => (subscription.dead ? badge(count(subscription.dead), tone(subscription)) : '0'), 'number'],
@@ -45,13 +53,14 @@ function columns(findings) {
 const footnote = () => h('small', { 'data-key': 'footnote' }, '* In the last 10 minutes.');
 
 /** @type {Page} */
-const allSubscriptions = () => ({ lanes: all, findings }) => {
+const allSubscriptions = () => ({ lanes: all, findings, caller }) => {
   if (!all) return [heading(title), card('Listeners', null, unavailable())];
-  const worstFirst = all.toSorted((a, b) => Number(b.on_expiry) - Number(a.on_expiry) || Math.sign(b.dead) - Math.sign(a.dead));
+  const sorted = all.toSorted((a, b) => Number(b.on_expiry) - Number(a.on_expiry));
+  const reach = caller.limited ? ' within this token’s reach' : '';
   return [
     heading(title),
-    card('Listeners', null, table(worstFirst.filter((subscription) => subscription.map), (subscription) => subscription.lane, 'No map has a listener.', columns(findings))),
-    card('Queues', null, table(worstFirst.filter((subscription) => !subscription.map), (subscription) => subscription.lane, 'There is no queue.', columns(findings))),
+    card('Listeners', null, table(sorted.filter((subscription) => subscription.map), (subscription) => subscription.lane, `There is no listener${reach}.`, columns(findings))),
+    card('Queues', null, table(sorted.filter((subscription) => !subscription.map), (subscription) => subscription.lane, `There is no queue${reach}.`, columns(findings))),
     footnote(),
   ];
 };
@@ -61,24 +70,40 @@ function oneSubscription({ params, signal, watchman }) {
   const name = params.get('lane') ?? '';
   const [first, listener] = name.split('/');
   const address = listener ? path`v1/listeners/${first}/${listener}` : path`v1/queues/${first}`;
+  // The node lists from the oldest on, so a cursor is the number to skip.
+  const skip = Math.max(Math.trunc(Number(params.get('cursor'))) || 0, 0);
   /** @type {Feed<{dead_letters: Letter[]}>} */
-  const dead = new Feed(() => getStored(`${address}/dead?limit=${mostLetters}`, signal), signal, { scan: true });
+  const dead = new Feed(() => get(`${address}/dead?base64=true&limit=${Math.min(skip + pageSize + 1, mostLetters)}`, signal), signal, { scan: true });
 
-  /** @param {'Retry' | 'Drop'} action @param {Subscription} subscription @param {Letter} [letter] Without one, all of them. */
-  const settle = (action, subscription, letter) => {
+  /** Goes by ID, so that none is touched that arrived since. @param {string} verb @param {Letter[]} letters @param {AbortSignal} stop */
+  const each = async (verb, letters, stop) => {
+    let gone = 0;
+    for (const [i, { id }] of letters.entries()) {
+      await send('POST', `${address}/${verb}?${path`id=${id}`}`, undefined, stop).catch((error) => {
+        if (refusedWith(error, 404)) gone++;
+        else throw i === 0 ? error : new Refusal(409, `It stopped after ${i} of ${letters.length}. ${explain(error)}`);
+      });
+    }
+    if (gone > 0) throw new Refusal(404, `Somebody had already retried or dropped ${gone} of ${letters.length}. Nothing is left to do.`);
+  };
+
+  /** @param {'Retry' | 'Drop'} action @param {Subscription} subscription @param {Letter[]} [letters] Without them, all. */
+  const settle = (action, subscription, letters) => {
     const destructive = action === 'Drop';
+    const which = !letters ? 'all dead letters' : letters.length === 1 ? 'this dead letter' : `these ${letters.length} dead letters`;
     const body = [
-      letter ? note('Key ', literal(keyOf(letter)), ` of ${name}.`) : note(`Every one that ${name} has, which is now ${count(subscription.dead)}.`),
+      letters ? note(literal(letters.slice(0, 5).map(nameOf).join(', ')), letters.length > 5 && ` and ${letters.length - 5} more`, ` of ${name}. Any others stay.`)
+        : note(`Every one that ${name} has, also any that arrive meanwhile.`),
       note(destructive ? 'What is dropped is never delivered, and cannot be brought back.' : 'The handler runs again.'),
       destructive && subscription.on_expiry && h('p', { class: 'problem' }, isReversal(subscription)
         ? 'The payment would stay “reversing”. Settle it with the acquirer and retry instead, or first close it with “paygrid payment settle”.'
         : 'This is an expiry listener. If it reverses payments, settle them with the acquirer first.'),
     ];
-    confirmChange({ title: `${action} ${letter ? 'this dead letter' : 'all dead letters'}?`, action, destructive }, body, async () => {
-      await send('POST', `${address}/${action.toLowerCase()}?${letter ? path`id=${letter.id}` : 'all=true'}`);
-      dead.refresh();
-      watchman.status.refresh();
-    });
+    confirmChange({ title: `${action} ${which}?`, action, destructive }, body, (_, stop) =>
+      (letters ? each(action.toLowerCase(), letters, stop) : send('POST', `${address}/retry?all=true`, undefined, stop)).finally(() => {
+        dead.refresh();
+        watchman.status.refresh();
+      }));
   };
 
   return ({ lanes: all, findings, caller }) => {
@@ -86,6 +111,7 @@ function oneSubscription({ params, signal, watchman }) {
     const subscription = all?.find((candidate) => candidate.lane === name);
     if (!subscription) return [top, card('Work', null, all ? note('There is no such listener or queue within this token’s reach.') : unavailable())];
     const stages = slowestFirst(subscription);
+    const shown = dead.error ? [] : dead.data?.dead_letters.slice(skip, skip + pageSize) ?? [];
     return [
       top,
       card('Work', footnote(), table([subscription], () => name, '', columns(findings))),
@@ -96,16 +122,19 @@ function oneSubscription({ params, signal, watchman }) {
         ['Calls', ([, timing]) => count(timing.calls), 'number'],
       ])),
       card('Dead letters',
-        row(subscription.dead > mostLetters && `${mostLetters} of ${count(subscription.dead)}`,
-          ...(caller.admin && subscription.dead > 0 ? [button('Retry all', () => settle('Retry', subscription)), button('Drop all', () => settle('Drop', subscription))] : [])),
-        ...loaded(dead, (data) => [table(data.dead_letters, (letter) => letter.id, 'Nothing was given up.', [
-          ['Key', (letter) => h('div', {}, literal(keyOf(letter)), h('small', {}, `${letter.type} ${moment(letter.created)}`))],
+        row(subscription.dead > shown.length && `${count(shown.length)} of ${count(subscription.dead)}`,
+          ...(caller.admin && shown.length > 0 ? [
+            button('Retry all', () => settle('Retry', subscription)),
+            button(subscription.dead > shown.length ? 'Drop these' : 'Drop all', () => settle('Drop', subscription, shown)),
+          ] : [])),
+        ...loaded(dead, (data) => [table(shown, (letter) => letter.id, skip ? 'There are no more.' : 'Nothing was given up.', [
+          ['Key', (letter) => h('div', {}, literal(nameOf(letter)), h('small', {}, `${letter.type} ${moment(letter.created)}`))],
           ['Error and value', (letter) => h('div', {}, h('bdi', { class: 'error' }, letter.error), valueOf(letter)), 'wide'],
           ['Attempts', (letter) => count(letter.attempts), 'number'],
           caller.admin && ['Settle', (letter) => row(
-            button('Retry', () => settle('Retry', subscription, letter), `Retry ${keyOf(letter)}`),
-            button('Drop', () => settle('Drop', subscription, letter), `Drop ${keyOf(letter)}`)), 'actions'],
-        ])])),
+            button('Retry', () => settle('Retry', subscription, [letter]), `Retry ${nameOf(letter)}`),
+            button('Drop', () => settle('Drop', subscription, [letter]), `Drop ${nameOf(letter)}`)), 'actions'],
+        ]), pager('lanes', params, data.dead_letters.length > skip + pageSize ? String(skip + pageSize) : undefined)])),
     ];
   };
 }

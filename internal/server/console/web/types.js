@@ -7,6 +7,7 @@
  * @property {number} now The node's clock, in Unix milliseconds.
  * @property {{name: string, admin: boolean, role: string, anonymous: boolean, limited: boolean}} caller
  * @property {Finding[]} findings The worst first.
+ * @property {Check[] | null} checks
  * @property {Cluster | null} cluster
  * @property {MapStats[] | null} maps
  * @property {Subscription[] | null} lanes
@@ -17,28 +18,33 @@
 /**
  * @typedef {'danger' | 'unknown' | 'warning'} Level
  * @typedef {{level: Level, text: string, advice?: string, lane?: string, href?: string}} Finding
- * @typedef {{held: boolean, moving: boolean, nodes: Member[], shards: Shard[]}} Cluster
- * @typedef {{id: number, leader: string, replicas: string[], entries: number}} Shard
+ * @typedef {{check: string, level: 'ok' | 'warning' | 'problem', detail: string, advice?: string}} Check
+ * @typedef {{from: string, node?: string, behind_seconds?: number, last_write?: string, loading: boolean, error?: string}} Standby
+ * @typedef {{format: number, held: boolean, moving: boolean, growth?: {shards: number, reason: string}, standby?: Standby,
+ *   nodes: Member[], shards: Shard[]}} Cluster
+ * @typedef {{id: number, leader: string, replicas: string[], entries: number, slots: number, moving?: boolean, reason?: string}} Shard
  * @typedef {{name: string, state: string, zone?: string, addr: string, ports?: Record<string, string>,
- *   memory_used: number, memory_budget?: number}} Member
+ *   memory_used: number, memory_budget?: number, disk_used: number, disk_free: number, skew_ms: number,
+ *   version: string, format: number, plugins?: Record<string, number>, drift?: string[]}} Member
  * @typedef {{name: string, plugin?: string, entries: number, bytes: number, expiring: number, overdue: number,
- *   indexes?: string[]}} MapStats
+ *   storage: string, indexes?: string[]}} MapStats
  * @typedef {{calls: number, seconds: number}} Timing
  * @typedef {{done: number, failed: number, handler: Timing, stages: Record<string, Timing>}} Work
  * @typedef {{lane: string, map?: string, name: string, target: string, paused: boolean, pending: number, dead: number,
- *   oldest_seconds: number, on_expiry: boolean, work: Work | null}} Subscription
+ *   oldest_seconds: number, on_expiry: boolean, work: Work | null, failing?: {error: string, attempts: number, since: string}}} Subscription
  * @typedef {{p50: number, p99: number}} Quantiles
  * @typedef {{at: number, requests: number, failures: number, refusals: number, latency: Quantiles | null,
- *   lateness: Quantiles | null, backlog: number, behind: number}} Point
+ *   lateness: Quantiles | null, backlog: number, behind: number, partial?: boolean}} Point
  */
 
 /**
- * @typedef {{key?: string, key_base64?: string, value?: unknown, value_base64?: string}} Stored
+ * @typedef {{key?: string, key_base64?: string, value_base64?: string}} Stored
  * @typedef {Stored & {expires_at?: string | null}} Entry
  * @typedef {Stored & {type: string, missed?: number}} Change
  * @typedef {Stored & {id: string, type: string, attempts: number, error: string, created: string}} Letter
  * @typedef {{value: string, used: number, max: number}} Use
- * @typedef {{map: string, name: string, by?: string, per_tag?: boolean, sum?: string, where?: string, max: number, refused: number, use: Use[]}} Limit
+ * @typedef {{map: string, name: string, by?: string, per_tag?: boolean, sum?: string, where?: string, max: number, refused: number,
+ *   use: Use[], overrides?: Record<string, number>}} Limit
  */
 
 /**

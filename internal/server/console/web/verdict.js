@@ -23,6 +23,13 @@ export function judge(watchman) {
   if (error) return unreachable(watchman, error);
   if (!status) return { level: 'unknown', headline: 'Connecting', details: [] };
   const findings = watchman.findings(status);
+  if (watchman.status.stale) {
+    // An alarm stands until an answer takes it back.
+    const alarms = findings.filter((finding) => finding.level === 'danger');
+    const level = alarms.length > 0 ? 'danger' : 'unknown';
+    const slow = `Node ${status.node} is slow: it last answered ${span((Date.now() - watchman.status.at) / 1000)} ago, and what is below is that old.`;
+    return { level, headline: headlines[level], details: [[slow], ...alarms.map(detail)] };
+  }
   if (findings.length > 0) {
     const { level } = findings[0];
     const headline = level === 'warning' && status.caller.limited ? 'Something needs a look' : headlines[level];
@@ -58,10 +65,11 @@ function consoleOf(node) {
   return `${location.protocol}//${address}/${location.hash}`;
 }
 
-/** @param {Verdict} verdict */
-export const banner = ({ level, headline, details }) =>
+/** @param {Verdict} verdict @param {Child} age */
+export const banner = ({ level, headline, details }, age) =>
   h('section', { class: `verdict ${level}`, 'aria-label': 'Verdict' },
     h('span', { class: 'mark', 'aria-hidden': 'true' }, marks[level]),
     h('div', {}, h('strong', { role: 'status' }, headline),
       h('ul', {}, ...details.slice(0, mostDetails).map((parts) => h('li', {}, ...parts)),
-        details.length > mostDetails && h('li', {}, `And ${details.length - mostDetails} more.`))));
+        details.length > mostDetails && h('li', {}, h('a', { href: '#cluster' }, `And ${details.length - mostDetails} more.`)))),
+    age);

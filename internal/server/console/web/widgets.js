@@ -31,6 +31,10 @@ export const button = (text, onclick, label) => h('button', { type: 'button', 'd
 /** @param {Child[]} children */
 export const row = (...children) => h('div', { class: 'row' }, ...children);
 
+/** @param {Record<string, Child>} all Those without a value are left out. */
+export const facts = (all) =>
+  h('dl', { class: 'facts' }, ...Object.entries(all).flatMap(([label, value]) => (value ? [h('dt', {}, label), h('dd', {}, value)] : [])));
+
 /** Stands for a part of the status that the node could not gather. */
 export const unavailable = () => h('p', { class: 'problem' }, 'This cannot be shown until every shard answers.');
 
@@ -127,16 +131,17 @@ export const keyOf = (stored) => (stored.key_base64 ? `base64:${stored.key_base6
 const shortValue = 120;
 const longValue = 20_000;
 
-/** A stored value on one line, which opens if there is more of it. @param {Stored} stored */
-export function valueOf(stored) {
-  const encoded = stored.value_base64;
-  // Bytes that are not JSON are mostly plain text.
-  const text = encoded === undefined
-    ? JSON.stringify(stored.value) ?? ''
-    : new TextDecoder().decode(Uint8Array.from(atob(encoded.slice(0, 2 * longValue)), (c) => c.charCodeAt(0)));
-  if (encoded === undefined && text.length <= shortValue) return literal(text);
-  const whole = encoded === undefined ? JSON.stringify(stored.value, null, 2) : `${text}\n\nNot JSON. In base64: ${encoded}`;
-  return h('details', {}, h('summary', {}, literal(clip(text, shortValue))), h('pre', {}, clip(whole, longValue)));
+/** A stored value as it was written, on one line, which opens if there is more of it. @param {Stored} stored Read with base64=true. */
+export function valueOf({ value_base64: encoded = '' }) {
+  let text;
+  try {
+    // As a stream, since the cut may fall inside a character.
+    text = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true })
+      .decode(Uint8Array.from(atob(encoded.slice(0, 8 * longValue)), (c) => c.charCodeAt(0)), { stream: encoded.length > 8 * longValue });
+  } catch { /* not text */ }
+  if (text === undefined || /[\0-\x08\x0b\x0c\x0e-\x1f]/.test(text)) text = `base64:${encoded}`;
+  if (text.length <= shortValue && !text.includes('\n')) return literal(text);
+  return h('details', {}, h('summary', {}, literal(clip(text.replace(/\s+/g, ' '), shortValue))), h('pre', {}, clip(text, longValue)));
 }
 
 /** @param {string} text @param {number} most */
