@@ -126,6 +126,7 @@ linters:
           allow:
             - github.com/paygrid/paygrid/internal/base/duration
             - github.com/paygrid/paygrid/internal/base/format
+            - github.com/paygrid/paygrid/internal/base/minor
             - github.com/paygrid/paygrid/internal/base/signature
             - github.com/paygrid/paygrid/internal/base/wait
             - github.com/paygrid/paygrid/internal/testutil/must

@@ -197,6 +197,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} could store audit records neither in the cluster nor on its disk"
           description: "Save that node's log, which has them, and run paygrid doctor."
+      - alert: PaygridMoneyAtRisk
+        expr: max by (job) (paygrid_cardpay_at_risk_payments) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Card payments whose reversal does not get through: {{ $value }}"
+          description: "The console's work list has the amounts and the next step for each."
+      - alert: PaygridMoneyUnknown
+        expr: min by (job) (paygrid_cardpay_at_risk_age_seconds) > 30
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "No node can count the card reversals that are owed"
+          description: "Every shard must answer for that. Run paygrid doctor."
       - alert: PaygridPluginFailing
         expr: label_replace({__name__=~"paygrid_.+_failing_seconds"}, "part", "$1", "__name__", "paygrid_(.+)_failing_seconds") > 60
         for: 1m

@@ -67,5 +67,7 @@ tests:
       - {series: 'paygrid_authority_expiry_timestamp_seconds{authority="a"}', values: 5000000x20}
       - {series: 'paygrid_limit_refusals_total{map="m",limit="l"}', values: 0+1x20}
       - {series: 'paygrid_kafka_failing_seconds{feed="orders/paygrid.orders"}', values: 61x20}
+      - {series: paygrid_cardpay_at_risk_payments, values: 1x20}
+      - {series: paygrid_cardpay_at_risk_age_seconds, values: 31x20}
     promql_expr_test:
-      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 27}]}
+      - {expr: 'count(ALERTS{alertstate="firing"})', eval_time: 20m, exp_samples: [{labels: "{}", value: 29}]}

@@ -28,6 +28,8 @@ func (s *service) serveHTTP() error {
 		{Pattern: "POST " + paymentsPath + "/{id}/cancel", Summary: "Reverse a card payment now", Action: "card.cancel", Input: nothing, Handler: onPayment(http.StatusAccepted, s.cancel)},
 		{Pattern: "POST " + paymentsPath + "/{id}/refunds", Summary: "Refund a confirmed card payment", Action: "card.refund", Input: body, Handler: s.serveRefund},
 		{Pattern: "POST " + paymentsPath + "/{id}/captures", Summary: "Capture a held card payment", Action: "card.capture", Input: body, Handler: s.serveCapture},
+		{Pattern: "GET " + summaryPath, Summary: "Sum up the reversals that are owed and the marked payments", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.summarize)},
+		{Pattern: "GET " + workPath, Summary: "List the card payments that need an operator, oldest first", Input: &plugin.Input{Params: []string{"id", "at_risk", "cursor"}}, Handler: endpoint.Fixed(http.StatusOK, s.listWork)},
 		{Pattern: "GET " + tokensPath + "/{token}", Summary: "Look up a saved card", Input: nothing, Handler: endpoint.Fixed(http.StatusOK, s.showCard)},
 		{Pattern: "DELETE " + tokensPath + "/{token}", Summary: "Forget a saved card", Input: nothing, Handler: endpoint.Answer(s.forgetCard)},
 	}

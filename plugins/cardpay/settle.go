@@ -58,9 +58,8 @@ func (s *service) settle(ctx context.Context, id string) (record, error) {
 	})
 }
 
-// settleMarked ends the transfers that the payment's mark is for, if any.
-func (s *service) settleMarked(r *record, k *kind) error {
-	var marked []*transfer
+// markedTransfers returns the transfers that the payment's mark is for, if any.
+func (s *service) markedTransfers(r *record, k *kind) (marked []*transfer) {
 	for i := range *k.of(&r.payment) {
 		switch f := &(*k.of(&r.payment))[i]; {
 		case (r.Attention == k.stuck || r.Attention == k.mismatch) && f.open() && s.needsOperator(r, k, f),
@@ -69,6 +68,12 @@ func (s *service) settleMarked(r *record, k *kind) error {
 			marked = append(marked, f)
 		}
 	}
+	return marked
+}
+
+// settleMarked ends them.
+func (s *service) settleMarked(r *record, k *kind) error {
+	marked := s.markedTransfers(r, k)
 	if len(marked) > 1 && marked[0].open() {
 		return problem.Conflict("several_"+k.name+"s", "%d %ss do not get through; settle each by its id, as with --%[2]s %s", len(marked), k.name, marked[0].ID)
 	}
@@ -83,8 +88,7 @@ func (s *service) settleMarked(r *record, k *kind) error {
 }
 
 func (r *record) reversalNeedsOperator() bool {
-	return r.owesReversal() && (!r.InTable || r.Claimed) &&
-		slices.Contains([]string{reversalDeclined, reversalMismatch, reversalStuck, paymentLost}, r.Attention)
+	return r.owesReversal() && (!r.InTable || r.Claimed) && slices.Contains(failedMarks, r.Attention)
 }
 
 // needsOperator asks an open transfer, since the payment's mark may be for another. One that waits

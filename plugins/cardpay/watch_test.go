@@ -21,11 +21,15 @@ func TestDoctorReportsAMarkUntilItIsSettled(t *testing.T) {
 	o.cancel()
 	o.marked(reversalDeclined)
 	gridtest.Eventually(t, "the finding", func() bool { return s.plugins[0].running.watch.since.Load() != nil && reported() })
+	s.counts(t, "at_risk_payments 1\n")
+	doctor := s.call("GET", s.url(0)+"/v1/cluster/doctor", nil).body
+	equal(t, "the money in "+doctor, strings.Contains(doctor, "does not get through for 1 card payment ("), true)
 
 	s.Node(0).Kill()
 	s.Node(0).Restart()
 	gridtest.Eventually(t, "the finding after a restart", func() bool { return s.plugins[1].running.watch.since.Load() != nil && reported() })
 	o.settle().is(t, 200, reversed)
 	s.counts(t, "attention_failing_seconds 0\n")
+	s.counts(t, "at_risk_payments 0\n")
 	equal(t, "reported", reported(), false)
 }

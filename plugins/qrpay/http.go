@@ -36,6 +36,7 @@ func (s *service) serveHTTP() error {
 		{Pattern: "POST " + sessionsPath + "/{id}/payment", Summary: "Pay, with a customer's token", Public: true, Input: keyed, Handler: s.forCustomer(s.postPayment)},
 		{Pattern: "GET " + sessionsPath + "/{id}/payment", Summary: "Look up a payment, with a customer's token", Public: true, Input: nothing, Handler: s.forCustomer(s.getPayment)},
 		{Pattern: "GET " + paymentsPath + "/marked", Summary: "List the QR payments that need an operator", Input: cursor, Handler: endpoint.Answer(s.listMarked)},
+		{Pattern: "GET /v1/qr/summary", Summary: "Sum up the QR payments that need an operator", Input: nothing, Handler: endpoint.Answer(s.summarize)},
 		{Pattern: "POST " + paymentsPath + "/{id}/settle", Summary: "Decide a marked QR payment", Action: "qr.settle", Admin: true, Input: body, Handler: endpoint.Answer(s.settle)},
 	})
 }

@@ -40,7 +40,8 @@ const (
 	failingGroups       = "paygrid_lane_failing_groups"
 )
 
-var consulted = []string{diskFree, expiryBehind, certificateEnds, authorityEnds, keyInUse, keyIsOld, subscriptionWaiting, subscriptionDead, subscriptionOldest, failingGroups, replicaDiffers}
+var consulted = []string{diskFree, expiryBehind, certificateEnds, authorityEnds, keyInUse, keyIsOld, subscriptionWaiting, subscriptionDead, subscriptionOldest, failingGroups, replicaDiffers,
+	paymentsAtRisk, amountAtRisk, countAge}
 
 // An exam is what was learned of the cluster, and what has been found in it so far.
 type exam struct {
@@ -82,6 +83,7 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"handlers", "every listener and queue has its handler on some node", e.handlers},
 		{"upgrades", "every node has the same plugins, in the same versions", e.upgrades},
 		{"archive", "every shard is archived on time", e.archive},
+		{"money", "no card reversal is known to fail", e.money},
 		{"plugins", "none reports a lasting fault", e.plugins},
 	} {
 		before := len(e.findings)

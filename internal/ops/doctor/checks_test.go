@@ -59,6 +59,11 @@ func TestThresholds(t *testing.T) {
 		}},
 		{"replicas problem the replicas of shard 0 differ, as seen by b,", gauge(replicaDiffers, "0", 1)},
 		{"", func(e *exam) { e.nodes[1].Failures = []failure{{Series: "mail", Seconds: 59}} }},
+		{"money problem a reversal does not get through for 2 card payments (7,700 JPY)", func(e *exam) {
+			e.nodes[0].Gauges[countAge] = map[string]float64{"": 9}
+			e.nodes[1].Gauges = map[string]map[string]float64{countAge: {"": 1}, paymentsAtRisk: {"": 2}, amountAtRisk: {"JPY": 7700}}
+		}},
+		{"money warning no node has counted", func(e *exam) { e.nodes[0].Gauges[countAge] = map[string]float64{"": 31} }},
 		{"plugins problem mail has been failing on b for 1m1s", func(e *exam) { e.nodes[1].Failures = []failure{{Series: "mail", Seconds: 61}} }},
 		{"quorum warning shards [0] would stop", func(e *exam) { e.status.Shards[0].Replicas = []string{"a", "b"} }},
 	} {
