@@ -34,12 +34,12 @@ func examine(status *Status, diagnosis api.Diagnosis, whole bool) []Finding {
 		finding := Finding{Level: levels[f.Money], Text: f.Detail, Advice: f.Advice, Subscription: f.Subscription}
 		i := slices.IndexFunc(status.Subscriptions, func(s Subscription) bool { return s.Subscription == f.Subscription })
 		switch {
-		case f.Level == api.Fine:
+		case f.Level == api.Fine, f.Check == "money": // the page has that from the plugin, newer and for its own token
 			continue
 		case i >= 0 && f.Check != "handlers":
 			finding.Text = status.Subscriptions[i].kind() + " " + f.Detail + "."
 		case i >= 0, !status.Caller.Limited:
-		case f.Subscription == "" && f.Money != "" && f.Check != "money":
+		case f.Subscription == "" && f.Money != "":
 			// It holds up this token's listeners too, but names nodes and shards.
 			finding = Finding{Level: finding.Level, Text: "The cluster has a fault that may hold up expiry.", Advice: "a token that reaches the whole cluster shows which"}
 		default:

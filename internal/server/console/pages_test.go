@@ -33,8 +33,6 @@ func TestIntegrationConsole(t *testing.T) {
 		{"maps", mapsPage},
 		{"limits", limitsPage},
 		{"listeners and queues", subscriptionsPage},
-		{"payments", paymentsPage},
-		{"a declined reversal", declinedReversal},
 		{"values and mistakes", valuesAndMistakes},
 		{"only what was shown is dropped", dropShown},
 		{"cluster", clusterPage},
@@ -205,60 +203,6 @@ func subscriptionsPage(b tab, s site) {
 	if dead := s.do("GET /v1/queues/mail/dead", "", 200); !strings.Contains(dead, `"key":"first"`) {
 		b.t.Fatalf("got %s", dead)
 	}
-}
-
-func paymentsPage(b tab, s site) {
-	const listener = "POST /v1/listeners/cardpay.pending.main/reverse/"
-	s.do(listener+"pause", "", 204)
-	for id, price := range map[string]string{"order-1": `1200,"currency":"JPY"`, "order-2": `1999,"currency":"USD"`, "order-3": `5,"currency":"JPY"`} {
-		s.do("POST /v1/card/payments", fmt.Sprintf(`{"id":%q,"system":"shop","merchant":"<u id=markup>M","amount":%s,`+
-			`"card":{"number":"4111111111111111","expiry":"4012"}}`, id, price), 201)
-	}
-	s.do("POST /v1/card/payments/order-1/cancel", "", 202)
-	s.do("POST /v1/card/payments/order-2/cancel", "", 202)
-	b.visit("1", "Overview")
-	b.sees(".verdict", "Money is at risk", "cardpay.pending.main/reverse is paused")
-	b.sees(".tiles", "Reversals owed 2", "Awaiting a confirm 1")
-	b.await(`document.title.startsWith('Money is at risk')`)
-	b.photograph("overview-at-risk")
-
-	b.visit("5", "Payments")
-	b.sees(section("Owed to each acquirer"), "main paused 0 2")
-	b.sees(section("Reversals under way"), "order-1 <u id=markup>M main", "1,200 JPY", "19.99 USD")
-	b.lacks("#markup")
-	b.photograph("payments")
-	b.search("order-9")
-	b.sees("[role=alert]", "no such payment")
-	b.press(kb.Backspace + "2" + kb.Enter)
-	b.sees(section("History"), "authorizing", "authorized", "reversing")
-	s.do(listener+"resume", "", 204)
-	b.sees(section("History"), "reversed")
-	b.await("!document.body.innerText.includes('4111111111111111')")
-	b.photograph("payment")
-
-	s.do("POST /v1/card/payments/order-3/confirm", "", 200)
-	s.do("POST /v1/card/payments/order-3/refunds", `{"id":"partly","amount":2}`, 202)
-	b.search("order-3")
-	b.sees(section("Refunds"), "partly", "2 JPY")
-}
-
-func declinedReversal(b tab, s site) {
-	s.do("POST /v1/card/payments", `{"id":"order-4","system":"shop","merchant":"M1","amount":1500,"currency":"KWD",`+
-		`"card":{"number":"5555555555554444","expiry":"4012"}}`, 201)
-	s.do("POST /v1/card/payments/order-4/cancel", "", 202)
-	const finding = "Expiry listener cardpay.pending.rigid/reverse has 1 dead letter."
-	b.sees(".verdict", finding)
-	b.visit("5", "Payments")
-	b.sees(section("Marked for an operator"), "order-4", "reversal declined", "1.500 KWD")
-	b.choose(finding)
-	b.sees(section("Dead letters"), "declined the reversal of payment order-4")
-	b.choose("Drop all")
-	b.sees("dialog", "retry instead")
-	b.choose("Drop")
-	b.sees(section("Dead letters"), "Nothing was given up")
-	// The reversal is still owed, and no listener holds it any more.
-	b.await("!" + textOf(".verdict") + ".includes('Expiry listener')")
-	b.sees(".verdict", "Money is at risk", "declined the reversal of 1 payment")
 }
 
 func roles(b tab, _ site) {

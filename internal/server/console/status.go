@@ -50,6 +50,7 @@ type Caller struct {
 	Admin     bool   `json:"admin"`
 	Anonymous bool   `json:"anonymous"` // the node has no tokens
 	Limited   bool   `json:"limited"`   // the token reaches only some maps, queues or plugins
+	Tenant    bool   `json:"tenant"`    // the token is bound to systems or merchants
 }
 
 // A Subscription is a listener or queue.
@@ -66,6 +67,7 @@ func (source *Source) Status(ctx context.Context, caller *auth.Caller, since tim
 	hidden := func(resource auth.Resource) bool { return caller.Allow(auth.Read, resource) != nil }
 	status := Status{Node: source.Node(), Caller: Caller{
 		Name: caller.Name, Role: caller.Role.String(), Admin: caller.Role == auth.Admin, Limited: hidden(auth.Resource{}),
+		Tenant: len(caller.Systems)+len(caller.Merchants) > 0,
 	}}
 	var (
 		calls                                            sync.WaitGroup

@@ -14,16 +14,19 @@ import { payments } from './payments.js';
 import { banner, judge } from './verdict.js';
 import { Watchman } from './watchman.js';
 import { age } from './widgets.js';
+import { work } from './work.js';
 
-const pages = [
+const allPages = [
   { name: 'overview', title: 'Overview', start: overview },
   { name: 'maps', title: 'Maps', start: maps },
   { name: 'limits', title: 'Limits', start: limits },
   { name: 'lanes', title: 'Listeners and queues', start: subscriptions },
-  { name: 'payments', title: 'Payments', start: payments },
+  { name: 'payments', title: 'Payments', start: payments, tenants: true },
+  { name: 'work', title: 'Work list', start: work, tenants: true },
   { name: 'cluster', title: 'Cluster', start: cluster },
   { name: 'audit', title: 'Audit', start: audit },
 ];
+let pages = allPages;
 
 const app = document.body.appendChild(h('div'));
 let session = new AbortController();
@@ -51,6 +54,7 @@ function draw() {
   const { data: status, error } = watchman.status;
   if (refusedWith(error, 401)) return drawSignIn();
 
+  pages = allPages.filter((candidate) => candidate.tenants || !status?.caller.tenant);
   const [, name, query] = /^#?([^?]*)\??(.*)$/.exec(location.hash) ?? [];
   const page = pages.find((candidate) => candidate.name === name) ?? pages[0];
   const arrived = status && visit?.hash !== location.hash;

@@ -4,14 +4,15 @@
 import { chart } from './chart.js';
 import { h } from './dom.js';
 import { count, counted, duration, roughly, span, sum } from './format.js';
+import { isReversal } from './money.js';
 import { isUp, placement } from './placement.js';
-import { isReversal } from './watchman.js';
 import { heading, note } from './widgets.js';
+import { owedTile } from './work.js';
 
 /** @type {Page} */
 export const overview = ({ watchman }) => (status) => [
   h('div', { class: 'unseen' }, heading('Overview')),
-  h('div', { class: 'tiles' }, ...moneyTiles(status), nodesTile(status)),
+  h('div', { class: 'tiles' }, ...moneyTiles(status, watchman.money), nodesTile(status)),
   status.caller.limited
     ? note('Nodes, shards and charts need a token that reaches the whole cluster.')
     : h('div', { class: 'charts', 'data-key': 'charts' }, ...charts(watchman.points, !!status.lanes && !watchman.status.stale)),
@@ -23,8 +24,8 @@ export const overview = ({ watchman }) => (status) => [
 const tile = (label, figure, detail, tone, href) =>
   h(href ? 'a' : 'div', { class: `card tile ${tone}`, href }, h('span', {}, label), h('strong', {}, figure), h('small', {}, detail));
 
-/** @param {Status} status */
-function moneyTiles({ lanes, maps, findings }) {
+/** @param {Status} status @param {import('./money.js').Money} money */
+function moneyTiles({ lanes, maps, findings }, money) {
   if (!lanes || !maps) return ['Reversals owed', 'Deadlines running', 'Dead letters'].map((label) => tile(label, '?', 'not every shard answers', 'plain'));
   const cards = lanes.some(isReversal);
   const guards = lanes.filter((subscription) => (cards ? isReversal(subscription) : subscription.on_expiry));
@@ -38,8 +39,8 @@ function moneyTiles({ lanes, maps, findings }) {
   const dead = lanes.filter((subscription) => subscription.dead > 0);
   const detail = [oldest > 0 && `oldest ${span(oldest)}`, overdue > 0 && `${count(overdue)} overdue`, given > 0 && `${count(given)} given up`];
   return [
-    tile(cards ? 'Reversals owed' : 'Expiries to handle', count(owed), detail.filter(Boolean).join(', ') || 'none waiting',
-      owed > 0 && stuck ? 'danger' : 'plain', cards ? '#payments' : '#lanes'),
+    cards ? owedTile(money) : tile('Expiries to handle', count(owed), detail.filter(Boolean).join(', ') || 'none waiting',
+      owed > 0 && stuck ? 'danger' : 'plain', '#lanes'),
     tile(cards ? 'Awaiting a confirm' : 'Deadlines running', count(sum(guarded, (map) => map.expiring) - overdue),
       cards ? 'reversed unless it comes in time' : 'in maps with an expiry listener', 'plain', '#maps'),
     tile('Dead letters', count(sum(dead, (subscription) => subscription.dead)), dead.length ? `in ${counted(dead.length, 'listener or queue', 'listeners and queues')}` : 'nothing was given up',

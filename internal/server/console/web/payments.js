@@ -1,113 +1,98 @@
 // @ts-check
-/** @import {Child, Page, Payment, Payments, Status} from './types.js' */
-/** @import {Column, Tone} from './widgets.js' */
+// The search for card payments, and the lists of QR payments.
+/** @import {Page} from './types.js' */
+/** @import {Payment, QRPayment} from './payment-types.js' */
 import { Refusal, get, path, refusedWith } from './api.js';
 import { h } from './dom.js';
 import { Feed } from './feed.js';
-import { count, duration, moment, money, span, sum } from './format.js';
-import { isReversal, mostPayments } from './watchman.js';
-import { badge, card, heading, href, literal, loaded, note, row, search, table, unavailable } from './widgets.js';
+import { moment } from './format.js';
+import { payment } from './payment.js';
+import { markBadge, statusBadge } from './payment-words.js';
+import { card, filters, heading, href, literal, loaded, note, pager, row, table } from './widgets.js';
 
-/** @typedef {Record<string, number>} Digits */
+const pageSize = 25;
+const fields = [
+  { name: 'id', label: 'Payment ID', example: 'order-00042' },
+  { name: 'status', label: 'Status', choices: ['authorizing', 'authorized', 'verified', 'held', 'confirmed', 'declined', 'reversing', 'reversed'] },
+  { name: 'attention', label: 'Marked', choices: ['true'] },
+  { name: 'merchant', label: 'Merchant' },
+  { name: 'system', label: 'System' },
+  { name: 'acquirer', label: 'Acquirer' },
+  { name: 'amount', label: 'Amount, minor units', example: '1250 for 12.50' },
+  { name: 'last4', label: 'Card’s last 4 digits' },
+  { name: 'approval_code', label: 'Approval code' },
+  { name: 'reference', label: 'Reference' },
+  { name: 'refund_prefix', label: 'Refund’s reference', example: 'its first digits' },
+  { name: 'metadata', label: 'Metadata', example: 'order=A-17 & till=3' },
+  { name: 'from', label: 'From, UTC', example: '2026-12-25' },
+  { name: 'until', label: 'Before, UTC', example: '2026-12-25 18:00' },
+];
 
-/** @type {Record<string, Tone>} */
-const tones = { confirmed: 'good', reversed: 'good', verified: 'good', captured: 'good', refunded: 'good', reversing: 'warning', capturing: 'warning', refunding: 'warning' };
-/** @param {string} status */
-const statusBadge = (status) => badge(status, tones[status] ?? 'plain');
-/** @param {Payment} payment */
-const attentionBadge = ({ attention }) => attention && badge(attention.replaceAll('_', ' '), 'danger');
-/** When the payment took its present status. @param {Payment} payment */
-const since = (payment) => Date.parse(payment.history.at(-1)?.at ?? payment.created_at);
+/** The API's query for a page's address. What it does not know goes to the node, which says so. @param {URLSearchParams} params */
+function queryOf(params) {
+  const query = new URLSearchParams({ limit: String(pageSize) });
+  for (const [name, value] of params) {
+    const [, day, time = '00:00', seconds = ':00'] = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d(?:\.\d+)?)?(?: UTC)?)?$/.exec(value) ?? [];
+    if (name === 'metadata') {
+      // An & parts two pairs only before a key, so that a value can have one.
+      for (const pair of value.split(/\s*&\s*(?=[^&=\s]+=)/)) {
+        const [, key, wanted] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+        if (!key) throw new Refusal(400, 'Give metadata as a key and its value, as in order=A-17.');
+        query.append(`metadata.${key}`, wanted);
+      }
+    } else if (name !== 'back') query.set(name, day && (name === 'from' || name === 'until') ? `${day}T${time}${seconds}Z` : value);
+  }
+  return query;
+}
 
 /** @type {Page} */
 export function payments(visit) {
-  const id = visit.params.get('id') ?? '';
-  /** @type {Feed<Digits>} */
-  const digits = new Feed(() => get('console/currencies.json', visit.signal), visit.signal, { every: 3_600_000 });
-  const body = (id ? onePayment : owed)(visit, () => digits.data ?? {});
-  return (status) => [
-    id ? heading(id, h('a', { href: '#payments' }, 'Payments')) : heading('Payments'),
-    search({ label: 'Payment ID', value: id, example: 'order-00042', action: 'Look up' }, (text) => {
-      location.hash = href('payments', { id: text });
-    }),
-    ...body(status),
-  ];
-}
-
-/** @typedef {(visit: import('./types.js').Visit, digits: () => Digits) => (status: Status) => Child[]} Part */
-
-/** @type {Part} */
-function owed({ signal, watchman }, digits) {
-  /** @type {Feed<Payments>} */
-  const reversing = new Feed(() => get(path`v1/card/payments?status=reversing&limit=${mostPayments}`, signal), signal, { scan: true });
-
-  /** @param {Payments} list @param {string} whenEmpty @param {Column<Payment>} state */
-  const show = (list, whenEmpty, state) => [
-    table(list.payments.toSorted((a, b) => since(a) - since(b)), (payment) => payment.id, whenEmpty, [
-      ['Payment', (payment) => h('a', { href: href('payments', { id: payment.id }) }, literal(payment.id))],
-      ['Merchant', (payment) => literal(payment.merchant)],
-      ['Acquirer', (payment) => payment.acquirer],
-      state,
-      ['Amount', (payment) => money(payment.amount, payment.currency, digits()), 'number'],
-      ['For', (payment) => span((watchman.now() - since(payment)) / 1000), 'number'],
-    ]),
-    list.next && note(`These are ${mostPayments} of more. For all, run paygrid payment list.`),
-  ];
-
-  /** @param {Payments} list */
-  const totals = (list) => [...Map.groupBy(list.payments.filter((payment) => payment.currency), (payment) => payment.currency)]
-    .map(([currency, some]) => `${list.next ? 'over ' : ''}${money(sum(some, (payment) => payment.amount), currency, digits())}`).join(' + ');
-
-  return ({ lanes, maps }) => {
-    if (refusedWith(reversing.error, 404)) return [note('This node takes no card payments: its grid.yaml has no section plugins.cardpay.')];
-    // A record says "reversing" only once its listener has run. The listener's backlog holds the rest too.
-    const reversals = lanes?.filter(isReversal);
-    return [
-      reversals?.length !== 0 && card('Owed to each acquirer', 'reversals, captures and refunds', !reversals ? unavailable() : table(reversals, (subscription) => subscription.lane, '', [
-        ['Acquirer', (subscription) => row(h('a', { href: href('lanes', { lane: subscription.lane }) }, subscription.map?.replace('cardpay.pending.', '')), subscription.paused && badge('paused', 'danger'))],
-        ['Overdue', (subscription) => count(maps?.find((map) => map.name === subscription.map)?.overdue ?? 0), 'number'],
-        ['To send', (subscription) => count(subscription.pending), 'number'],
-        ['Oldest', (subscription) => (subscription.pending ? span(subscription.oldest_seconds) : '–'), 'number'],
-        ['Given up', (subscription) => (subscription.dead ? badge(count(subscription.dead), 'danger') : '0'), 'number'],
+  const { params, signal, watchman: { money } } = visit;
+  if (params.has('id')) return payment(visit);
+  if (params.has('qr')) return qrPayments(visit);
+  /** @type {Feed<{payments: Payment[], next?: string}>} */
+  const feed = new Feed(async () => get(`v1/card/payments?${queryOf(params)}`, signal), signal, { every: 5000, scan: true });
+  return ({ caller }) => [
+    h('div', { class: 'row sum' }, heading('Payments'), (!!money.qr.data || caller.tenant) && h('a', { href: '#payments?qr' }, 'QR payments')),
+    ...(refusedWith(feed.error, 404) ? [note('This node takes no card payments: its grid.yaml has no section plugins.cardpay.')] : [
+      filters('payments', params, fields),
+      card('Card payments', 'newest first', ...loaded(feed, (page) => [
+        table(page.payments, (one) => one.id, page.next ? 'None so far. The next page searches on.' : 'No payment matches.', [
+          ['Payment', (one) => h('a', { href: href('payments', { id: one.id }) }, literal(one.id))],
+          ['Amount', (one) => money.format(one.amount, one.currency), 'number'],
+          ['Status', (one) => row(statusBadge(one.status), markBadge(one.attention))],
+          ['Merchant', (one) => literal(one.merchant)],
+          ['Card', (one) => literal(one.card)],
+          ['Acquirer', (one) => one.acquirer],
+          ['Created', (one) => moment(one.created_at), 'number'],
+        ]),
+        pager('payments', params, page.next),
       ])),
-      card('Reversals under way', !reversing.error && reversing.data && totals(reversing.data), ...loaded(reversing, (list) =>
-        show(list, reversals?.some((subscription) => subscription.pending) ? 'None has begun; the table above counts what waits.' : 'No payment is being reversed.',
-          ['Why', (payment) => row(payment.history.at(-1)?.reason, attentionBadge(payment))]))),
-      watchman.attention && card('Marked for an operator', null, ...loaded(watchman.attention, (list) =>
-        show(list, 'No payment is marked.', ['Status', (payment) => row(statusBadge(payment.status), attentionBadge(payment))]))),
-    ];
-  };
+    ]),
+  ];
 }
 
-/** @type {Part} */
-function onePayment({ params, signal }, digits) {
-  const id = params.get('id') ?? '';
-  /** @type {Feed<Payment>} */
-  const feed = new Feed(async () => {
-    // A browser resolves these even when they are percent-encoded.
-    if (id === '.' || id === '..') throw new Refusal(400, 'A browser cannot ask for this ID.');
-    return get(path`v1/card/payments/${id}`, signal);
-  }, signal);
-
-  return () => loaded(feed, (payment) => {
-    const facts = {
-      Amount: money(payment.amount, payment.currency, digits()), Merchant: payment.merchant, System: payment.system, Card: payment.card,
-      Acquirer: payment.acquirer, Reference: payment.reference, 'Response code': payment.response_code, 'Approval code': payment.approval_code,
-      Captured: payment.captured_amount !== undefined && money(payment.captured_amount, payment.currency, digits()),
-    };
-    return [
-      h('div', { class: 'split' },
-        card('History', null, h('ol', { class: 'history' }, ...payment.history.map((stage) => h('li', {},
-          row(statusBadge(stage.status), stage.reason),
-          h('small', {}, moment(stage.at), stage.duration_ms !== undefined && `, for ${duration(stage.duration_ms / 1000)}`))))),
-        card('Payment', row(attentionBadge(payment), statusBadge(payment.status)), h('dl', { class: 'facts' },
-          ...Object.entries(facts).flatMap(([label, value]) => (value ? [h('dt', {}, label), h('dd', {}, literal(value))] : []))))),
-      ...Object.entries({ Capture: payment.captures, Refund: payment.refunds }).map(([kind, list]) => !!list?.length && card(`${kind}s`, null, table(list, (one) => one.id, '', [
-        [kind, (one) => literal(one.id)],
-        ['Status', (one) => row(statusBadge(one.status), one.response_code)],
-        ['Asked for', (one) => moment(one.created_at)],
-        ['Amount', (one) => money(one.amount, payment.currency, digits()), 'number'],
-      ]))),
-    ];
-  });
+/** The API lists QR payments by merchant, so this lists the merchants until the address names one. @type {Page} */
+function qrPayments({ params, signal, watchman: { money } }) {
+  const [merchant, cursor] = [params.get('qr') ?? '', params.get('cursor') ?? ''];
+  /** @type {Feed<{merchants?: {id: string, name: string}[], payments?: QRPayment[], next?: string}>} */
+  const feed = new Feed(() => get(merchant ? path`v1/qr/merchants/${merchant}/payments?cursor=${cursor}` : path`v1/qr/merchants?cursor=${cursor}`, signal),
+    signal, { every: 10_000, scan: true });
+  return () => [
+    merchant ? heading(merchant, h('a', { href: '#payments?qr' }, 'QR payments')) : heading('QR payments', h('a', { href: '#payments' }, 'Payments')),
+    !merchant && refusedWith(feed.error, 404) ? note('This node takes no QR payments: its grid.yaml has no section plugins.qrpay.')
+      : card(merchant ? 'QR payments' : 'Merchants', merchant && 'newest first', ...loaded(feed, ({ merchants, payments: list = [], next }) => [
+        merchants ? table(merchants, (one) => one.id, 'No merchant here.', [
+          ['Merchant', (one) => h('a', { href: href('payments', { qr: one.id }) }, literal(one.id))],
+          ['Name', (one) => literal(one.name), 'wide'],
+        ]) : table(list, (one) => one.id, 'No payment here.', [
+          ['Payment', (one) => literal(one.id)],
+          ['Amount', (one) => money.format(one.amount, one.currency), 'number'],
+          ['Status', (one) => row(statusBadge(one.status), one.reason && literal(one.reason))],
+          ['Reference', (one) => literal(one.reference ?? '–')],
+          ['Created', (one) => (one.created_at ? moment(one.created_at) : '–'), 'number'],
+        ]),
+        pager('payments', params, next),
+      ])),
+  ];
 }

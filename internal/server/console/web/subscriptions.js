@@ -7,7 +7,7 @@ import { confirmChange } from './dialog.js';
 import { h } from './dom.js';
 import { Feed } from './feed.js';
 import { count, counted, duration, moment, span } from './format.js';
-import { isReversal } from './watchman.js';
+import { isReversal } from './money.js';
 import { badge, button, card, heading, href, keyOf, literal, loaded, note, pager, row, table, unavailable, valueOf } from './widgets.js';
 
 const title = 'Listeners and queues';

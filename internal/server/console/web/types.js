@@ -5,7 +5,7 @@
  * @typedef {object} Status What console.Status marshals to. A part is null if it could not be had.
  * @property {string} node
  * @property {number} now The node's clock, in Unix milliseconds.
- * @property {{name: string, admin: boolean, role: string, anonymous: boolean, limited: boolean}} caller
+ * @property {{name: string, admin: boolean, role: string, anonymous: boolean, limited: boolean, tenant: boolean}} caller
  * @property {Finding[]} findings The worst first.
  * @property {Check[] | null} checks
  * @property {Cluster | null} cluster
@@ -45,15 +45,6 @@
  * @typedef {{value: string, used: number, max: number}} Use
  * @typedef {{map: string, name: string, by?: string, per_tag?: boolean, sum?: string, where?: string, max: number, refused: number,
  *   use: Use[], overrides?: Record<string, number>}} Limit
- */
-
-/**
- * @typedef {{status: string, at: string, reason?: string, duration_ms?: number}} Stage
- * @typedef {{id: string, status: string, amount: number, created_at: string, response_code?: string}} Transfer
- * @typedef {{id: string, status: string, system: string, merchant: string, amount: number, currency: string,
- *   card: string, acquirer: string, reference: string, response_code?: string, approval_code?: string,
- *   attention?: string, created_at: string, history: Stage[], captured_amount?: number, captures?: Transfer[], refunds?: Transfer[]}} Payment
- * @typedef {{payments: Payment[], next?: string}} Payments
  */
 
 /**
