@@ -71,7 +71,10 @@ func valuesAndMistakes(b tab, s site) {
 func dropShown(b tab, s site) {
 	letters := section("Dead letters")
 	s.do("POST /v1/queues/mail/tasks", `{"value":"keyless"}`, 202)
-	b.open("lanes?lane=mail")
+	b.open("lanes?lane=mail&cursor=1")
+	b.sees(letters, "no mailbox keyless", "1 of 2", "Page 2")
+	b.choose("Previous page")
+	b.sees(letters, "first")
 	b.sees(letters, "no mailbox keyless", "ID ")
 	b.choose("Drop all")
 	b.sees("dialog", "these 2 dead letters")
@@ -182,5 +185,8 @@ func secureCluster(b tab, _ site) {
 	b.sees(".verdict", "n3 differs from other nodes in security.tokens")
 	b.sees(section("Nodes"), "security.tokens")
 	b.sees(section("Archive"), "file://", "Lag")
+	cluster.SetStandby(true)
+	b.sees(section("Standby"), "Follows", "Behind")
+	b.sees(".verdict", "This cluster is a standby")
 	b.fitsAPhone("secure")
 }
