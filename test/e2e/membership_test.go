@@ -211,7 +211,7 @@ func TestSkewIsShown(t *testing.T) {
 	})
 	for line := range strings.Lines(shellFor(c.Node(0).URL()).run(t, 0, "node", "list")) {
 		fields := strings.Fields(line)
-		skew, _ := time.ParseDuration(fields[len(fields)-4])
+		skew, _ := time.ParseDuration(fields[len(fields)-5])
 		if (skew.Round(time.Minute) == time.Hour) != (fields[0] == "n3") {
 			t.Errorf("node list has the line: %s", line)
 		}
