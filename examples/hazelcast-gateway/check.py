@@ -133,7 +133,7 @@ class Check(unittest.TestCase):
                 self.map("admitted").set(f"python{i}", Payment("python", i))
         with self.assertRaisesRegex(errors.UnsupportedOperationError, "IMap only"):
             self.client.get_queue("queue")
-        with self.assertRaisesRegex(Exception, "does not support the SQL engine"):
+        with self.assertRaisesRegex(Exception, "does not support Sql.execute: .* Predicates.sql"):
             self.client.sql.execute("SELECT 1").result()
         with self.assertRaises(errors.IllegalStateError):
             connect(cluster_name="other", cluster_connect_timeout=0)
