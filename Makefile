@@ -26,9 +26,9 @@ quick: $(LINT)
 	.ci/quick $(LINT) $(BASE)
 
 # -short leaves out the tests that start other processes, which the detector cannot see into, and long ones
-# with a single goroutine.
+# with a single goroutine. The packages left out start none; their users' tests run them under the detector.
 race:
-	CGO_ENABLED=1 go test -race -short -vet=off ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -vet=off $$(go list ./... | grep -Ev '/(fsm|placement|predicate|tree)$$')
 
 # Tests that need Java, a database or an S3 server, and take too long for every run.
 INTEGRATION = $(sort $(dir $(shell grep -rlx --include='*_test.go' '//go:build integration' .)))
