@@ -21,7 +21,7 @@ func TestSIGHUPAndConfigReloadReadTheFileAgain(t *testing.T) {
 	server := "--server=" + regexp.MustCompile(`msg=ready .*\bhttp=(\S+)`).FindStringSubmatch(j.messages.String())[1]
 	edit := func(node string) { must.OK(t, os.WriteFile(path, []byte("cluster: {shards: 1}\nnode: "+node), 0o600)) }
 
-	edit("{log_levle: warn}")
+	edit("{loudness: warn}")
 	must.OK(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 	j.await("grid.yaml:2: node: unknown key")
 	edit("{memory_budget: 1GiB}")

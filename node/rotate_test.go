@@ -164,7 +164,8 @@ func TestCertificatesTheAuthorityAndTheGossipKeyChangeUnderTraffic(t *testing.T)
 	t.Log("the nodes' certificates")
 	must.Get(provision.Renew(prod, nil))
 	deploy("n1", "n2", "n3")
-	response := must.Get(client(oldBundle).Post(c.Node(0).URL()+"/v1/config/reload", "", nil))
+	response, err := client(oldBundle).Post(c.Node(0).URL()+"/v1/config/reload", "", nil)
+	must.OK(t, err)
 	if body := must.Get(io.ReadAll(response.Body)); response.Body.Close() != nil || bytes.Count(body, []byte(`["security.tls.cert"]`)) != 3 {
 		t.Errorf("the reload of all nodes gave %s", body)
 	}

@@ -21,7 +21,7 @@ func (a *Admin) RestoreArchive(ctx context.Context, request api.ArchiveRestore, 
 		subscriptions, err = a.Subscriptions(ctx)
 	}
 	for _, subscription := range subscriptions {
-		restored.Waiting, restored.Dead = restored.Waiting+int64(subscription.Pending), restored.Dead+int64(subscription.Dead)
+		restored.Waiting, restored.Dead = restored.Waiting+subscription.Pending, restored.Dead+subscription.Dead
 	}
 	if err != nil {
 		return restored, api.ErrUnknown.With("the restore is complete and the cluster is in the hold, but its entries could not be counted: %v", err)

@@ -115,8 +115,11 @@ func dump(t *testing.T, n *gridtest.Node) string {
 	t.Helper()
 	var all bytes.Buffer
 	for _, name := range []string{"left", "right", "inflight"} {
-		response := must.Get(http.Get(n.URL() + "/v1/maps/" + name + "/export"))
-		_, err := all.ReadFrom(response.Body)
+		response, err := http.Get(n.URL() + "/v1/maps/" + name + "/export")
+		if err != nil {
+			return ""
+		}
+		_, err = all.ReadFrom(response.Body)
 		if response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
 			return ""
 		}

@@ -101,5 +101,7 @@ func (s site) payByQR() {
 	must.Get(0, json.Unmarshal([]byte(answer), &session))
 	request := must.Get(http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.Node(1).URL()+"/v1/qr/sessions/"+session.ID+"/payment", strings.NewReader(`{"amount":300}`)))
 	request.Header = http.Header{"Authorization": {"Bearer " + signed}, "Idempotency-Key": {"once"}}
-	must.Get(0, must.Get(http.DefaultClient.Do(request)).Body.Close())
+	response, err := http.DefaultClient.Do(request)
+	must.OK(s.t, err)
+	must.OK(s.t, response.Body.Close())
 }

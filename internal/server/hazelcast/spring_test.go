@@ -41,7 +41,8 @@ func TestIntegrationSpring(t *testing.T) {
 	ask := func(method, path string) string {
 		request := must.Get(http.NewRequestWithContext(t.Context(), method, "http://"+address+path, nil))
 		request.Close = true
-		response := must.Get(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		must.OK(t, err)
 		defer response.Body.Close()
 		return string(must.Get(io.ReadAll(response.Body)))
 	}

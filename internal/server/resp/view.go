@@ -6,7 +6,6 @@ import (
 	"math"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -173,7 +172,7 @@ func (v *view) mayWrite(op command.Op) error {
 
 // deadline is about that which the shard will set, whose time starts at the commit.
 func (v *view) deadline(op *command.Op, old *api.Entry) int64 {
-	now, standard := v.session.Now().UnixNano(), time.Duration(v.catalog.Maps[op.Target].TTL)
+	now, standard := v.session.Now().UnixNano(), v.catalog.Maps[op.Target].TTL
 	switch {
 	case op.TTLMode == command.TTLKeep && old != nil:
 		return old.Deadline

@@ -65,7 +65,7 @@ func (m *Mux) serve(conn net.Conn, introduced func()) {
 		return
 	}
 	tracked, err := m.track(conn, secure)
-	defer tracked.Close()
+	defer func() { _ = tracked.Close() }() // also after an error
 	if err != nil || m.options.Faults.parted(theirs.name, m.options.Name) {
 		return
 	}

@@ -79,7 +79,8 @@ func (d Data) hashCode() (hash int32) {
 	case typeLong, typeDouble, typeDate:
 		return fold(in.int64())
 	case typeUUID:
-		return fold(in.int64() ^ in.int64())
+		high, low := in.int64(), in.int64()
+		return fold(high ^ low)
 	case typeString:
 		for _, unit := range utf16.Encode(bytes.Runes(in.sized())) {
 			hash = 31*hash + int32(unit)

@@ -196,7 +196,8 @@ func (m *matcher) has(i int, class string) bool {
 
 func (m *matcher) inSet(c byte, set string) bool {
 	set, negated := strings.CutPrefix(set[1:len(set)-1], "^")
-	for found := false; set != ""; m.run.tick() {
+	for ; set != ""; m.run.tick() {
+		var found bool
 		switch {
 		case set[0] == '%' && len(set) > 1:
 			found, set = inClass(c, set[1]), set[2:]
