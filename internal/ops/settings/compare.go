@@ -31,14 +31,14 @@ func sectionOf(path string) string {
 
 // Take returns d with other's settings under some keys, but for those under except.
 func (d Values) Take(other Values, keys, except []string) Values {
+	takes := func(path string) bool {
+		return d[path].Digest != other[path].Digest && Under(path, keys) && !Under(path, except)
+	}
 	taken := maps.Clone(d)
-	for _, path := range Changed(d.Digests(), other.Digests()) {
-		switch value, has := other[path]; {
-		case !Under(path, keys) || Under(path, except):
-		case has:
+	maps.DeleteFunc(taken, func(path string, _ Value) bool { return takes(path) })
+	for path, value := range other {
+		if takes(path) {
 			taken[path] = value
-		default:
-			delete(taken, path)
 		}
 	}
 	return taken
