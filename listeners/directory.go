@@ -92,7 +92,7 @@ func (p *pool) findHandler() time.Duration {
 	if !slices.ContainsFunc(p.schedules, func(s *schedule) bool { return s.size > 0 }) {
 		return math.MaxInt64
 	}
-	signal(e.directory.wanted)
+	wait.Signal(e.directory.wanted)
 	if names := p.subscription.HandlerNames(); e.directory.nodesWith(names) != nil {
 		p.handler, p.relaying = (&relay{engine: e, names: names}).deliver, true
 		p.relayLog.Do(func() { p.logger.Info("this node lacks the handler, and passes the deliveries to those that have it") })

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
@@ -89,7 +90,7 @@ func (d *dispatcher) define(subscriptions map[string]catalog.Subscription, items
 	}
 	d.schedules.Store(&after)
 	d.subscriptions.Store(&subscriptions)
-	signal(d.defined)
+	wait.Signal(d.defined)
 }
 
 func (d *dispatcher) Changed(subscription string, old, next *outbox.Item) {
@@ -115,7 +116,7 @@ func (d *dispatcher) submit(acks []command.Ack, committed func(command.Result)) 
 	d.mu.Lock()
 	d.submissions = append(d.submissions, submission{acks, committed})
 	d.mu.Unlock()
-	signal(d.submitted)
+	wait.Signal(d.submitted)
 }
 
 // commitAcks is submit for a caller that waits. It fails only once the term has ended.

@@ -178,11 +178,3 @@ func (e *Engine) spawn(f func()) {
 		e.group.Go(f)
 	}
 }
-
-// signal wakes the loop that reads a channel with room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/fsm/outbox"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -63,7 +64,7 @@ func newPool(e *Engine, subscription *catalog.Subscription) *pool {
 	return p
 }
 
-func (p *pool) wake() { signal(p.woken) }
+func (p *pool) wake() { wait.Signal(p.woken) }
 
 // attach adds a schedule, or gives it a new definition.
 func (p *pool) attach(s *schedule, subscription *catalog.Subscription) {

@@ -135,7 +135,7 @@ func (p *pool) reviewQuota() {
 		p.quota.wantedAt = time.Now()
 	}
 	if p.quota.pressing(&d) {
-		signal(p.quota.changed)
+		wait.Signal(p.quota.changed)
 	}
 }
 
@@ -212,7 +212,7 @@ func (e *Engine) answerNudge(_ string, queue *string) (*struct{}, error) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.quota.nudged = true
-		signal(p.quota.changed)
+		wait.Signal(p.quota.changed)
 	}
 	return &struct{}{}, nil
 }

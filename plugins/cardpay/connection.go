@@ -77,23 +77,15 @@ func (c *connection) pause() time.Duration {
 
 func (c *connection) setRemoved(removed bool) {
 	if c.removed.Swap(removed) != removed {
-		signal(c.changed)
+		wait.Signal(c.changed)
 	}
 }
 
 // use keeps the connection open until done, even if its acquirer is removed.
 func (c *connection) use() {
 	if c.users.Add(1); c.removed.Load() {
-		signal(c.changed)
+		wait.Signal(c.changed)
 	}
 }
 
 func (c *connection) done() { c.users.Add(-1) }
-
-// signal wakes the loop that reads a channel with room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

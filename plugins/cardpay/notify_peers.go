@@ -108,7 +108,7 @@ func (s *service) shareMerchants(next *setup) {
 		return encoded, s.hearMerchants(theirs)
 	})
 	if !s.swapMerchants() {
-		signal(peers.changed)
+		wait.Signal(peers.changed)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/grid"
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/plugin"
 )
 
@@ -29,7 +30,7 @@ func (s *service) takeRole() {
 	}
 	standby := s.host.Standby()
 	for _, r := range s.setup().routes {
-		signal(r.changed)
+		wait.Signal(r.changed)
 	}
 	s.screen.client.CloseIdleConnections()
 	s.keys.Refresh(s.background)

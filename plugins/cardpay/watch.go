@@ -38,7 +38,7 @@ type reading struct {
 	began time.Time // zero before the first, which makes that as stale as can be
 }
 
-func (w *watch) wake() { signal(w.changed) }
+func (w *watch) wake() { wait.Signal(w.changed) }
 
 func (s *service) startWatch() error {
 	s.watch.now, s.watch.changed = s.host.Now, make(chan struct{}, 1)

@@ -33,3 +33,11 @@ func Jittered(first, most time.Duration) *backoff.ExponentialBackOff {
 func Doubling(first, most time.Duration) *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: most, Multiplier: 2}
 }
+
+// Signal wakes the receiver of a channel with room for one.
+func Signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -64,7 +64,7 @@ func (r *Replica) WantsSnapshot() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.state.Tune() {
-		signal(r.defined)
+		wait.Signal(r.defined)
 	}
 	f := &r.flushing
 	unflushed, overdue := r.state.Unflushed()

@@ -137,7 +137,7 @@ func (t *term) proposeBatch(expire bool) {
 		if err != nil {
 			t.end()
 		}
-		signal(t.queue.wake) // the first deadline may have changed
+		wait.Signal(t.queue.wake) // the first deadline may have changed
 	})
 	if full { // the rest stays in the queue, whose bytes are bounded
 		t.flights.Wait()

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -68,7 +69,7 @@ func (q *queue) add(c *command.Command, now time.Duration, done func(command.Res
 	}
 	if len(q.waiting) == 0 || q.waiting[len(q.waiting)-1].bytes+size > maxBatchBytes {
 		q.waiting = append(q.waiting, batches.Get().(*batch))
-		signal(q.wake)
+		wait.Signal(q.wake)
 	}
 	last := q.waiting[len(q.waiting)-1]
 	last.commands, last.callers = append(last.commands, *c), append(last.callers, caller{now, done})

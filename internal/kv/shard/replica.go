@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm/table"
 
 	"github.com/hashicorp/raft"
@@ -120,15 +121,7 @@ func (r *Replica) noteChanges() {
 		r.youngest.Store(int32(r.state.Youngest()))
 	}
 	if version := r.state.Catalog().Version; r.catalogVersion.Swap(version) != version {
-		signal(r.defined)
-	}
-}
-
-// signal wakes the receiver of a channel with room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		wait.Signal(r.defined)
 	}
 }
 

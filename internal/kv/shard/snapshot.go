@@ -88,7 +88,7 @@ func (r *Replica) Restore(from io.ReadCloser) error {
 	r.noteChanges()
 	r.youngestLoaded.Store(r.youngest.Load())
 	r.stored(r.snapshot())
-	signal(r.defined)
+	wait.Signal(r.defined)
 	return nil
 }
 

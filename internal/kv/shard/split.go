@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/command"
 	"github.com/paygrid/paygrid/internal/raft/group"
@@ -81,7 +82,7 @@ func (r *Replica) noteChildren(children []fsm.Child) {
 		born := r.set.newReplica(child.Shard, child.State)
 		born.noteChanges()
 		r.forks = append(r.forks, group.Fork{ID: group.ID(child.Shard + 1), Voters: child.Voters, Machine: born})
-		signal(r.defined)
+		wait.Signal(r.defined)
 	}
 }
 

@@ -148,7 +148,7 @@ func (t *term) supervise() {
 			return
 		case <-ticker.C:
 		}
-		signal(t.queue.wake)
+		wait.Signal(t.queue.wake)
 		t.feeds.sweep()
 		t.followWall()
 		t.beginPeriod()
