@@ -32,7 +32,7 @@ import (
 	"github.com/paygrid/paygrid/plugin"
 )
 
-var writeFixtures = flag.String("write-fixtures", "", "write the data folders and backups of testdata/`NAME` anew")
+var writeFixtures = flag.String("write-fixtures", "", "write the data folders, backups and archives of testdata/`NAME` anew")
 
 // The fixtures are written and opened on a clock that is set to this day, so they never age.
 var fixtureDay = time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -41,15 +41,15 @@ var fixtureKeys = map[string]string{"plain": "", "encrypted": "Zml4dHVyZXMtb25se
 
 // The fixtures hold these definitions. The nodes that open them are given none.
 const fixtureDefinitions = `
+queues:
+  mail: {}
 maps:
   pending:
     indexes: [merchant]
     listeners: [{name: reverse, on: expired, handler: hear}]
   inflight:
     limits: [{by: merchant, max: 1}]
-queues:
-  mail: {}
-`
+` + format2Maps
 
 const fixtureSettings = `
 node: {name: n1, cluster_addr: "127.0.0.1:0", http_addr: "127.0.0.1:0"}
@@ -147,9 +147,11 @@ func (n *fixtureNode) fill(t *testing.T, part string, round int64) {
 }
 
 func writeFixture(t *testing.T, path, key string) {
-	dir, settings := t.TempDir(), "cluster: {shards: 2}"+fixtureDefinitions
+	dir, archive := t.TempDir(), t.TempDir()
+	settings := fmt.Sprintf("archive: {url: %q}", "file://"+archive) + fixtureDefinitions
 	n := startFixtureNode(t, settings, dir, key, 0, 1)
 	n.fill(t, fixtureParts[0], 1)
+	n.fillFormat2(t, fixtureParts[0], 2)
 	// A group's next snapshot comes when its log has outgrown the last, and covers all before it.
 	for range 2 {
 		before := snapshotsIn(dir)
@@ -161,15 +163,30 @@ func writeFixture(t *testing.T, path, key string) {
 			return len(now) == 2 && !slices.Contains(before, now[0]) && !slices.Contains(before, now[1])
 		})
 	}
+	n.awaitArchive(t)
 	must.OK(t, n.Stop(t.Context()))
 
 	n = startFixtureNode(t, settings, dir, key, 0, 1<<30)
 	n.fill(t, fixtureParts[1], 2)
-	var backup, archive bytes.Buffer
-	must.OK(t, n.admin.Backup(t.Context(), &backup, nil), n.Stop(t.Context()))
-	packer := zip.NewWriter(&archive)
-	must.OK(t, packer.AddFS(os.DirFS(dir)), packer.Close(), os.MkdirAll(filepath.Dir(path), 0o755),
-		os.WriteFile(path+".zip", archive.Bytes(), 0o644), os.WriteFile(path+".backup", backup.Bytes(), 0o644))
+	n.fillFormat2(t, fixtureParts[1], 3)
+	var backup bytes.Buffer
+	must.OK(t, n.admin.Backup(t.Context(), &backup, nil))
+	n.awaitArchive(t)
+	must.OK(t, n.Stop(t.Context()), os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path+".backup", backup.Bytes(), 0o644))
+	pack(t, dir, path+".zip")
+	pack(t, archive, path+".archive.zip")
+}
+
+func pack(t *testing.T, dir, path string) {
+	var packed bytes.Buffer
+	packer := zip.NewWriter(&packed)
+	must.OK(t, packer.AddFS(os.DirFS(dir)), packer.Close(), os.WriteFile(path, packed.Bytes(), 0o644))
+}
+
+func unpack(t *testing.T, path string) (dir string) {
+	dir, packed := t.TempDir(), must.Get(zip.OpenReader(path))
+	must.OK(t, os.CopyFS(dir, packed), packed.Close())
+	return dir
 }
 
 // snapshotsIn names the shards' finished snapshots, of either format, by their paths and times.
@@ -196,25 +213,31 @@ func TestStoredDataOfEveryFormatStillOpens(t *testing.T) {
 	}
 	for _, format := range formats {
 		for name, key := range fixtureKeys {
-			path := filepath.Join("testdata", format.Name(), name)
+			path, first := filepath.Join("testdata", format.Name(), name), format.Name() == "format-1"
 			t.Run(format.Name()+"/"+name+" folder", func(t *testing.T) {
 				t.Parallel()
-				archive, err := zip.OpenReader(path + ".zip")
-				must.OK(t, err)
-				dir := t.TempDir()
-				if must.OK(t, os.CopyFS(dir, archive), archive.Close()); len(snapshotsIn(dir)) != 2 {
+				dir := unpack(t, path+".zip")
+				if len(snapshotsIn(dir)) < 2 {
 					t.Fatal("the folder lacks a shard's snapshot")
 				}
-				startFixtureNode(t, "", dir, key, time.Hour, 0).check(t)
+				startFixtureNode(t, "", dir, key, time.Hour, 0).check(t, first)
 			})
-			t.Run(format.Name()+"/"+name+" backup", func(t *testing.T) {
+			restore := func(t *testing.T, route, body string) {
 				t.Parallel()
-				n := startFixtureNode(t, "cluster: {shards: 3}", t.TempDir(), key, time.Hour, 0)
-				n.want(t, 200, "POST /v1/cluster/restore", readFile(t, path+".backup"))
+				n := startFixtureNode(t, "cluster: {shards: 4}", t.TempDir(), key, time.Hour, 0)
+				n.want(t, 200, route, body)
 				wantText(t, n.want(t, 200, "GET /v1/cluster/hold", ""), `"held":true`)
 				n.want(t, 200, "POST /v1/cluster/resume", "")
-				n.check(t)
+				n.check(t, first)
+			}
+			t.Run(format.Name()+"/"+name+" backup", func(t *testing.T) {
+				restore(t, "POST /v1/cluster/restore", readFile(t, path+".backup"))
 			})
+			if !first {
+				t.Run(format.Name()+"/"+name+" archive", func(t *testing.T) {
+					restore(t, "POST /v1/cluster/replay", fmt.Sprintf(`{"from":%q}`, "file://"+unpack(t, path+".archive.zip")))
+				})
+			}
 		}
 	}
 }
@@ -254,7 +277,7 @@ func (n *fixtureNode) wantTasks(t *testing.T, value, priority string) {
 	}
 }
 
-func (n *fixtureNode) check(t *testing.T) {
+func (n *fixtureNode) check(t *testing.T, format1 bool) {
 	pending := grid.NewMap[string, string](n.Grid(), "pending")
 	dead, err := n.admin.DeadLetters(t.Context(), "pending/reverse", 10)
 	must.OK(t, err)
@@ -283,6 +306,9 @@ func (n *fixtureNode) check(t *testing.T) {
 	n.wantEvents(t, "waiting")
 	n.wantTasks(t, "first", "high")
 	n.wantTasks(t, "second", "normal")
+	if !format1 {
+		defer n.checkFormat2(t)()
+	}
 
 	n.clock.Advance(12 * time.Hour)
 	n.wantEvents(t, "due")
