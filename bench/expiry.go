@@ -13,7 +13,13 @@ import (
 // timeout is how long after the last deadline an expiry still counts as heard.
 const timeout = 20 * time.Second
 
-const floodedPuts = "Puts from that deadline on, p99 against usual"
+// The figures that the summary and the plots refer to.
+const (
+	expiryLateness = "Expiry lateness beside 1,000,000 others, p99"
+	floodRate      = "100,000 entries with one deadline"
+	putsInFlood    = "Puts from that deadline on, p99"
+	floodedPuts    = putsInFlood + " against usual"
+)
 
 // A vigil notes when each scheduled entry was heard to expire.
 type vigil struct {
@@ -77,7 +83,7 @@ func (t *trial) measureLateness(ctx context.Context) error {
 	if t.cluster != nil && lateness.Latency(0) < 0 {
 		return fmt.Errorf("an entry expired %v early", -lateness.Latency(0))
 	}
-	t.record("Expiry lateness beside 1,000,000 others, p99", "ms", lower, milliseconds(lateness.Latency(0.99)))
+	t.record(expiryLateness, "ms", lower, milliseconds(lateness.Latency(0.99)))
 	t.record(fmt.Sprintf("Expiries heard within %v", timeout), "of 10,000", higher, float64(heard))
 	return nil
 }
@@ -102,9 +108,9 @@ func measureFlood(ctx context.Context, t *trial) error {
 		return err
 	}
 	lateness, heard := v.wait(ctx)
-	t.record("100,000 entries with one deadline", "heard per second", higher, float64(heard)/lateness.Latency(1).Seconds())
+	t.record(floodRate, "heard per second", higher, float64(heard)/lateness.Latency(1).Seconds())
 	t.record("Puts before that deadline, p99", "ms", lower, milliseconds(usual.Latency(0.99)))
-	t.record("Puts from that deadline on, p99", "ms", lower, milliseconds(during.Latency(0.99)))
+	t.record(putsInFlood, "ms", lower, milliseconds(during.Latency(0.99)))
 	t.record(floodedPuts, "times", lower, float64(during.Latency(0.99))/float64(usual.Latency(0.99)))
 	return nil
 }

@@ -15,9 +15,10 @@ const (
 	restartTimeout = 10 * time.Minute
 )
 
-// The figures that the summary refers to.
+// The figures that the summary and the plots refer to.
 const (
 	memory       = "Resident memory per copy of an entry"
+	indexedCount = "Indexed count among 1,000,000"
 	timeouts     = "Calls that timed out in the load"
 	overwrites   = "Overwrite"
 	worstSample  = "Overwrite, p99 of the worst of 20 samples"
@@ -49,7 +50,7 @@ func measureMillion(ctx context.Context, t *trial) error {
 	}
 	c, err := t.apply(ctx, count, loadgen.Options{Clients: t.clients}, million, new(int64))
 	if err == nil {
-		t.record("Indexed count among 1,000,000", "per second", higher, c.PerSecond())
+		t.record(indexedCount, "per second", higher, c.PerSecond())
 	}
 	return err
 }

@@ -1,5 +1,5 @@
-// Command bench measures paygrid beside its peers on this machine, and prints ratios. Every system
-// runs on loopback with an empty folder, one at a time, and they take turns for several rounds.
+// Command bench measures paygrid beside its peers on this machine, prints ratios and draws plots.
+// Every system runs on loopback with an empty folder, one at a time, and they take turns for several rounds.
 package main
 
 import (
@@ -20,6 +20,7 @@ import (
 
 type settings struct {
 	binaries string
+	plots    string
 	clients  int
 	duration time.Duration
 	rounds   int
@@ -55,6 +56,7 @@ var scenarios = []scenario{
 func main() {
 	var s settings
 	flag.StringVar(&s.binaries, "bin", "../bin", "the folder that make bench builds into")
+	flag.StringVar(&s.plots, "plots", "../docs", "the folder for the plots")
 	flag.IntVar(&s.clients, "clients", 64, "concurrent clients")
 	flag.DurationVar(&s.duration, "duration", 3*time.Second, "the length of one measurement")
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each system is started and measured")
@@ -73,7 +75,7 @@ func main() {
 		t.print(os.Stdout)
 	}
 	results.summarize(os.Stdout)
-	if err != nil {
+	if err = errors.Join(err, results.plot(s.plots, os.Stderr)); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}

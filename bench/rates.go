@@ -17,9 +17,10 @@ const (
 	mebibyte = 1 << 20
 )
 
-// The figures that the summary refers to.
+// The figures that the summary and the plots refer to.
 const (
 	puts        = "Put with a TTL"
+	crowdedPuts = "Put by 512 clients"
 	onePut      = "One client's put, median"
 	steadyPuts  = "Put at 1,000 a second, p99"
 	gets        = "Get"
@@ -83,7 +84,7 @@ func measureZones(ctx context.Context, t *trial) error {
 	all := loadgen.Options{Clients: t.clients}
 	err := t.measure(ctx, acrossZones, []load{
 		{puts, put, all},
-		{fmt.Sprintf("Put by %d clients", crowd), put, loadgen.Options{Clients: crowd}},
+		{crowdedPuts, put, loadgen.Options{Clients: crowd}},
 		{onePut, put, loadgen.Options{Clients: 1}},
 		{gets, get, all},
 		{cycles, cycle, all},

@@ -5,16 +5,15 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 )
 
-type direction bool
+type direction string
 
 const (
-	higher direction = true
-	lower  direction = false
+	higher direction = "more"
+	lower  direction = "less"
 )
 
 func (d direction) best(a, b float64) float64 {
@@ -80,22 +79,19 @@ func (t table) of(sys system) samples {
 	return nil
 }
 
-// print writes Markdown. A ratio compares samples of the same round, and above 1 the first row is ahead.
-func (t table) print(to io.Writer) {
-	longest := 0.0
-	for _, each := range t.rows {
-		longest = max(longest, median(each.samples.sorted()))
+// ahead is the first row's lead over another, which compares samples of the same round.
+func (t table) ahead(other int) string {
+	if leads := combine(t.rows[0].samples, t.rows[other].samples, t.better.lead); other > 0 && len(leads) > 0 {
+		return spread(leads)
 	}
-	fmt.Fprintf(to, "| %s | %s | | %s is ahead by | Survives |\n|---|--:|---|--:|---|\n", t.name, t.unit, t.rows[0].system.name)
+	return ""
+}
+
+// print writes Markdown.
+func (t table) print(to io.Writer) {
+	fmt.Fprintf(to, "| %s | %s | %s is ahead by | Survives |\n|---|--:|--:|---|\n", t.name, t.unit, t.rows[0].system.name)
 	for i, each := range t.rows {
-		ahead, bar, middle := "", "", median(each.samples.sorted())
-		if leads := combine(t.rows[0].samples, each.samples, t.better.lead); i > 0 && len(leads) > 0 {
-			ahead = spread(leads)
-		}
-		if middle > 0 {
-			bar = strings.Repeat("█", 1+int(19*middle/longest))
-		}
-		fmt.Fprintf(to, "| %s | %s | %s | %s | %s |\n", each.system.name, rounded(middle), bar, ahead, each.system.survives)
+		fmt.Fprintf(to, "| %s | %s | %s | %s |\n", each.system.name, rounded(median(each.samples.sorted())), t.ahead(i), each.system.survives)
 	}
 	fmt.Fprintln(to)
 }
