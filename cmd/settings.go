@@ -32,6 +32,7 @@ func nodeSettings(n *config.Node) []setting {
 		{"http-addr", "the `address` for HTTP and the Go client (default 127.0.0.1:7780)", &n.HTTPAddr},
 		{"resp-addr", "the `address` for the Redis protocol (default closed)", &n.RESPAddr},
 		{"hazelcast-addr", "the `address` for the Hazelcast protocol (default closed)", &n.HazelcastAddr},
+		{"standby", "bootstrap a standby of archive.url, whose plugins call nobody until it is promoted", &n.Standby},
 		{"insecure", "listen beyond loopback without TLS and tokens", &n.Insecure},
 		{"memory-budget", "refuse new data past this `size`, such as 2GiB (default none)", &n.MemoryBudget},
 		{"max-connections", "the most connections to each client port, a `number` (default 4096)", &n.MaxConnections},

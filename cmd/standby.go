@@ -24,6 +24,10 @@ import (
 // standbyStall is how long a new standby may fail to load before the command that made it says so.
 const standbyStall = 10 * time.Second
 
+const followAdvice = `Its plugins hang up, and call nobody until then. If they had signed on to an acquirer, check the primary's links.
+If its nodes lack the primary's plugins section, add that and restart them, or it will reverse nothing once promoted.
+A new cluster that is started with paygrid serve --standby needs neither step.`
+
 // archiveFlags are those that turn restore from a file to an archive.
 type archiveFlags struct {
 	api.ArchiveRestore
@@ -119,7 +123,9 @@ func (c *cli) awaitStandby(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.report(last, "%s It serves reads until: paygrid cluster promote", describeStandby(&last))
+	err = c.report(last, "%s It serves reads until: paygrid cluster promote", describeStandby(&last))
+	c.sayLines(followAdvice)
+	return err
 }
 
 func describeStandby(s *api.StandbyStatus) string {

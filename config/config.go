@@ -29,6 +29,7 @@ type Node struct {
 	AdvertiseAddr  string   `yaml:"advertise_addr,omitempty"`
 	Join           []string `yaml:"join,omitempty"`
 	Expect         int      `yaml:"expect,omitempty"`
+	Standby        bool     `yaml:"standby,omitempty"` // a cluster that this node bootstraps follows archive.url
 	HTTPAddr       string   `yaml:"http_addr,omitempty"`
 	RESPAddr       string   `yaml:"resp_addr,omitempty"`
 	HazelcastAddr  string   `yaml:"hazelcast_addr,omitempty"`

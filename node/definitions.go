@@ -15,6 +15,7 @@ import (
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/ops/backup"
 	"github.com/paygrid/paygrid/internal/ops/settings"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 	"github.com/paygrid/paygrid/plugin"
@@ -25,6 +26,12 @@ func firstCatalog(c *config.Config) ([]byte, error) {
 	first := catalog.New(max(c.Cluster.Shards, 1))
 	first.Format = format.Newest // the cluster states its own as it is bootstrapped
 	err := first.Apply(c.Definitions)
+	if c.Node.Standby {
+		if c.Archive.URL == "" {
+			return nil, errors.New("--standby needs archive.url, which is the primary's archive that it follows")
+		}
+		backup.Enlist(first, c.Archive.URL)
+	}
 	return first.Encode(), err
 }
 

@@ -154,6 +154,9 @@ func (n *Node) join(ctx context.Context, all []plugin.Plugin) error {
 	if err := n.untilQuorum(ctx, n.router.Ping); err != nil {
 		return err
 	}
+	if err := n.checkRole(); err != nil {
+		return err
+	}
 	if err := n.recordVersions(ctx); err != nil {
 		return err
 	}

@@ -2,12 +2,14 @@ package node
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/wiring"
 )
@@ -49,7 +51,12 @@ func clusterOptions(c *config.Config, own *certificates) (options wiring.Cluster
 	if zones := c.Cluster.LeaderZones; zones != nil {
 		options.LeaderZones = append([]string{}, slices.Compact(slices.Sorted(slices.Values(*zones)))...)
 	}
-	options.Reformat = catalog.Reformat
+	options.Reformat = func(definitions []byte, common int) ([]byte, error) {
+		if c.Node.Standby && common < format.V2 {
+			return nil, errors.New("--standby needs cluster format 2: upgrade every initial member")
+		}
+		return catalog.Reformat(definitions, common)
+	}
 	options.Catalog, err = firstCatalog(c)
 	return options, err
 }

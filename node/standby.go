@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/paygrid/paygrid/config"
@@ -14,6 +15,20 @@ import (
 func (n *Node) standby() bool {
 	c, err := n.schema.Catalog()
 	return err == nil && c.Standby()
+}
+
+// checkRole starts no plugin on a node that is meant for a standby, in a cluster that is none. One that has been
+// promoted must start whatever its flags say, since it owes reversals.
+func (n *Node) checkRole() error {
+	c, err := n.schema.Catalog()
+	if err != nil || !n.config.Node.Standby || c.Standby() {
+		return err
+	} else if c.VersionFloor == 0 {
+		return errors.New("--standby counts only at bootstrap, and this cluster began as a primary: " +
+			"for a standby, start every node with --standby on an empty data folder; for a primary, leave the flag out")
+	}
+	n.logger.Warn("not applied: --standby, since this cluster has been promoted or restored, and is a primary")
+	return nil
 }
 
 // archiveAccess returns the archive's section as the last reload has left it.

@@ -109,8 +109,8 @@ plugins:
     card_key: %s
     acquirers: [{name: main, protocol: iso8583, address: %q, timeout: 2s}]`, key, address)
 	}
-	start := func(nodes int, file string) *localcluster.Cluster {
-		c, err := localcluster.Start(ctx, localcluster.Options{Binary: os.Args[0], Dir: t.TempDir(), Nodes: nodes, Config: file})
+	start := func(nodes int, file string, env ...string) *localcluster.Cluster {
+		c, err := localcluster.Start(ctx, localcluster.Options{Binary: os.Args[0], Dir: t.TempDir(), Nodes: nodes, Config: file, Env: env})
 		must.OK(t, err)
 		t.Cleanup(c.Kill)
 		return c
@@ -118,11 +118,9 @@ plugins:
 	tokyo := start(3, site(2)+plugins(acquirer.Address))
 	caller{url: tokyo.Nodes[0].URL}.await(t, "GET /v1/archive", `"latest"`)
 	line := newTap(t, acquirer.Address)
-	osaka := start(1, site(3))
+	osaka := start(1, site(3)+plugins(line.Addr().String()), "PAYGRID_STANDBY=true")
 	standby, operator := caller{url: osaka.Nodes[0].URL}, shellFor(osaka.Nodes[0].URL)
-	wantText(t, operator.run(t, 0, "restore", "--from", from, "--follow"), "Standby of "+from)
-	osaka.Kill()
-	must.OK(t, os.WriteFile(osaka.ConfigFile(), []byte(site(3)+plugins(line.Addr().String())), 0o600), osaka.Restart(ctx))
+	wantText(t, operator.run(t, 0, "restore", "--from", from, "--follow"), "Standby of "+from) // which it is already
 
 	var b books
 	var tills sync.WaitGroup

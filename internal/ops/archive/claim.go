@@ -66,7 +66,7 @@ func (s *session) mayBegin(entries []entry, own History) error {
 		return s.succeeded(last)
 	}
 	return refusal{state: api.ArchiveRefused, error: fmt.Errorf(
-		"%s holds the archive of cluster %s, and this is cluster %s: give archive.url an empty place", s.place.URL, last.Cluster, own.Cluster)}
+		"%s holds the archive of cluster %s, and this is cluster %s: give archive.url an empty place, or to follow that one run paygrid restore --follow", s.place.URL, last.Cluster, own.Cluster)}
 }
 
 func (s *session) older(what string) error {

@@ -50,10 +50,15 @@ func (s *Service) becomeStandby(ctx context.Context, a *archive.Archive, request
 			err = s.checkVersions("the archive", first.newest)
 		}
 		if err == nil && (!c.Standby() || c.Source.URL != request.From) {
-			c.Source, c.Restoring, c.Held = &catalog.Source{URL: request.From, Run: newRun(), Follow: true}, loading, true
+			Enlist(c, request.From)
 		}
 		return err
 	})
+}
+
+// Enlist makes definitions those of a standby that has yet to load an archive.
+func Enlist(c *catalog.Catalog, url string) {
+	c.Source, c.Restoring, c.Held = &catalog.Source{URL: url, Run: newRun(), Follow: true}, loading, true
 }
 
 // A report is what the follower says of itself.

@@ -146,8 +146,7 @@ func TestAForcedPromotionGoesOnWithoutTheArchive(t *testing.T) {
 	t.Parallel()
 	p := startPrimary(t)
 	must.OK(t, p.pair(t.Context(), "k", 1))
-	n := gridtest.Start(t, gridtest.Options{Nodes: 1}).Node(0)
-	replay(t, n, api.ArchiveRestore{From: p.url(), Follow: true}, 200)
+	n := gridtest.Start(t, gridtest.Options{Nodes: 1, Configure: func(c *config.Config) { c.Node.Standby, c.Archive.URL = true, p.url() }}).Node(0)
 	want := dump(t, p.Node(0))
 	gridtest.Eventually(t, "the standby", func() bool { return dump(t, n) == want })
 	p.Node(0).Kill()
@@ -157,6 +156,7 @@ func TestAForcedPromotionGoesOnWithoutTheArchive(t *testing.T) {
 		t.Errorf("after a restart without its archive the standby has:\n%s", got)
 	}
 	wantParts(t, call(t, n, "POST /v1/cluster/promote?force=true", nil, 200), `"marked":false`, `"incomplete"`)
+	n.Restart() // still with the flag
 	call(t, n, "PUT /v1/maps/left/entries/k", []byte("2"), 204)
 }
 
