@@ -43,7 +43,7 @@ func newAuthority(dir, name string) (*authority, error) {
 
 // loadAuthority returns the one in dir's bundle whose key is there.
 func loadAuthority(dir string) (*authority, error) {
-	bundle, trusted, err := readBundle(dir)
+	bundle, trusted, err := readCertificates(filepath.Join(dir, authorityFile))
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +59,7 @@ func loadAuthority(dir string) (*authority, error) {
 	return nil, fmt.Errorf("%w; give the folder that paygrid init wrote, with its %s", err, authorityKeyFile)
 }
 
-func readBundle(dir string) (bundle []byte, trusted []*x509.Certificate, err error) {
-	path := filepath.Join(dir, authorityFile)
+func readCertificates(path string) (bundle []byte, trusted []*x509.Certificate, err error) {
 	if bundle, err = os.ReadFile(path); err != nil {
 		return nil, nil, fmt.Errorf("%w; give the folder that paygrid init wrote, with its %s", err, authorityKeyFile)
 	}

@@ -5,7 +5,6 @@ package provision
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
 const (
@@ -122,15 +122,16 @@ func Renew(dir string, hosts []string) ([]string, error) {
 	for i, path := range paths {
 		folder := filepath.Dir(path)
 		paths[i] = filepath.Join(folder, certificateFile)
-		old, err := tls.LoadX509KeyPair(paths[i], filepath.Join(folder, keyFile))
+		_, chain, err := readCertificates(paths[i]) // not its key, which an interrupted renewal may have replaced
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", folder, err)
+			return nil, err
 		}
-		all := slices.Concat(old.Leaf.DNSNames, hosts)
-		for _, ip := range old.Leaf.IPAddresses {
+		old := chain[0]
+		all := slices.Concat(old.DNSNames, hosts)
+		for _, ip := range old.IPAddresses {
 			all = append(all, ip.String())
 		}
-		if err := signer.certify(folder, old.Leaf.Subject.CommonName, distinct(all)); err != nil {
+		if err := signer.certify(folder, old.Subject.CommonName, distinct(all)); err != nil {
 			return nil, err
 		}
 	}
@@ -139,6 +140,9 @@ func Renew(dir string, hosts []string) ([]string, error) {
 
 // open returns the authority in dir, and its nodes' grid.yaml.
 func open(dir string) (signer *authority, paths []string, err error) {
+	if _, err := os.Stat(filepath.Join(dir, draftFolder, authorityKeyFile)); err == nil {
+		return nil, nil, fmt.Errorf("a change of authority was interrupted: first run paygrid init %s --new-authority again", dir)
+	}
 	if signer, err = loadAuthority(dir); err != nil {
 		return nil, nil, err
 	}
@@ -193,4 +197,5 @@ func newKey() string {
 
 func distinct(hosts []string) []string { return slices.Compact(slices.Sorted(slices.Values(hosts))) }
 
-func writePrivate(path string, data []byte) error { return os.WriteFile(path, data, 0o600) }
+// writePrivate leaves the old file or the whole new one, whatever interrupts it.
+func writePrivate(path string, data []byte) error { return wal.ReplaceFile(path, data) }

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"crypto/tls"
 	"encoding/pem"
 	"errors"
@@ -9,43 +10,53 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
-// oldAuthorityKeyFile keeps the key of an authority that is trusted and no longer signs.
-const oldAuthorityKeyFile = "old-ca-key.pem"
+const (
+	// oldAuthorityKeyFile keeps the key of an authority that is trusted and no longer signs.
+	oldAuthorityKeyFile = "old-ca-key.pem"
+	// draftFolder keeps a new authority until every ca.pem has it. Moving its key out ends the step.
+	draftFolder = ".new-authority"
+)
 
 // NewAuthority is the first step of a change of authority: every ca.pem in dir gains a new one, which
-// signs from now on. It does not need the old one's key. Renew is the second step.
+// signs from now on. It does not need the old one's key. If it is interrupted, the next call goes on
+// with the same authority. Renew is the second step.
 func NewAuthority(dir string) ([]string, error) {
-	bundle, trusted, err := readBundle(dir)
-	if err != nil {
+	bundle, trusted, err := readCertificates(filepath.Join(dir, authorityFile))
+	nodes, nodesErr := nodeFiles(dir)
+	if err = cmp.Or(err, nodesErr); err != nil {
 		return nil, err
-	} else if len(trusted) > 1 {
-		return nil, fmt.Errorf("%s has more than one authority, so a change is under way: finish it with --renew and then --drop-authority",
+	}
+	draft, key := filepath.Join(dir, draftFolder), filepath.Join(dir, authorityKeyFile)
+	signer, err := loadAuthority(draft)
+	if err != nil && len(trusted) > 1 {
+		return nil, fmt.Errorf("%s has more than one authority, so a change is under way: copy it to the nodes, and finish with --renew and then --drop-authority",
 			filepath.Join(dir, authorityFile))
+	} else if err != nil {
+		if err = wal.MakeDir(draft); err == nil {
+			signer, err = newAuthority(draft, trusted[0].Subject.CommonName)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	nodes, err := nodeFiles(dir)
+	if !slices.ContainsFunc(trusted, signer.certificate.Equal) {
+		bundle = slices.Concat(signer.bundle, bundle)
+	}
+	paths, err := writeBundle(dir, nodes, bundle)
 	if err != nil {
 		return nil, err
 	}
-	draft, err := os.MkdirTemp(dir, ".authority")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(draft)
-	signer, err := newAuthority(draft, trusted[0].Subject.CommonName)
-	if err != nil {
-		return nil, err
-	}
-	paths, err := writeBundle(dir, nodes, slices.Concat(signer.bundle, bundle))
-	if err != nil {
-		return nil, err
-	}
-	key := filepath.Join(dir, authorityKeyFile)
 	if err := os.Rename(key, filepath.Join(dir, oldAuthorityKeyFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	return append(paths, key), os.Rename(filepath.Join(draft, authorityKeyFile), key)
+	if err := os.Rename(filepath.Join(draft, authorityKeyFile), key); err != nil {
+		return nil, err
+	}
+	return append(paths, key), cmp.Or(wal.SyncPath(dir), os.RemoveAll(draft))
 }
 
 // DropAuthority is the last step: every ca.pem in dir keeps only the authority that signs.
