@@ -27,6 +27,9 @@ import (
 	"github.com/paygrid/paygrid/internal/kv/schema"
 )
 
+// byNode stands for the token in what a node does by itself.
+const byNode = "(node)"
+
 // Options are the parts of a node that a Trail works with.
 type Options struct {
 	Cluster *cluster.Cluster
@@ -66,6 +69,9 @@ func New(options Options) (*Trail, error) {
 		options.Logger.Error("audit records that waited for the cluster are damaged, and are lost", "file", spool.path, "count", damaged)
 		t.lost.add(damaged)
 	}
+	for i := range spool.rows {
+		spool.rows[i].Node = cmp.Or(spool.rows[i].Node, options.Cluster.Name()) // BeginOffline does not know it
+	}
 	options.Cluster.Mux().Handle(methodShip, t.answerShip)
 	return t, nil
 }
@@ -88,7 +94,7 @@ func (t *Trail) Do(ctx context.Context, record api.AuditRecord, do func(context.
 		api.NoteAudit(ctx, api.AuditNote{Details: record.Details, Changes: record.Changes})
 		return do(ctx)
 	}
-	record.Token = cmp.Or(record.Token, "(node)")
+	record.Token = cmp.Or(record.Token, byNode)
 	ctx, end := t.Begin(ctx, record)
 	err := do(ctx)
 	end(err)

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/testutil/must"
+	"github.com/paygrid/paygrid/node"
 	"github.com/paygrid/paygrid/plugin"
 	"github.com/paygrid/paygrid/plugins/cardpay"
 	"github.com/paygrid/paygrid/plugins/qrpay"
@@ -67,8 +69,11 @@ func TestTheTrail(t *testing.T) {
 		s.do(200, root, "POST /v1/config/compare", `{"digests":{}}`)
 		s.do(204, root, "POST /v1/queues/q/pause", "")
 		s.do(200, shop, "DELETE /v1/maps/plain/entries?all=true", "")
-		s.do(200, shop, "DELETE /v1/maps/plain/entries?where=a%3D1", "")
-		s.finds("limit=3", "shop map.clear plain ok", "root queue.pause q ok paused.q:false>true",
+		s.do(200, shop, "DELETE /v1/maps/plain/entries?where=a%3D%3F+OR+b%3D%3F&arg=1&arg="+card, "")
+		if got := s.search("action=map.remove").Records[0].Details; got["where"] != "a=? OR b=?" || got["arg"] != "1, 411111******1111" || got["removed"] != "0" {
+			t.Errorf("the details of a removal are %q", got)
+		}
+		s.finds("limit=4", "shop map.remove plain ok", "shop map.clear plain ok", "root queue.pause q ok paused.q:false>true",
 			"root config.apply cluster ok queues.q:>defined queues.q.secret:>(hidden) queues.q.webhook:>http://127.0.0.1:1/in?(hidden)")
 	})
 
@@ -105,7 +110,7 @@ func TestTheTrail(t *testing.T) {
 			}
 		}
 		same := func(a, b api.AuditRecord) bool { return a.ID == b.ID }
-		if len(all) != 15 || !slices.EqualFunc(paged, all, same) {
+		if len(all) != 16 || !slices.EqualFunc(paged, all, same) {
 			t.Errorf("the pages have %d records, and the whole %d", len(paged), len(all))
 		}
 		span := url.Values{"from": {all[5].At.Format(time.RFC3339Nano)}, "until": {all[2].At.Format(time.RFC3339Nano)}}
@@ -214,7 +219,11 @@ func (p stuck) Start(_ context.Context, host plugin.Host) error {
 func TestARecordIsDurableBeforeItsActionAndNeedsNoQuorum(t *testing.T) {
 	t.Parallel()
 	p := stuck{make(chan struct{})}
-	cluster := gridtest.Start(t, gridtest.Options{Nodes: 2, Config: tokens, Plugins: func() []plugin.Plugin { return []plugin.Plugin{p} }})
+	var configs sync.Map
+	cluster := gridtest.Start(t, gridtest.Options{
+		Nodes: 2, Config: tokens, Plugins: func() []plugin.Plugin { return []plugin.Plugin{p} },
+		Configure: func(c *config.Config) { configs.Store(c.Node.Name, *c) },
+	})
 	first, second := site{t, cluster.Node(0)}, site{t, cluster.Node(1)}
 	ended := make(chan error, 2)
 	begin := func(id string) {
@@ -236,6 +245,16 @@ func TestARecordIsDurableBeforeItsActionAndNeedsNoQuorum(t *testing.T) {
 	_, _ = <-ended, <-ended
 	cluster.Restart(first.node, second.node)
 	second.finds("", "root stuck.thing.set b unknown outcome_unknown 9 size:1>2", "root stuck.thing.set a unknown outcome_unknown 9 size:1>2")
+
+	first.node.Kill()
+	second.node.Kill()
+	survivor, _ := configs.Load(second.node.Name())
+	must.OK(t, node.Recover(survivor.(config.Config), nil, nil))
+	second.node.Restart()
+	second.finds("action=cluster.recover", "(node) cluster.recover cluster ok")
+	if r := second.search("limit=1").Records[0]; r.Node != second.node.Name() || r.Details["survivors"] != "this node alone" {
+		t.Errorf("the record of a recovery is %+v", r)
+	}
 }
 
 func TestTheTrailBeginsWithFormat2AndRecordsKeepTheirDeadlines(t *testing.T) {

@@ -84,7 +84,7 @@ func (t *Trail) spoolCount(tally *tally, action, outcome string, most int) {
 		return
 	}
 	r := t.newRow(api.AuditRecord{
-		Token: "(node)", Action: action, Target: t.options.Cluster.Name(), Outcome: outcome,
+		Token: byNode, Action: action, Target: t.options.Cluster.Name(), Outcome: outcome,
 		Details: map[string]string{"count": strconv.FormatInt(count, 10)},
 	})
 	if t.spool.add([]row{r}, most) == nil {

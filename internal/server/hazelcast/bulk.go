@@ -66,8 +66,10 @@ func (c *call) removeAll() error {
 	if err != nil {
 		return err
 	}
-	_, err = c.removeSelected(selected, "", nil)
-	return err
+	return c.audited("map.remove", func() error {
+		_, err := c.removeSelected(selected, "", nil)
+		return err
+	})
 }
 
 // removeSelected leaves the spared keys, and under a predicate the entries that change after they were tested.

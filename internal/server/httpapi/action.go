@@ -71,19 +71,21 @@ func (c *call) attempt(r *route) api.AuditRecord {
 	}
 	if r.action == "" || r.action == noAction {
 		record.Action, record.Details = otherRequest, map[string]string{"route": r.pattern}
+	} else if r.clears != "" && c.request.URL.Query().Has("all") { // a refused request has no c.query
+		record.Action = r.clears
 	}
 	return record
 }
 
 // beginAction stores the record of a request before its handler runs, if its route has an action.
 func (s *Server) beginAction(r *route, c *call) (err error) {
-	if r.action == "" || r.action == noAction || r.actsWith != "" && !c.query.Has(r.actsWith) {
+	if r.action == "" || r.action == noAction {
 		return nil
 	}
 	record := c.attempt(r)
 	record.Details = map[string]string{}
-	for name := range c.query {
-		record.Details[name] = c.query.Get(name)
+	for name, values := range c.query {
+		record.Details[name] = strings.Join(values, ", ")
 	}
 	if r.plugin != "" && !r.streamed {
 		if record.Amount, err = c.peekAmount(); err != nil {

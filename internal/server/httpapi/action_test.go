@@ -25,7 +25,7 @@ func TestEveryAdminChangeHasAStableAction(t *testing.T) {
 		actions = append(actions, r.action)
 	}
 	for want := range strings.FieldsSeq(`cluster.hold cluster.resume cluster.resize cluster.backup cluster.restore config.apply
-		node.drain node.undrain node.remove limit.set limit.remove map.clear listener.remove listener.pause listener.resume
+		node.drain node.undrain node.remove limit.set limit.remove map.remove listener.remove listener.pause listener.resume
 		listener.retry listener.drop queue.pause queue.resume queue.retry queue.drop queue.groups.retry queue.groups.drop`) {
 		if !slices.Contains(actions, want) {
 			t.Errorf("no route has the action %s", want)

@@ -82,7 +82,7 @@ func (s *Server) queryRoutes() []route {
 		{
 			pattern: "DELETE /v1/maps/{map}/entries", summary: "Remove the entries that a predicate selects, or all",
 			role: auth.Write, params: slices.Concat(selectParams, []param{{name: "all", about: "true clears the map"}}),
-			action: "map.clear", actsWith: "all", actsAgain: true, answer: Removal{}, handle: removeWhere,
+			action: "map.remove", clears: "map.clear", actsAgain: true, answer: Removal{}, handle: removeWhere,
 		},
 	}
 }

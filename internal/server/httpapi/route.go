@@ -27,8 +27,8 @@ type route struct {
 	anyScope bool // takes a token of any reach, and shows or touches only what that reaches
 
 	// action names the route's records in the audit trail. An admin's change has one by default.
-	action   string
-	actsWith string // if set, only a request with this parameter is that action
+	action string
+	clears string // if set, the action of a request with the parameter all
 
 	lenient   bool // takes any input; other routes refuse a parameter, condition or body that they do not state
 	actsAgain bool // a repeat is not harmless, so an Idempotency-Key would mislead
