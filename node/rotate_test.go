@@ -191,7 +191,7 @@ func TestCertificatesTheAuthorityAndTheGossipKeyChangeUnderTraffic(t *testing.T)
 		put(n.Name(), "ca.pem", both)
 		must.Get(n.Reload())
 	}
-	if body, _, err := get(oldClient, "/v1/cluster/doctor"); err != nil || !strings.Contains(findingsOf(t, body, "secrets"), "but not by n1") {
+	if body, _, err := get(oldClient, "/v1/cluster/doctor"); err != nil || !strings.Contains(findingsOf(t, body, "settings"), "n1 differs from other nodes in security.tls.ca") {
 		t.Errorf("doctor gave %s, %v", body, err)
 	}
 	step(text)

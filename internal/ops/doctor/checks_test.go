@@ -35,7 +35,8 @@ func TestThresholds(t *testing.T) {
 		{"secrets problem the certificate of b ends on 2029-12-31", gauge(certificateEnds, "", float64(now.AddDate(0, 0, -1).Unix()))},
 		{"", gauge(authorityEnds, "ours", float64(now.AddDate(1, 0, 0).Unix()))},
 		{`secrets warning the authority "ours" ends on 2030-03-01`, gauge(authorityEnds, "ours", float64(now.AddDate(0, 2, 0).Unix()))},
-		{`secrets warning the authority "new" is trusted by some nodes, but not by b`, func(e *exam) {
+		{"settings warning b differs from other nodes in security.tls.ca", func(e *exam) {
+			e.nodes[1].Drift = []string{"security.tls.ca"}
 			e.nodes[0].Gauges[authorityEnds] = map[string]float64{"old": 4e9, "new": 4e9}
 			gauge(authorityEnds, "old", 4e9)(e)
 		}},

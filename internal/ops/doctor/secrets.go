@@ -3,7 +3,6 @@ package doctor
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -18,7 +17,7 @@ const (
 	rotateWithin = 90 * 24 * time.Hour
 )
 
-// certificates finds those near their end, and an authority that only some nodes trust.
+// certificates finds those near their end. Nodes that trust different authorities are drift's to find.
 func (e *exam) certificates() {
 	date := func(ends float64) string { return time.Unix(int64(ends), 0).UTC().Format(time.DateOnly) }
 	level := func(ends float64) api.Level {
@@ -37,16 +36,6 @@ func (e *exam) certificates() {
 	for _, authority := range slices.Sorted(maps.Keys(authorities)) {
 		if ends := authorities[authority]; ends < float64(e.now.Add(rotateWithin).Unix()) {
 			e.note(api.Warning, "change it, beginning with paygrid init DIR --new-authority; if that is done, drop it", "the authority %q ends on %s", authority, date(ends))
-		}
-		var without []string
-		for n := range e.answering() {
-			if _, trusts := n.Gauges[authorityEnds][authority]; !trusts && n.Gauges[authorityEnds] != nil {
-				without = append(without, n.Name)
-			}
-		}
-		if without != nil {
-			e.note(api.Warning, "give every node the same security.tls.ca, then paygrid config reload",
-				"the authority %q is trusted by some nodes, but not by %s", authority, strings.Join(without, ", "))
 		}
 	}
 }
