@@ -100,7 +100,7 @@ func (c *cli) unapplied(ctx context.Context, file configFile) ([]string, error) 
 	var answer httpapi.Unapplied
 	err := c.Call(ctx, http.MethodPost, route(nil, "config", "compare"), httpapi.Comparison{Digests: stated}, &answer)
 	if errors.Is(err, api.ErrNotFound) { // the first release cannot compare, so any of them may differ
-		return settings.Differences(stated, settings.Digests{}), nil
+		return settings.Differences(stated, nil), nil
 	}
 	return answer.NotApplied, err
 }

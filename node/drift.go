@@ -10,7 +10,7 @@ import (
 // shared returns the settings that must be the same on every node. The numbers of shards and replicas are the
 // cluster's own, whatever a file says.
 func (n *Node) shared() settings.Digests {
-	perNode := []string{"node", "cluster.id", "cluster.shards", "cluster.replicas", "security.tls"}
+	perNode := []string{"node", "cluster.id", "cluster.shards", "cluster.replicas", "security.tls.cert", "security.tls.key"}
 	for _, p := range n.options.Plugins {
 		if local, ok := p.(plugin.PerNoder); ok {
 			for _, key := range local.PerNode() {
@@ -20,8 +20,5 @@ func (n *Node) shared() settings.Digests {
 	}
 	values := maps.Clone(*n.running.values.Load())
 	maps.DeleteFunc(values, func(key string, _ settings.Value) bool { return settings.Under(key, perNode) })
-	if certificates := n.secrets.tls.Load(); certificates != nil {
-		values.Add("security.tls.ca", fingerprints(certificates.authorities), false)
-	}
 	return values.Digests()
 }

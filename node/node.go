@@ -31,7 +31,6 @@ import (
 	"github.com/paygrid/paygrid/internal/ops/audit"
 	"github.com/paygrid/paygrid/internal/ops/backup"
 	"github.com/paygrid/paygrid/internal/ops/fleet"
-	"github.com/paygrid/paygrid/internal/ops/settings"
 	"github.com/paygrid/paygrid/internal/server/auth"
 	"github.com/paygrid/paygrid/internal/telemetry/logfold"
 	"github.com/paygrid/paygrid/internal/telemetry/metric"
@@ -119,7 +118,6 @@ func Start(ctx context.Context, c config.Config, options Options) (*Node, error)
 		config: c, options: options, bed: wiring.BedFrom(ctx), versions: versionsOf(options.Plugins),
 		metrics: prometheus.NewRegistry(), failed: make(chan error, 1), stopTracing: func() {},
 	}
-	n.running.values.Store(new(settings.Of(c)))
 	n.running.budget.Store(int64(c.Node.MemoryBudget))
 	n.logger, n.flushLog = logfold.Fold(cmp.Or(options.Logger, slog.Default()))
 	n.ctx, n.cancel = context.WithCancelCause(context.Background())

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ type step struct {
 }
 
 // steps lists all that a reload does. A key that none of them takes needs a restart.
-func (n *Node) steps() []step {
+func (n *Node) steps(read *certificates) []step {
 	return append([]step{
 		{nil, n.reloadArchiveAccess},
 		{[]string{"node.log_level"}, n.reloadLogLevel},
@@ -33,7 +34,9 @@ func (n *Node) steps() []step {
 		{[]string{"node.downgrade"}, n.reloadDowngrade},
 		{[]string{"security.tokens"}, n.reloadTokens},
 		{[]string{"audit.keep"}, n.reloadAudit},
-		{[]string{"security.tls"}, n.reloadTLS},
+		{[]string{"security.tls"}, func(ctx context.Context, next *config.Config) (plugin.Change, error) {
+			return n.reloadTLS(ctx, next, read)
+		}},
 		{gossipKeys, n.reloadGossipKeys},
 		{[]string{"security.old_encryption_keys"}, n.reloadOldKeys},
 		{[]string{"archive"}, n.reloadArchive},
@@ -87,12 +90,19 @@ func (n *Node) reload(ctx context.Context, next *config.Config, by api.Requester
 	if n.running.cancel.Store(&cancel); !n.started.Load() || n.stopping.Load() {
 		return outcome, fleet.ErrBusy
 	}
-	steps := n.steps()
-	changes, err := n.checkReload(ctx, next, steps)
+	if err := n.checkFile(next); err != nil {
+		return outcome, err
+	}
+	certificates, err := loadTLS(next.Security.TLS)
+	if err != nil {
+		return outcome, err
+	}
+	steps := n.steps(certificates)
+	changes, err := checkSteps(ctx, next, steps)
 	if err != nil || !apply {
 		return outcome, err
 	}
-	before, wanted, certificates := *n.running.values.Load(), settings.Of(*next), n.secrets.tls.Load()
+	before, wanted := *n.running.values.Load(), valuesOf(next, certificates)
 	now, planned, defined := before, before, n.appliedDefinitions()
 	for i, change := range changes {
 		planned = planned.Take(wanted, steps[i].keys, change.NeedsRestart)
@@ -113,8 +123,7 @@ func (n *Node) reload(ctx context.Context, next *config.Config, by api.Requester
 	})
 	n.running.values.Store(&now)
 	n.drift.State(n.shared())
-	outcome.Changed = certificates.addChanged(settings.Changed(before.Digests(), now.Digests()), n.secrets.tls.Load())
-	outcome.Changed = append(outcome.Changed, settings.Changed(defined, n.appliedDefinitions())...)
+	outcome.Changed = append(settings.Changed(before.Digests(), now.Digests()), settings.Changed(defined, n.appliedDefinitions())...)
 	for _, key := range settings.Changed(now.Digests(), wanted.Digests()) {
 		taken := slices.ContainsFunc(steps, func(s step) bool { return settings.Under(key, s.keys) })
 		if !taken && !n.clusterHas(key, next) {
@@ -144,21 +153,17 @@ func auditChanges(before, after settings.Values) (changes []api.AuditChange) {
 	return changes
 }
 
-// checkReload finds what Check would, without configuring the plugins that run.
-func (n *Node) checkReload(ctx context.Context, next *config.Config, steps []step) (changes []plugin.Change, err error) {
+// checkFile finds what Check would, without configuring the plugins that run.
+func (n *Node) checkFile(next *config.Config) error {
+	if err := next.Validate(); err != nil {
+		return err
+	}
 	listening := *next
 	listening.Node = n.config.Node
-	for _, check := range []func() error{
-		next.Validate,
-		func() error { return checkExposure(next) },
-		func() error { return checkExposure(&listening) },
-		func() error { return checkSections(next, n.options.Plugins) },
-		func() error { return checkTenants(next.Security.Tokens, n.options.Plugins) },
-	} {
-		if err := check(); err != nil {
-			return nil, err
-		}
-	}
+	return cmp.Or(checkExposure(next), checkExposure(&listening), checkSections(next, n.options.Plugins), checkTenants(next.Security.Tokens, n.options.Plugins))
+}
+
+func checkSteps(ctx context.Context, next *config.Config, steps []step) (changes []plugin.Change, _ error) {
 	for _, s := range steps {
 		change, err := s.check(ctx, next)
 		if err != nil {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/base/keyid"
-	"github.com/paygrid/paygrid/internal/kv/api"
+	"github.com/paygrid/paygrid/internal/ops/settings"
 	"github.com/paygrid/paygrid/internal/telemetry/metric"
 	"github.com/paygrid/paygrid/plugin"
 )
@@ -34,6 +34,7 @@ func (n *Node) loadSecrets() error {
 		return err
 	}
 	n.secrets.tls.Store(certificates)
+	n.running.values.Store(new(valuesOf(&n.config, certificates)))
 	n.secrets.gossip.Store(new(gossipKeyIDs(security)))
 	n.secrets.oldKeys.Store(new(decodeKeys(security.OldEncryptionKeys)))
 	return certificates.check(n.logger)
@@ -49,12 +50,11 @@ func gossipKeyIDs(s *config.Security) (ids []string) {
 	return ids
 }
 
-func (n *Node) reloadTLS(ctx context.Context, next *config.Config) (plugin.Change, error) {
+func (n *Node) reloadTLS(ctx context.Context, next *config.Config, wanted *certificates) (plugin.Change, error) {
 	now := n.secrets.tls.Load()
-	wanted, err := loadTLS(next.Security.TLS)
 	switch {
-	case err != nil || now == nil && wanted == nil:
-		return plugin.Change{}, err
+	case now == nil && wanted == nil:
+		return plugin.Change{}, nil
 	case now == nil || wanted == nil:
 		return plugin.Change{NeedsRestart: []string{"security.tls"}}, wanted.check(n.logger)
 	case wanted.unreadable > now.unreadable:
@@ -66,14 +66,10 @@ func (n *Node) reloadTLS(ctx context.Context, next *config.Config) (plugin.Chang
 		return plugin.Change{}, err
 	}
 	renewal := sameCertificates(now.authorities, wanted.authorities) && bytes.Equal(now.chain[0].RawIssuer, wanted.chain[0].RawIssuer)
-	err = n.askPeers(ctx, "security.tls", renewal, func(name string, peer credentials) error {
+	err := n.askPeers(ctx, "security.tls", renewal, func(name string, peer credentials) error {
 		return peer.objectToTLS(name, now.trust, wanted.trust)
 	})
 	return plugin.Change{Apply: func(ctx context.Context) error {
-		api.NoteAudit(ctx, api.AuditNote{Changes: slices.DeleteFunc([]api.AuditChange{
-			{Key: "security.tls.cert", Old: fingerprints(now.chain), New: fingerprints(wanted.chain)},
-			{Key: "security.tls.ca", Old: fingerprints(now.authorities), New: fingerprints(wanted.authorities)},
-		}, func(c api.AuditChange) bool { return c.Old == c.New })})
 		n.secrets.tls.Store(wanted)
 		n.cluster.Mux().SetTLS(ctx, wanted.betweenNodes())
 		n.logger.Info("took new certificates", "ends", wanted.ends(), "issuer", wanted.chain[0].Issuer.String(), "authorities", len(wanted.authorities))
@@ -91,18 +87,14 @@ func fingerprints(certificates []*x509.Certificate) string {
 	return strings.Join(slices.Sorted(slices.Values(all)), " ")
 }
 
-// addChanged adds to a reload's changed keys those whose files have other contents now.
-func (c *certificates) addChanged(keys []string, now *certificates) []string {
-	if c == now {
-		return keys
+// valuesOf returns a configuration's settings, among which the certificates count by their contents.
+func valuesOf(c *config.Config, read *certificates) settings.Values {
+	values := settings.Of(*c)
+	if read != nil {
+		values.SetContents("security.tls.cert", fingerprints(read.chain))
+		values.SetContents("security.tls.ca", fingerprints(read.authorities))
 	}
-	if !sameCertificates(c.chain, now.chain) {
-		keys = append(keys, "security.tls.cert")
-	}
-	if !sameCertificates(c.authorities, now.authorities) {
-		keys = append(keys, "security.tls.ca")
-	}
-	return slices.Compact(slices.Sorted(slices.Values(keys)))
+	return values
 }
 
 var gossipKeys = []string{"security.gossip_key", "security.accepted_gossip_keys"}

@@ -24,6 +24,8 @@ import (
 	"github.com/paygrid/paygrid/gridtest"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/ops/provision"
+	"github.com/paygrid/paygrid/internal/ops/settings"
+	"github.com/paygrid/paygrid/internal/server/httpapi"
 	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
@@ -171,6 +173,18 @@ func TestCertificatesTheAuthorityAndTheGossipKeyChangeUnderTraffic(t *testing.T)
 	}
 	step(text)
 	wantShown()
+	var trail api.AuditPage
+	body, _, err := get(client(oldBundle), "/v1/audit?action=config.reload&target=n1&limit=2")
+	must.OK(t, err, json.Unmarshal(body, &trail))
+	if got := trail.Records[1].Changes; len(got) != 1 || got[0].Key != "security.tls.cert" || len(got[0].New) != 24 || got[0].Old == got[0].New {
+		t.Errorf("the record of the reload has %+v", got)
+	}
+	stated := "security: {tls: {ca: n1ca.pem, cert: n1cert.pem, key: other.pem}, gossip_key: " + keyOf(1) + "}"
+	comparison := must.Get(json.Marshal(httpapi.Comparison{Digests: settings.Stated(must.Get(config.Parse("", []byte(stated))), []byte(stated))}))
+	response = must.Get(client(oldBundle).Post(c.Node(0).URL()+"/v1/config/compare", "application/json", bytes.NewReader(comparison)))
+	if body := must.Get(io.ReadAll(response.Body)); response.Body.Close() != nil || !bytes.Contains(body, []byte(`["security.tls.key"]`)) {
+		t.Errorf("a file is compared by its files' names, and gave %s", body)
+	}
 
 	t.Log("the authority")
 	oldClient := client(oldBundle)

@@ -165,7 +165,7 @@ func (a *Admin) Unapplied(digests map[string]string) []string {
 			running = running.Take(sized, []string{"cluster.shards"}, nil)
 		}
 	}
-	return settings.Differences(digests, running.Digests())
+	return settings.Differences(digests, running)
 }
 
 // Reload has every node read its file again.

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,8 +18,13 @@ func Changed(before, after Digests) []string {
 }
 
 // Differences returns the paths at which what a file states is not what runs.
-func Differences(stated, running Digests) []string {
-	return slices.DeleteFunc(Changed(stated, running), func(path string) bool {
+// It states only the names of other files.
+func Differences(stated Digests, running Values) []string {
+	named := Digests{}
+	for path, value := range running {
+		named[path] = cmp.Or(value.named, value.Digest)
+	}
+	return slices.DeleteFunc(Changed(stated, named), func(path string) bool {
 		_, whole := stated[sectionOf(path)]
 		return stated[path] == unknown || !whole && stated[path] == ""
 	})
@@ -32,7 +38,7 @@ func sectionOf(path string) string {
 // Take returns d with other's settings under some keys, but for those under except.
 func (d Values) Take(other Values, keys, except []string) Values {
 	takes := func(path string) bool {
-		return d[path].Digest != other[path].Digest && Under(path, keys) && !Under(path, except)
+		return d[path] != other[path] && Under(path, keys) && !Under(path, except)
 	}
 	taken := maps.Clone(d)
 	maps.DeleteFunc(taken, func(path string, _ Value) bool { return takes(path) })

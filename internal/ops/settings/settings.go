@@ -27,7 +27,10 @@ type Values map[string]Value
 
 // A Value is one setting. Text is empty if it came from a plugin's variable or looks like a key; it may
 // still be a secret by its path.
-type Value struct{ Digest, Text string }
+type Value struct {
+	Digest, Text string
+	named        string // the digest of a file's name, if the others are of its contents
+}
 
 // Digests returns what may leave the node.
 func (d Values) Digests() Digests {
@@ -56,7 +59,7 @@ func Of(c config.Config) Values {
 	}
 	for name, section := range c.Plugins {
 		if section.Present() {
-			d["plugins."+name] = Value{"present", "present"}
+			d["plugins."+name] = Value{Digest: "present", Text: "present"}
 			d.addSection("plugins."+name, section)
 		}
 	}
@@ -99,7 +102,7 @@ func (d Values) addNode(path string, node *yaml.Node) {
 		}
 	}
 	if node.Kind == yaml.ScalarNode {
-		d.Add(path, node.Value, true)
+		d.add(path, node.Value, true)
 	}
 }
 
@@ -119,9 +122,9 @@ func (d Values) addSection(path string, section config.Section) {
 		if err = section.Decode(&text); err == nil && node.Tag != "!!null" {
 			shown := text == node.Value && !keyLike.MatchString(text)
 			if span, err := duration.Parse(text); err == nil && text != "0" {
-				d[path] = Value{digest(path, span.String()), text}
+				d[path] = Value{Digest: digest(path, span.String()), Text: text}
 			} else {
-				d.Add(path, text, shown)
+				d.add(path, text, shown)
 			}
 		}
 	}
@@ -136,8 +139,12 @@ func (d Values) addSection(path string, section config.Section) {
 	}
 }
 
-// Add states a setting.
-func (d Values) Add(path, text string, shown bool) {
+// SetContents makes a setting that names a file count by what the file holds, of which text is a summary.
+func (d Values) SetContents(path, text string) {
+	d[path] = Value{Digest: digest(path, text), Text: text, named: d[path].Digest}
+}
+
+func (d Values) add(path, text string, shown bool) {
 	value := Value{Digest: digest(d[path].Digest+path, text)}
 	if shown {
 		value.Text = text
