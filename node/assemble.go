@@ -72,7 +72,7 @@ func (n *Node) assemble() error {
 		return err
 	}
 	n.backups = backup.New(backup.Options{
-		Logger: n.logger, Archive: n.archiveAccess,
+		Logger: n.logger, Archive: n.archive.Settings,
 		Cluster: n.cluster, Schema: n.schema, Router: n.router, Shards: n.shards, Full: n.memory.Full, Key: options.EncryptionKey,
 		OldKeys: n.oldEncryptionKeys,
 	})

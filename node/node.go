@@ -87,8 +87,6 @@ type Node struct {
 
 	versions map[string]int // by plugin
 
-	reloadedArchive atomic.Pointer[config.Archive]
-
 	started  atomic.Bool
 	stopping atomic.Bool
 	failed   chan error

@@ -28,7 +28,6 @@ type step struct {
 // steps lists all that a reload does. A key that none of them takes needs a restart.
 func (n *Node) steps(read *certificates) []step {
 	return append([]step{
-		{nil, n.reloadArchiveAccess},
 		{[]string{"node.log_level"}, n.reloadLogLevel},
 		{[]string{"node.memory_budget"}, n.reloadBudget},
 		{[]string{"node.downgrade"}, n.reloadDowngrade},

@@ -1,12 +1,10 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
-	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/plugin"
@@ -29,15 +27,6 @@ func (n *Node) checkRole() error {
 	}
 	n.logger.Warn("not applied: --standby, since this cluster has been promoted or restored, and is a primary")
 	return nil
-}
-
-// archiveAccess returns the archive's section as the last reload has left it.
-func (n *Node) archiveAccess() config.Archive {
-	return *cmp.Or(n.reloadedArchive.Load(), &n.config.Archive)
-}
-
-func (n *Node) reloadArchiveAccess(_ context.Context, next *config.Config) (plugin.Change, error) {
-	return applying(func() { n.reloadedArchive.Store(&next.Archive) }), nil
 }
 
 // leases are the queues' workers' way in, which a standby shuts as it does every write.

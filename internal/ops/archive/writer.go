@@ -93,6 +93,9 @@ func (w *Writer) Configure(c config.Archive) (apply func(), err error) {
 	}, err
 }
 
+// Settings returns those in force. They may name no place, and only say how to reach another's.
+func (w *Writer) Settings() config.Archive { return w.place.Load().Archive }
+
 func (w *Writer) settle(next *place) {
 	next.ctx, next.leave = context.WithCancel(w.ctx)
 	w.on.Store(next.bucket != nil)
