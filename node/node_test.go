@@ -116,6 +116,14 @@ func TestAStartThatCannotWorkSaysWhy(t *testing.T) {
 		"is beyond loopback":   func(c *config.Config) { c.Node.HTTPAddr = "0.0.0.0:0" },
 		"has no such plugin":   func(c *config.Config) { c.Plugins = lone(t, "plugins: {typo: {}}").Plugins },
 		"cluster.shards: must": func(c *config.Config) { c.Cluster.Shards = -1 },
+		"needs archive.url":    func(c *config.Config) { c.Node.Standby = true },
+		"began as a primary": func(c *config.Config) {
+			first, err := node.Start(t.Context(), *c, node.Options{Logger: slog.New(slog.DiscardHandler)})
+			if err != nil || first.Stop(t.Context()) != nil {
+				t.Fatal(err)
+			}
+			c.Node.Standby, c.Archive.URL = true, "file://"+t.TempDir()
+		},
 	} {
 		c := lone(t, "")
 		spoil(&c)

@@ -14,13 +14,14 @@ import (
 
 func TestChangesOfAWholeMapAndRefusalsAreAudited(t *testing.T) {
 	t.Parallel()
-	const admin, clearType = "the-admin's-secret", 0x012D00
+	const admin, clearType, removeAllType = "the-admin's-secret", 0x012D00, 0x013E00
 	cluster, address := alone(t, gridtest.Options{Config: `security: {tokens: [
 		{name: gateway, role: write, secret: "` + writer + `"}, {name: viewer, role: read, secret: "` + reader + `"},
 		{name: root, role: admin, secret: "` + admin + `"}]}`})
 	c, viewer := connect(t, address, writer), connect(t, address, reader)
 	c.succeed(c.addIndex("m", "merchant"))
 	c.succeed(c.addIndex("m", "merchant"))
+	c.succeed(c.request(removeAllType).Text("m").Bytes(sqlPredicate("merchant = 1")))
 	c.succeed(c.request(clearType).Text("m"))
 	throws(t, viewer, viewer.request(clearType).Text("m"), "AccessControlException", "needs write")
 	dial(t, address).authenticate("dev", "a wrong password")
@@ -40,7 +41,8 @@ func TestChangesOfAWholeMapAndRefusalsAreAudited(t *testing.T) {
 		got = append(got, fmt.Sprint(r.Token, " ", r.Action, " ", r.Target, " ", r.Outcome, r.Changes))
 	}
 	want := []string{
-		" login cluster refused[]", "viewer map.clear m refused[]", "gateway map.clear m ok[]", "gateway index.add m ok[{maps.m.indexes  sorted(merchant)}]",
+		" login cluster refused[]", "viewer map.clear m refused[]", "gateway map.clear m ok[]", "gateway map.remove m ok[]",
+		"gateway index.add m ok[{maps.m.indexes  sorted(merchant)}]",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

@@ -21,8 +21,11 @@ func (c *client) compactOf(field string, kind int32, content ...byte) serial.Dat
 }
 
 func (c *client) keySet(mapName, where string) *protocol.Builder {
-	const sqlPredicate = "\x00\x00\x00\x00\xff\xff\xff\xfe\x01\xff\xff\xff\xec\x00\x00\x00\x00"
-	return c.request(0x012600).Text(mapName).Bytes(append([]byte(sqlPredicate), serial.String(where)[8:]...))
+	return c.request(0x012600).Text(mapName).Bytes(sqlPredicate(where))
+}
+
+func sqlPredicate(where string) []byte {
+	return append([]byte("\x00\x00\x00\x00\xff\xff\xff\xfe\x01\xff\xff\xff\xec\x00\x00\x00\x00"), serial.String(where)[8:]...)
 }
 
 // The example's TypesTest puts these questions, and more, to Hazelcast too.
