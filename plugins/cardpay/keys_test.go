@@ -1,6 +1,7 @@
 package cardpay
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,8 @@ import (
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/grid"
 	"github.com/paygrid/paygrid/gridtest"
+	"github.com/paygrid/paygrid/internal/testutil/must"
+	"github.com/paygrid/paygrid/plugin"
 )
 
 const (
@@ -102,6 +105,26 @@ func TestARewriteLeavesAnAuthorizationAloneAndLosesNoConfirm(t *testing.T) {
 	racing.get().is(t, 200, confirmed)
 	held.Answer("00")
 	answer().is(t, 201, authorized)
+}
+
+// notes is a user's plugin, whose map has a name like that of the card keys.
+type notes struct{}
+
+func (notes) Name() string               { return "notes" }
+func (notes) Stop(context.Context) error { return nil }
+
+func (notes) Start(ctx context.Context, host plugin.Host) error {
+	return host.DeclareMap(ctx, "notes.keys", config.Map{Bookkeeping: true})
+}
+
+func TestOnlyTheCardKeysAreClosedAlsoWithoutThePlugin(t *testing.T) {
+	t.Parallel()
+	s := start(t, "", oneNode)
+	s.call("GET", s.url(0)+"/v1/maps/cardpay.keys/entries", nil).is(t, 403, "no token reaches it")
+	s.SetConfig("{}")
+	must.OK(t, s.Node(0).RestartWith(func() []plugin.Plugin { return []plugin.Plugin{notes{}} }))
+	s.call("GET", s.url(0)+"/v1/maps/cardpay.keys/entries", nil).is(t, 403, "no token reaches it")
+	s.call("GET", s.url(0)+"/v1/maps/notes.keys/entries", nil).is(t, 200, "entries")
 }
 
 // withKeys puts what keys holds at each start in the place of the setting KEYS.

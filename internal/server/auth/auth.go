@@ -22,6 +22,10 @@ var roleNames = []string{"read", "write", "admin"}
 
 func (r Role) String() string { return roleNames[r] }
 
+// cardKeys has the development key of plugin cardpay. It is closed by its name, which also a node that lacks
+// the plugin knows, in any cluster format.
+const cardKeys = "cardpay.keys"
+
 // A Resource is what a request touches. At most one name is set; none means the whole cluster.
 type Resource struct {
 	Map, Queue, Plugin string
@@ -51,8 +55,8 @@ func (c *Caller) Allow(role Role, resource Resource) error {
 	if c.Role < role {
 		return api.ErrForbidden.With("token %s has the role %s, and this needs %s", c.Name, c.Role, role)
 	}
-	if err := c.keepKeys(resource.Map); err != nil {
-		return err
+	if resource.Map == cardKeys {
+		return api.ErrForbidden.With("map %s may hold a card key, and no token reaches it", cardKeys)
 	}
 	if c.tenant {
 		if err := c.confine(resource); err != nil {
