@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -43,6 +45,14 @@ func (h *host) Rewound() time.Time {
 		return time.Time{}
 	}
 	return time.UnixMicro(int64(c.VersionFloor))
+}
+
+func (h *host) DeclaredMaps() []string {
+	c, err := h.node().schema.Catalog()
+	if err != nil { // a plugin starts only once there are definitions
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.Maps)), func(name string) bool { return c.Maps[name].Owner != h.name() })
 }
 
 func (h *host) ReadyWhen(check func(context.Context) error) {

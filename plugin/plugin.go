@@ -80,6 +80,8 @@ type Host interface {
 	DeclareMap(ctx context.Context, name string, definition config.Map) error
 	// DeclareQueue does the same for a queue.
 	DeclareQueue(ctx context.Context, name string, definition config.Queue) error
+	// DeclaredMaps returns the sorted names of this plugin's maps, whichever node declared them, and when.
+	DeclaredMaps() []string
 	// Backlog counts what a queue, or a listener named as "map/listener", has yet to finish in the whole
 	// cluster, and its dead letters. One that does not exist has none.
 	Backlog(ctx context.Context, name string) (waiting, dead int, err error)

@@ -97,6 +97,17 @@ func (s *service) checkAcquirerStays(ctx context.Context, r *record, k *kind) er
 	if k != refunds || s.setup().routes[r.Acquirer].state() != removed || s.host.Format() < format.V2 {
 		return nil
 	}
+	switch has, err := s.peerHas(ctx, r.Acquirer); {
+	case has:
+		return nil
+	case err != nil:
+		return problem.Unavailable("acquirer %s is not in this node's grid.yaml, and another node did not say whether it has it", r.Acquirer)
+	}
+	return problem.Conflict("acquirer_removed", "acquirer %s has been removed, so nothing was sent; refund the payment with it directly, or have it put back with drain: true", r.Acquirer)
+}
+
+// peerHas reports whether another node has an acquirer in its settings. The error is of those that did not say.
+func (s *service) peerHas(ctx context.Context, name string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, swapTimeout)
 	defer cancel()
 	self := s.host.Self().ID
@@ -104,16 +115,10 @@ func (s *service) checkAcquirerStays(ctx context.Context, r *record, k *kind) er
 	states, failures := make([][]byte, len(members)), make([]error, len(members))
 	var calls sync.WaitGroup
 	for i, member := range members {
-		calls.Go(func() { states[i], failures[i] = s.host.Call(ctx, member.ID, acquirerCall, []byte(r.Acquirer)) })
+		calls.Go(func() { states[i], failures[i] = s.host.Call(ctx, member.ID, acquirerCall, []byte(name)) })
 	}
 	calls.Wait()
-	switch {
-	case slices.ContainsFunc(states, func(state []byte) bool { return string(state) == active || string(state) == draining }):
-		return nil
-	case errors.Join(failures...) != nil:
-		return problem.Unavailable("acquirer %s is not in this node's grid.yaml, and another node did not say whether it has it", r.Acquirer)
-	}
-	return problem.Conflict("acquirer_removed", "acquirer %s has been removed, so nothing was sent; refund the payment with it directly, or have it put back with drain: true", r.Acquirer)
+	return slices.ContainsFunc(states, func(state []byte) bool { return string(state) == active || string(state) == draining }), errors.Join(failures...)
 }
 
 type acquirerStatus struct {

@@ -50,6 +50,7 @@ func (s *service) install(ctx context.Context, running, next *setup) error {
 	if newKeys || !running.fingerprints {
 		s.renewFingerprints(ctx)
 	}
+	s.watch.wake() // for the acquirers that are missing
 	s.shareMerchants(next)
 	return s.serveRoutes(running, next)
 }

@@ -116,6 +116,11 @@ func (s *service) summarize(r *http.Request) (summary, error) {
 		}
 	}
 	err := s.sumUnsettled(r.Context(), &sums)
+	if len(ownFilters(r.Context())) == 0 { // the count is of all tenants
+		for _, m := range *s.watch.missing.Load() {
+			sums.Findings = append(sums.Findings, exposure.Finding{Level: exposure.Danger, Text: m.String()})
+		}
+	}
 	if len(sums.AtRisk) > 0 {
 		sums.Findings = append(sums.Findings, exposure.Finding{Level: exposure.Danger, Text: "A reversal does not get through for " + sums.AtRisk.Describe("card") + "."})
 	}

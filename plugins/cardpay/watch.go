@@ -30,6 +30,7 @@ type watch struct {
 	now     func() time.Time
 	since   atomic.Pointer[time.Time] // nil while no payment is marked
 	last    atomic.Pointer[reading]
+	missing atomic.Pointer[[]missingAcquirer]
 	changed chan struct{}
 }
 
@@ -43,9 +44,13 @@ func (w *watch) wake() { wait.Signal(w.changed) }
 func (s *service) startWatch() error {
 	s.watch.now, s.watch.changed = s.host.Now, make(chan struct{}, 1)
 	s.watch.last.Store(new(reading))
+	s.watch.missing.Store(new([]missingAcquirer))
 	s.workers.Go(func() {
 		for {
 			read := s.lookAtUnsettled()
+			if read {
+				s.lookForMissing()
+			}
 			if !wait.For(s.background, watchAtMost) {
 				return
 			} else if read {
@@ -74,7 +79,7 @@ func (s *service) lookAtUnsettled() bool {
 
 // Describe is part of prometheus.Collector.
 func (w *watch) Describe(to chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{markedFor, paymentsAtRisk, amountAtRisk, readingAge} {
+	for _, desc := range []*prometheus.Desc{markedFor, paymentsAtRisk, amountAtRisk, readingAge, missingFor} {
 		to <- desc
 	}
 }
@@ -94,5 +99,8 @@ func (w *watch) Collect(to chan<- prometheus.Metric) {
 	gauge(paymentsAtRisk, float64(last.AtRisk.Payments()))
 	for _, sum := range last.AtRisk {
 		gauge(amountAtRisk, float64(sum.Amount), sum.Currency)
+	}
+	for _, m := range *w.missing.Load() {
+		gauge(missingFor, w.now().Sub(m.since).Seconds(), m.name)
 	}
 }
