@@ -76,8 +76,8 @@ func (a *attempt) approve(ctx context.Context, answer acquirer.Answer) (record, 
 			return nil
 		})
 	}
-	if errors.Is(err, grid.ErrCondition) { // expiry or a cancel came first
-		r, err = a.reverseAgain(ctx, a.authorization.Payment, "")
+	if err != nil {
+		r, err = a.reverseUnrecorded(ctx, "", err)
 	}
 	if err != nil {
 		return r, outcomeUnknown(err)
@@ -123,8 +123,8 @@ func (a *attempt) giveUp(ctx context.Context, answer *acquirer.Answer) (record, 
 		r.startReversal(deadlines, a.now(), reason)
 		return nil
 	})
-	if answer != nil && errors.Is(err, grid.ErrCondition) { // money may be held, and a reversal may have overtaken it
-		r, err = a.reverseAgain(ctx, a.authorization.Payment, attention)
+	if answer != nil && err != nil {
+		r, err = a.reverseUnrecorded(ctx, attention, err)
 	}
 	if err != nil {
 		// The answer holds all the same. Only this attempt could have made the payment authorized,

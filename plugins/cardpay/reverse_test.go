@@ -298,6 +298,23 @@ func TestThePromiseHoldsThroughCrashes(t *testing.T) {
 		o.becomes(reversed)
 	})
 
+	for name, code := range map[string]string{"an approval": "00", "an open answer": "09"} {
+		t.Run(name+" that a reversal has overtaken is reversed again, though it cannot be recorded at once", func(t *testing.T) {
+			s.Settle()
+			o := s.order(t, visa)
+			lone := s.Leader("cardpay.payments", o.ID)
+			answer, held := o.hold(lone)
+			o.cancel().is(t, 202, reversing)
+			o.becomes(reversed) // by a host that acknowledges what it cannot match
+			s.Isolate(lone)
+			held.Answer(code)
+			equal(t, "code", answer().code, 504)
+			s.Heal()
+			o.await("042", 2)
+			o.becomes(reversed)
+		})
+	}
+
 	t.Run("all nodes die", func(t *testing.T) {
 		kept, left, inFlight := s.order(t, visa).confirmed(), s.order(t, visa).authorized(), s.order(t, visa)
 		answer, _ := inFlight.hold(s.Node(2))
