@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/paygrid/paygrid/internal/base/format"
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/fsm"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -83,7 +84,7 @@ func (b *backlog) restart(state *fsm.State) {
 	state.KeepJournal(b.on)
 	b.era, b.from, b.chunks, b.splits, b.urgent, b.waiting = b.era+1, b.last, nil, nil, 0, 0
 	b.size.Store(0)
-	b.signal()
+	wait.Signal(b.wake)
 }
 
 // adjust follows the settings and the definitions. Steps from before a rewind belong to another history.
@@ -92,7 +93,7 @@ func (b *backlog) adjust(state *fsm.State, wanted bool) {
 	if b.on != (wanted && unfit(c) == nil) || c.VersionFloor != b.catalog.VersionFloor {
 		b.restart(state)
 	} else if b.catalog, b.wanted = c, wanted; !b.on {
-		b.signal() // the reason may have changed
+		wait.Signal(b.wake) // the reason may have changed
 	}
 }
 
@@ -143,7 +144,7 @@ func (b *backlog) hasten() {
 	if b.urgent = b.last.index; b.waiting == 0 {
 		b.waiting = b.last.stamp
 	}
-	b.signal()
+	wait.Signal(b.wake)
 }
 
 func (b *backlog) Snapshotted() { b.hurry() }
@@ -153,15 +154,8 @@ func (b *backlog) hurry() point {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.urgent = b.last.index
-	b.signal()
+	wait.Signal(b.wake)
 	return b.last
-}
-
-func (b *backlog) signal() {
-	select {
-	case b.wake <- struct{}{}:
-	default:
-	}
 }
 
 // dropFirst needs the backlog's lock.

@@ -144,10 +144,7 @@ func (s *session) reach(end piece) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.found, s.end = s.chain.history, end
-	select {
-	case s.moved <- struct{}{}:
-	default:
-	}
+	wait.Signal(s.moved)
 }
 
 func (s *session) reached() piece {

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
@@ -53,7 +54,7 @@ func (t *Trail) Refused(record api.AuditRecord, cause error) {
 		r.Outcome = api.AuditRefused
 		select {
 		case t.refusals.queue <- r.cleaned():
-			t.signal()
+			wait.Signal(t.wake)
 			return
 		default:
 		}

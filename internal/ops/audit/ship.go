@@ -58,14 +58,7 @@ func (t *Trail) postpone(rows []row) {
 			}
 		}
 	}
-	t.signal()
-}
-
-func (t *Trail) signal() {
-	select {
-	case t.wake <- struct{}{}:
-	default:
-	}
+	wait.Signal(t.wake)
 }
 
 // Run ships what waits on this node, until ctx ends.

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
 const (
@@ -49,7 +51,7 @@ func (f *folder) Create(ctx context.Context, name string, body io.Reader) error 
 
 func (f *folder) create(ctx context.Context, path string, body io.Reader) error {
 	partial := filepath.Join(f.root, partialDir)
-	if err := cmp.Or(makeDir(partial), f.sweep(partial)); err != nil {
+	if err := cmp.Or(wal.MakeDir(partial), f.sweep(partial)); err != nil {
 		return err
 	}
 	file, err := os.CreateTemp(partial, "")
@@ -83,7 +85,7 @@ func fill(file *os.File, body io.Reader) error {
 func (f *folder) link(from, to string) error {
 	err := os.Link(from, to)
 	for tries := 0; errors.Is(err, fs.ErrNotExist) && tries < 10; tries++ { // a Delete may remove the directory again
-		if err = makeDir(filepath.Dir(to)); err == nil {
+		if err = wal.MakeDir(filepath.Dir(to)); err == nil {
 			err = os.Link(from, to)
 		}
 	}
@@ -98,26 +100,12 @@ func (f *folder) link(from, to string) error {
 	return err
 }
 
-// makeDir is os.MkdirAll that survives a power cut.
-func makeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := makeDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return syncDir(filepath.Dir(dir))
-}
-
 // syncWay syncs a directory, and the first time those above it, since whoever made them may not have yet.
 func (f *folder) syncWay(dir string) error {
 	f.mu.Lock()
 	known := f.durable[dir]
 	f.mu.Unlock()
-	if err := syncDir(dir); err != nil || known || dir == f.root {
+	if err := wal.SyncPath(dir); err != nil || known || dir == f.root {
 		return err
 	}
 	if err := f.syncWay(filepath.Dir(dir)); err != nil {
@@ -130,14 +118,6 @@ func (f *folder) syncWay(dir string) error {
 	}
 	f.durable[dir] = true
 	return nil
-}
-
-func syncDir(dir string) error {
-	file, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }
 
 // sweep removes, now and then, what crashes have left.
