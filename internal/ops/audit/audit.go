@@ -19,6 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/paygrid/paygrid/cluster"
 	"github.com/paygrid/paygrid/config"
 	"github.com/paygrid/paygrid/internal/base/format"
@@ -49,7 +51,8 @@ type Trail struct {
 	spool    *spool
 	refusals *refusals
 	repeats  *repeats
-	lost     tally // records that could be stored nowhere
+	warning  rate.Sometimes // of why records wait
+	lost     tally          // records that could be stored nowhere
 
 	wake     chan struct{} // tells Run that something waits
 	shipping chan struct{} // held by whoever ships
@@ -60,6 +63,7 @@ var _ api.Auditor = (*Trail)(nil)
 // New returns a trail that also answers the other nodes'. Run it once the cluster has started.
 func New(options Options) (*Trail, error) {
 	t := &Trail{options: options, refusals: newRefusals(), repeats: newRepeats(), wake: make(chan struct{}, 1), shipping: make(chan struct{}, 1)}
+	t.warning.Interval = time.Minute
 	t.SetKeep(options.Keep)
 	spool, damaged, err := openSpool(options.Dir)
 	if err != nil {

@@ -220,8 +220,10 @@ func TestARecordIsDurableBeforeItsActionAndNeedsNoQuorum(t *testing.T) {
 	t.Parallel()
 	p := stuck{make(chan struct{})}
 	var configs sync.Map
+	log := must.Get(os.Create(filepath.Join(t.TempDir(), "log")))
+	t.Cleanup(func() { _ = log.Close() })
 	cluster := gridtest.Start(t, gridtest.Options{
-		Nodes: 2, Config: tokens, Plugins: func() []plugin.Plugin { return []plugin.Plugin{p} },
+		Nodes: 2, Log: log, Config: tokens, Plugins: func() []plugin.Plugin { return []plugin.Plugin{p} },
 		Configure: func(c *config.Config) { configs.Store(c.Node.Name, *c) },
 	})
 	first, second := site{t, cluster.Node(0)}, site{t, cluster.Node(1)}
@@ -240,6 +242,8 @@ func TestARecordIsDurableBeforeItsActionAndNeedsNoQuorum(t *testing.T) {
 	begin("b")
 	if waiting := must.Get(os.ReadFile(filepath.Join(first.node.DataDir(), "audit-waiting.jsonl"))); !strings.Contains(string(waiting), `"old":"1"`) {
 		t.Errorf("the node's file has %s", waiting)
+	} else if !strings.Contains(string(must.Get(os.ReadFile(log.Name()))), "audit records wait") {
+		t.Error("the log does not say why a record waits")
 	}
 	first.node.Kill()
 	_, _ = <-ended, <-ended

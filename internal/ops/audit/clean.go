@@ -70,7 +70,7 @@ func cleanValue(key, value string) string {
 // cleanURL hides all that is not plainly a scheme, a host and a path.
 func cleanURL(text string) string {
 	u, err := url.Parse(text)
-	if err != nil || u.Host == "" {
+	if err != nil || u.Host == "" && u.Scheme != "file" {
 		return Hidden
 	}
 	plain := (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()

@@ -25,6 +25,8 @@ func TestSecretsAreHiddenAndOtherValuesKept(t *testing.T) {
 		{"plugins.cardpay.acquirers.0.headers.X-Api", "s3cr3t", Hidden},
 		{"webhook", "https://a.example/hook", "https://a.example/hook"},
 		{"webhook", "https://me:s3cr3t@a.example/hook?k=s3cr3t", "https://a.example/hook?(hidden)"},
+		{"archive.url", "file:///var/backups", "file:///var/backups"},
+		{"database", "file:///x.db?_auth_pass=s3cr3t", "file:///x.db?(hidden)"},
 		{"webhook", "https://me:12?s3cr3t@a.example/", Hidden},
 		{"webhook", "https://me:12/s3cr3t@a.example/", Hidden},
 		{"webhook", "https://me:s3 cr3t@a.example/", Hidden},

@@ -34,6 +34,11 @@ func (t *Trail) store(ctx context.Context, rows []row) (left []row) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	result, err := t.options.Router.Write(ctx, c, request)
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+		t.warning.Do(func() {
+			t.options.Logger.Warn("audit records wait on this node until the cluster takes them", "cause", err)
+		})
+	}
 	partial, isPartial := errors.AsType[*api.PartialError](err)
 	if err != nil && !isPartial {
 		return rows
