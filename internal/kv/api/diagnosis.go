@@ -1,8 +1,19 @@
 package api
 
+import (
+	"context"
+	"encoding/json"
+)
+
+// Ask gets a path of one of this node's plugins, as the caller who wants a Diagnosis. It fails with ErrNotFound if
+// no plugin serves the path, and with ErrForbidden if the caller may not have it.
+type Ask func(ctx context.Context, path string) (json.RawMessage, error)
+
 // A Diagnosis is the result of checking the cluster's health.
 type Diagnosis struct {
 	Findings []Finding `json:"findings"`
+	// Summaries are the answers that the check of money went by, by plugin. One that could not be read is nil.
+	Summaries map[string]json.RawMessage `json:"-"`
 }
 
 // A Finding is one thing that a check saw.

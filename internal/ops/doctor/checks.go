@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"encoding/json"
 	"fmt"
 	"iter"
 	"maps"
@@ -40,8 +41,7 @@ const (
 	failingGroups       = "paygrid_lane_failing_groups"
 )
 
-var consulted = []string{diskFree, expiryBehind, certificateEnds, authorityEnds, keyInUse, keyIsOld, subscriptionWaiting, subscriptionDead, subscriptionOldest, failingGroups, replicaDiffers,
-	paymentsAtRisk, amountAtRisk, countAge}
+var consulted = []string{diskFree, expiryBehind, certificateEnds, authorityEnds, keyInUse, keyIsOld, subscriptionWaiting, subscriptionDead, subscriptionOldest, failingGroups, replicaDiffers}
 
 // An exam is what was learned of the cluster, and what has been found in it so far.
 type exam struct {
@@ -51,6 +51,7 @@ type exam struct {
 	maps          map[string]catalog.Map
 	archived      []api.ArchiveShard
 	standby       bool
+	summaries     map[string]json.RawMessage
 	now           time.Time
 
 	check    string
@@ -83,7 +84,7 @@ func (e *exam) diagnose() api.Diagnosis {
 		{"handlers", "every listener and queue has its handler on some node", e.handlers},
 		{"upgrades", "every node has the same plugins, in the same versions", e.upgrades},
 		{"archive", "every shard is archived on time", e.archive},
-		{"money", "no card reversal is known to fail", e.money},
+		{"money", "no reversal is known to fail, and no payment is marked", e.money},
 		{"plugins", "none reports a lasting fault", e.plugins},
 	} {
 		before := len(e.findings)
@@ -92,7 +93,7 @@ func (e *exam) diagnose() api.Diagnosis {
 			e.note(api.Fine, "", "%s", check.fine)
 		}
 	}
-	return api.Diagnosis{Findings: e.findings}
+	return api.Diagnosis{Findings: e.findings, Summaries: e.summaries}
 }
 
 func (e *exam) note(level api.Level, advice, format string, args ...any) {

@@ -1,6 +1,8 @@
 package doctor
 
 import (
+	"context"
+	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,20 @@ import (
 // The command's test has the faults that a running cluster can be given. These are the rest.
 func TestThresholds(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	// summary gives the cluster one payment plugin.
+	summary := func(plugin, answer string, err error) func(*exam) {
+		return func(e *exam) {
+			var m catalog.Map
+			m.Owner = plugin
+			e.maps = map[string]catalog.Map{"m": m}
+			e.sumUp(t.Context(), func(_ context.Context, path string) (json.RawMessage, error) {
+				if !strings.Contains(path, strings.TrimSuffix(plugin, "pay")) {
+					return nil, api.ErrNotFound
+				}
+				return json.RawMessage(answer), err
+			})
+		}
+	}
 	gauge := func(name, subscription string, value float64) func(*exam) {
 		return func(e *exam) { e.nodes[1].Gauges[name] = map[string]float64{subscription: value} }
 	}
@@ -60,11 +76,11 @@ func TestThresholds(t *testing.T) {
 		}},
 		{"replicas problem the replicas of shard 0 differ, as seen by b,", gauge(replicaDiffers, "0", 1)},
 		{"", func(e *exam) { e.nodes[1].Failures = []failure{{Series: "mail", Seconds: 59}} }},
-		{"money problem a reversal does not get through for 2 card payments (7,700 JPY)", func(e *exam) {
-			e.nodes[0].Gauges[countAge] = map[string]float64{"": 9}
-			e.nodes[1].Gauges = map[string]map[string]float64{countAge: {"": 1}, paymentsAtRisk: {"": 2}, amountAtRisk: {"JPY": 7700}}
-		}},
-		{"money warning no node has counted", func(e *exam) { e.nodes[0].Gauges[countAge] = map[string]float64{"": 31} }},
+		{"money problem a reversal fails", summary("cardpay", `{"findings":[{"level":"danger","text":"A reversal fails."}]}`, nil)},
+		{"money warning marked", summary("qrpay", `{"findings":[{"level":"warning","text":"Marked."}]}`, nil)},
+		{"money warning what is owed on QR payments could not be read", summary("qrpay", "", api.ErrUnavailable)},
+		{"money warning what is owed on card payments could not be read", summary("cardpay", "", api.ErrNotFound)},
+		{"", summary("cardpay", "", api.ErrForbidden)},
 		{"plugins problem mail has been failing on b for 1m1s", func(e *exam) { e.nodes[1].Failures = []failure{{Series: "mail", Seconds: 61}} }},
 		{"quorum warning shards [0] would stop", func(e *exam) { e.status.Shards[0].Replicas = []string{"a", "b"} }},
 	} {

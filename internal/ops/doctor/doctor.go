@@ -79,7 +79,7 @@ func (d *Doctor) vitals(ctx context.Context) *vitals {
 }
 
 // Examine returns at least one finding for each check.
-func (d *Doctor) Examine(ctx context.Context) (api.Diagnosis, error) {
+func (d *Doctor) Examine(ctx context.Context, ask api.Ask) (api.Diagnosis, error) {
 	status, err := d.options.Admin.Cluster(ctx)
 	if err != nil {
 		return api.Diagnosis{}, err
@@ -93,6 +93,7 @@ func (d *Doctor) Examine(ctx context.Context) (api.Diagnosis, error) {
 	defer cancel()
 	var calls sync.WaitGroup
 	calls.Go(func() { e.archived, e.standby = d.options.Archive(ctx), definitions.Standby() })
+	calls.Go(func() { e.sumUp(ctx, ask) })
 	for i, member := range status.Nodes {
 		e.nodes[i].NodeStatus = member
 		calls.Go(func() {

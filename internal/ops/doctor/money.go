@@ -1,42 +1,57 @@
 package doctor
 
 import (
-	"time"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
 
-	"github.com/dustin/go-humanize/english"
-
-	"github.com/paygrid/paygrid/internal/base/minor"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
-// The card plugin of each node counts for the whole cluster, every 15 seconds.
-const (
-	paymentsAtRisk = "paygrid_cardpay_at_risk_payments"
-	amountAtRisk   = "paygrid_cardpay_at_risk_amount"
-	countAge       = "paygrid_cardpay_at_risk_age_seconds"
-	countStale     = 30 * time.Second
-)
+// paymentPlugins each sum up the cluster's payments. The card plugin's gauges, which the alerts read, are of the same sum.
+var paymentPlugins = []struct{ name, kind, path, list string }{
+	{"cardpay", "card", "/v1/card/summary", "paygrid payment list --attention, and --status reversing"},
+	{"qrpay", "QR", "/v1/qr/summary", "paygrid qr payment marked"},
+}
 
-// money goes by the newest count.
+// sumUp asks this node's payment plugins, so that what is said of money is new, and is the caller's own.
+func (e *exam) sumUp(ctx context.Context, ask api.Ask) {
+	e.summaries = map[string]json.RawMessage{}
+	for _, p := range paymentPlugins {
+		answer, err := ask(ctx, p.path)
+		if errors.Is(err, api.ErrForbidden) || errors.Is(err, api.ErrNotFound) && !e.hasMapsOf(p.name) {
+			continue
+		}
+		e.summaries[p.name] = answer
+	}
+}
+
+func (e *exam) hasMapsOf(plugin string) bool {
+	for _, m := range e.maps {
+		if m.Owner == plugin {
+			return true
+		}
+	}
+	return false
+}
+
 func (e *exam) money() {
-	var newest *vitals
-	for n := range e.answering() {
-		if n.Gauges[countAge] != nil && (newest == nil || n.gauge(countAge) < newest.gauge(countAge)) {
-			newest = n.vitals
+	for _, p := range paymentPlugins {
+		var summary struct {
+			Findings []struct{ Level, Text string }
 		}
-	}
-	if newest == nil {
-		return
-	}
-	if count := int(newest.gauge(paymentsAtRisk)); count > 0 {
-		amounts := map[string]int64{}
-		for currency, amount := range newest.Gauges[amountAtRisk] {
-			amounts[currency] = int64(amount)
+		if answer, asked := e.summaries[p.name]; asked && json.Unmarshal(answer, &summary) != nil {
+			e.note(api.Warning, "every shard must answer for that, and this node must run the plugin "+p.name, "what is owed on %s payments could not be read", p.kind)
+			e.findings[len(e.findings)-1].Money = api.MoneyUnknown
 		}
-		e.note(api.Problem, "the console's work list has the next step for each, and paygrid payment list --status reversing lists them",
-			"a reversal does not get through for %s (%s)", english.Plural(count, "card payment", ""), minor.Format(amounts))
-	}
-	if newest.gauge(countAge) > countStale.Seconds() {
-		e.note(api.Warning, "every shard must answer for that; see the check quorum", "no node has counted the card reversals that are owed in the last %v", countStale)
+		for _, f := range summary.Findings {
+			level := api.Warning
+			if f.Level == "danger" {
+				level = api.Problem
+			}
+			e.note(level, "the console's work list has the next step for each; or run "+p.list,
+				"%s%s", strings.ToLower(f.Text[:1]), strings.TrimSuffix(f.Text[1:], "."))
+		}
 	}
 }

@@ -9,11 +9,8 @@ import (
 // stake says what a finding of the current check means for reversals. Money is at risk whenever an
 // expiry may not reach its listener's handler soon, since that is how a payment is reversed.
 func (e *exam) stake(level api.Level) api.Stake {
-	switch {
-	case level == api.Problem && slices.Contains([]string{"quorum", "expiry", "money"}, e.check):
+	if level == api.Problem && slices.Contains([]string{"quorum", "expiry", "money"}, e.check) {
 		return api.MoneyAtRisk
-	case level == api.Warning && e.check == "money":
-		return api.MoneyUnknown
 	}
 	return ""
 }

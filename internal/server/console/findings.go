@@ -1,7 +1,9 @@
 package console
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -12,6 +14,7 @@ type Finding struct {
 	Text         string `json:"text"`
 	Advice       string `json:"advice,omitempty"`
 	Subscription string `json:"lane,omitempty"`
+	Link         string `json:"href,omitempty"`
 }
 
 // The levels.
@@ -24,6 +27,8 @@ const (
 var (
 	worstFirst = []string{danger, unknown, warning}
 	levels     = map[api.Stake]string{api.MoneyAtRisk: danger, api.MoneyUnknown: unknown, "": warning}
+	// Each node's gauge of old marks would repeat what the check of money says once, and with the amounts.
+	aboutMarks = regexp.MustCompile(`^(cardpay_attention|idempotency marks=qrpay\.)`)
 )
 
 // examine words the doctor's findings for the banner, the worst first, and checks nothing itself.
@@ -34,8 +39,10 @@ func examine(status *Status, diagnosis api.Diagnosis, whole bool) []Finding {
 		finding := Finding{Level: levels[f.Money], Text: f.Detail, Advice: f.Advice, Subscription: f.Subscription}
 		i := slices.IndexFunc(status.Subscriptions, func(s Subscription) bool { return s.Subscription == f.Subscription })
 		switch {
-		case f.Level == api.Fine, f.Check == "money": // the page has that from the plugin, newer and for its own token
+		case f.Level == api.Fine, f.Check == "plugins" && aboutMarks.MatchString(f.Detail):
 			continue
+		case f.Check == "money": // the doctor has asked as this caller
+			finding = linkToWork(finding)
 		case i >= 0 && f.Check != "handlers":
 			finding.Text = status.Subscriptions[i].kind() + " " + f.Detail + "."
 		case i >= 0, !status.Caller.Limited:
@@ -57,6 +64,18 @@ func examine(status *Status, diagnosis api.Diagnosis, whole bool) []Finding {
 	}
 	slices.SortStableFunc(found, func(a, b Finding) int { return slices.Index(worstFirst, a.Level) - slices.Index(worstFirst, b.Level) })
 	return found
+}
+
+// linkToWork puts a link in place of the advice to open the work list. What is at risk may lie behind many older marks there.
+func linkToWork(f Finding) Finding {
+	f.Text = strings.ToUpper(f.Text[:1]) + f.Text[1:] + "."
+	if f.Level != unknown {
+		f.Link, f.Advice = "#work", ""
+	}
+	if f.Level == danger {
+		f.Link += "?at_risk=true"
+	}
+	return f
 }
 
 func (s *Subscription) kind() string {

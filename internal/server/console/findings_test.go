@@ -12,6 +12,8 @@ func TestTheBannerHasTheDoctorsFindings(t *testing.T) {
 		{Check: "disk", Level: api.Fine, Detail: "there is room"},
 		{Check: "settings", Level: api.Warning, Detail: "n1 differs"},
 		{Check: "queues", Level: api.Warning, Detail: "mail is paused", Subscription: "mail"},
+		{Check: "money", Level: api.Warning, Detail: "marked: 1 QR payment"},
+		{Check: "plugins", Level: api.Problem, Detail: "idempotency marks=qrpay.debits.marks has been failing on n1 for 2m0s"},
 		{Check: "quorum", Level: api.Problem, Detail: "no leader", Money: api.MoneyAtRisk},
 		{Check: "expiry", Level: api.Problem, Detail: "held", Money: api.MoneyAtRisk},
 		{Check: "listeners", Level: api.Problem, Detail: "m/reverse is paused", Subscription: "m/reverse", Money: api.MoneyAtRisk},
@@ -30,7 +32,8 @@ func TestTheBannerHasTheDoctorsFindings(t *testing.T) {
 	}
 	check(&Status{Subscriptions: []Subscription{mail, reverse}}, false,
 		"danger: no leader", "danger: held", "danger: Expiry listener m/reverse is paused.",
-		"unknown: Backlogs and dead letters are not known, since not every shard answers.", "warning: n1 differs", "warning: Queue mail is paused.")
+		"unknown: Backlogs and dead letters are not known, since not every shard answers.", "warning: n1 differs", "warning: Queue mail is paused.",
+		"warning: Marked: 1 QR payment.")
 	check(&Status{Subscriptions: []Subscription{mail}, Caller: Caller{Limited: true}}, true,
-		"danger: The cluster has a fault that may hold up expiry.", "warning: Queue mail is paused.")
+		"danger: The cluster has a fault that may hold up expiry.", "warning: Queue mail is paused.", "warning: Marked: 1 QR payment.")
 }

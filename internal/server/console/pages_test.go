@@ -233,6 +233,15 @@ func roles(b tab, _ site) {
 
 func failures(b tab, s site) {
 	b.sees(".tiles", "3 of 3")
+	// Five more tabs share the browser's six connections, and their lists will wait for a leader.
+	var others []tab
+	for range 5 {
+		other := b.another()
+		other.do(chromedp.Navigate(s.Node(0).URL() + "/#maps?map=orders"))
+		other.signIn(readerToken)
+		other.sees(section("Entries"), "tx")
+		others = append(others, other)
+	}
 	s.Node(1).Kill()
 	s.Node(2).Kill()
 	b.sees(".verdict", "Money is at risk", "shards [0 1] have no leader", "paygrid recover", "n2 does not answer")
@@ -240,6 +249,14 @@ func failures(b tab, s site) {
 	b.sees(section("Backlog")+" dd", "–")
 	b.sees(".page", "Reversals owed ?", "The charts leave out n2, n3")
 	b.photograph("no-quorum")
+	b.sees(".verdict", "What is owed on card payments could not be read")
+	for _, other := range others {
+		other.open("maps?map=inflight")
+	}
+	for _, other := range others {
+		other.sees(section("Entries"), "asked for again soon")
+		other.sees(".verdict", "have no leader")
+	}
 
 	s.Node(0).Kill()
 	b.sees(".verdict", "Node n1 is unreachable", "It last answered at")

@@ -63,13 +63,28 @@ func (moody) Refund(context.Context, acquirer.Refund) (acquirer.Answer, error) {
 	return acquirer.Answer{Outcome: acquirer.Declined, Code: "54"}, nil
 }
 
+func (moody) Capture(context.Context, acquirer.Capture) (acquirer.Answer, error) {
+	return acquirer.Answer{Outcome: acquirer.Declined, Code: "05"}, nil
+}
+
+func (moody) Release(context.Context, acquirer.Release) (acquirer.Answer, error) {
+	return acquirer.Answer{Outcome: acquirer.Approved, Code: "00"}, nil
+}
+
 var appKey = ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
 
-// startGateway starts three nodes with both payment plugins. Their payment service approves another amount than was asked.
-func startGateway(t *testing.T) *gridtest.Cluster {
+// startGateway starts nodes with both payment plugins. Their payment service approves another amount for a debit
+// of 300, and of any other says only later that it stands.
+func startGateway(t *testing.T, nodes int) *gridtest.Cluster {
 	services := http.NewServeMux()
+	services.HandleFunc("POST /debits", func(w http.ResponseWriter, r *http.Request) {
+		var debit struct{ Amount int }
+		if json.NewDecoder(r.Body).Decode(&debit) == nil && debit.Amount == 300 {
+			_, _ = io.WriteString(w, `{"status":"authorized","amount":1}`)
+		}
+	})
 	for pattern, answer := range map[string]string{
-		"POST /debits": `{"status":"authorized","amount":1}`, "/debits/": `{"status":"cancelled"}`, "/notices": "",
+		"GET /debits/": `{"status":"authorized"}`, "POST /debits/": `{"status":"cancelled"}`, "/notices": "",
 		"/keys": fmt.Sprintf(`{"keys":[{"kty":"OKP","crv":"Ed25519","alg":"EdDSA","kid":"k","x":%q}]}`, base64.RawURLEncoding.EncodeToString(appKey[ed25519.SeedSize:])),
 	} {
 		services.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, answer) })
@@ -78,7 +93,7 @@ func startGateway(t *testing.T) *gridtest.Cluster {
 	t.Cleanup(server.Close)
 	protocol := cardpay.WithProtocol("moody", func(acquirer.Environment) (acquirer.Adapter, error) { return moody{}, nil })
 	return gridtest.Start(t, gridtest.Options{
-		Config: fmt.Sprintf(gatewayDefinitions, server.URL), Plugins: func() []plugin.Plugin { return []plugin.Plugin{cardpay.New(protocol), qrpay.New()} },
+		Nodes: nodes, Config: fmt.Sprintf(gatewayDefinitions, server.URL), Plugins: func() []plugin.Plugin { return []plugin.Plugin{cardpay.New(protocol), qrpay.New()} },
 	})
 }
 
@@ -90,8 +105,8 @@ func (s site) pay(id, merchant, price, card, more string) {
 		id, merchant, amount, currency, card, more), 201)
 }
 
-// payByQR makes a payment of 300 JPY at the cafe.
-func (s site) payByQR() {
+// payByQR makes a payment in JPY at the cafe.
+func (s site) payByQR(amount int) {
 	s.do("PUT /v1/qr/merchants/cafe", `{"name":"Cafe","city":"Tokyo","postcode":"1000001","country":"JP","currency":"JPY","category":"5812"}`, 200)
 	token := jwt.NewWithClaims(jwt.SigningMethodEdDSA, jwt.MapClaims{"iss": "app", "aud": "qrpay", "sub": "ann", "exp": time.Now().Add(24 * time.Hour).Unix()})
 	token.Header["kid"] = "k"
@@ -99,8 +114,8 @@ func (s site) payByQR() {
 	answer, _ := s.call(1, signed, "POST /v1/qr/sessions", s.do("GET /v1/qr/merchants/cafe/code", "", 200), 201)
 	var session struct{ ID string }
 	must.Get(0, json.Unmarshal([]byte(answer), &session))
-	request := must.Get(http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.Node(1).URL()+"/v1/qr/sessions/"+session.ID+"/payment", strings.NewReader(`{"amount":300}`)))
-	request.Header = http.Header{"Authorization": {"Bearer " + signed}, "Idempotency-Key": {"once"}}
+	request := must.Get(http.NewRequestWithContext(s.t.Context(), http.MethodPost, s.Node(1).URL()+"/v1/qr/sessions/"+session.ID+"/payment", strings.NewReader(fmt.Sprintf(`{"amount":%d}`, amount))))
+	request.Header = http.Header{"Authorization": {"Bearer " + signed}, "Idempotency-Key": {fmt.Sprint(amount)}}
 	response, err := http.DefaultClient.Do(request)
 	must.OK(s.t, err)
 	must.OK(s.t, response.Body.Close())

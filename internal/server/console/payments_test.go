@@ -17,7 +17,7 @@ import (
 
 // The steps share one cluster and one tab, and each builds on those before it.
 func TestIntegrationPayments(t *testing.T) {
-	browser, cluster := openTab(t), startGateway(t)
+	browser, cluster := openTab(t), startGateway(t, 3)
 	for _, step := range []struct {
 		name string
 		run  func(tab, site)
@@ -28,7 +28,8 @@ func TestIntegrationPayments(t *testing.T) {
 		{"search", paymentSearch},
 		{"a tenant", tenantConsole},
 		{"settling", settling},
-		{"a summary that does not come", unreadMoney},
+		{"a capture's outcome", outcomes},
+		{"QR payments after a restore, and a split", restoredQR},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(tab{browser.ctx, t}, site{cluster, t}) }) {
 			return
@@ -105,7 +106,7 @@ func failingReversals(b tab, s site) {
 	s.pay("unsent", "M1", "7700 JPY", moodyCard, "")
 	s.do("POST /v1/card/payments/declined/cancel", "", 202)
 	s.do("POST /v1/card/payments/unsent/cancel", "", 202)
-	s.payByQR()
+	s.payByQR(300)
 	const finding = "A reversal does not get through for 2 card payments (7,700 JPY + 1.500 KWD)."
 	s.comesTo("GET /v1/card/summary", finding)
 	s.comesTo("GET /v1/cluster/doctor", "does not get through for")
@@ -167,6 +168,14 @@ func tenantConsole(b tab, _ site) {
 }
 
 func settling(b tab, s site) {
+	b.goTo("#lanes?lane=cardpay.pending.moody%2Freverse")
+	b.enter(section("Retry declined"))
+	b.sees("dialog", "1.500 KWD is at stake")
+	b.press(kb.Escape)
+	b.enter(`[data-key="Retry all"]`)
+	b.sees("dialog", "7,700 JPY + 1.500 KWD")
+	b.press(kb.Escape)
+
 	b.goTo("#work?at_risk=true")
 	b.enter(section("Settle declined"))
 	b.sees("dialog", "The reversal of 1.500 KWD is recorded as done")
@@ -198,6 +207,7 @@ func settling(b tab, s site) {
 	b.sees("dialog", "Record refund r1 of 400 JPY as paid?")
 	b.choose("Record as paid")
 	b.sees(section("Details"), "Refunded 400 JPY")
+	b.sees(section("Next step"), "now on record as paid")
 
 	s.pay("open", "M1", "500 JPY", goodCard, "")
 	b.goTo("#payments?id=open")
@@ -206,9 +216,69 @@ func settling(b tab, s site) {
 	s.comesTo("GET /v1/card/payments/open", `"status":"reversed"`)
 }
 
-func unreadMoney(b tab, _ site) {
-	b.await(`(window.fetch = ((real) => (to, options) => to.endsWith('card/summary') ? Promise.reject(new TypeError()) : real(to, options))(fetch), true)`)
-	b.goTo("#overview")
-	b.sees(".tiles", "Reversals owed ? not just read")
-	b.sees(".verdict", "What is owed on card payments has not just been read")
+func outcomes(b tab, s site) {
+	messages := section("Messages to the acquirer")
+	for id, verdict := range map[string]struct{ word, status string }{"taken": {"paid", "captured"}, "refused": {"not paid", "declined"}} {
+		s.pay(id, markup, "900 JPY", moodyCard, `,"capture":"manual"`)
+		s.do("POST /v1/card/payments/"+id+"/captures", `{"id":"c1","amount":600,"final":false}`, 202)
+		s.comesTo("GET /v1/card/work?id="+id, `"at_stake":600`)
+		b.goTo("#payments?id=" + id)
+		b.sees(section("Next step"), "600 JPY at stake", "refused a capture")
+		b.fitsAPhone("capture")
+		b.enter(section("The capture c1 was " + verdict.word))
+		b.sees("dialog", "Record capture c1 of 600 JPY as "+verdict.word+"?")
+		b.choose("Record as " + verdict.word)
+		b.sees(section("History"), "settled capture c1")
+		b.sees(messages, "Capture c1", verdict.status)
+		b.lacks("dialog, #markup, " + messages + " button")
+	}
+}
+
+// restoredQR decides two debits that were under way in a backup. Its cluster then splits.
+func restoredQR(b tab, s site) {
+	s.payByQR(400)
+	s.payByQR(500)
+	backup := s.do("POST /v1/cluster/backup", "", 200)
+	s.Cluster = startGateway(b.t, 2)
+	s.Advance(4 * time.Hour) // past the first cluster's clock
+	s.do("POST /v1/cluster/restore", backup, 200)
+	s.do("POST /v1/cluster/resume", "", 204)
+	gridtest.Eventually(b.t, "both marks", func() bool {
+		s.Advance(10 * time.Second)
+		return strings.Count(s.do("GET /v1/qr/payments/marked", "", 200), `"restored"`) == 2
+	})
+	s.comesTo("GET /v1/cluster/doctor", `"level":"problem","detail":"marked for an operator: 2 QR payments (900 JPY)"`)
+	b.do(chromedp.Navigate(s.Node(0).URL() + "/#work?at_risk=true"))
+	b.signIn(adminToken)
+	b.sees(".verdict", "2 QR payments (900 JPY)")
+	b.sees(section("QR payments"), "400 JPY", "500 JPY")
+	b.fitsAPhone("restored")
+	b.await(`[...document.querySelectorAll('[data-key=Keep]')].some((e) => e.closest('tr').innerText.includes('400 JPY') && !e.focus())`)
+	b.press(kb.Enter)
+	b.sees("dialog", "The debit of 400 JPY stands")
+	b.choose("Keep 400 JPY")
+	b.sees(".tiles", "QR marks 1 500 JPY")
+	b.lacks("dialog")
+	b.await(`document.querySelectorAll('[data-key=Keep]').length === 1`)
+	b.enter(`[data-key="Give back"]`)
+	b.sees("dialog", "gives 500 JPY back")
+	b.choose("Give back 500 JPY")
+	b.lacks("dialog, [data-key=Keep]")
+	gridtest.Eventually(b.t, "the cancel", func() bool {
+		s.Advance(10 * time.Second)
+		return strings.Count(s.do("GET /v1/qr/merchants/cafe/payments", "", 200), `"cancelled"`) == 2
+	})
+	b.goTo("#payments?qr=cafe")
+	b.sees(section("QR payments"), "400 JPY paid", "500 JPY cancelled")
+
+	// Without a majority, a resize stays under way.
+	s.do("POST /v1/cluster/resize", `{"shards":64}`, 204)
+	gridtest.Eventually(b.t, "the first node to know", func() bool {
+		cluster, _ := s.call(0, adminToken, "GET /v1/cluster", "", 200)
+		return strings.Contains(cluster, `"growth"`)
+	})
+	s.Node(1).Kill()
+	b.goTo("#cluster")
+	b.sees(section("Shards"), "splitting into 64 for a resize")
+	b.fitsAPhone("splitting")
 }

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
@@ -22,7 +23,7 @@ type Source struct {
 	Node    func() string
 	Now     func() time.Time
 	Admin   api.Admin
-	Examine func(context.Context) (api.Diagnosis, error)
+	Examine func(context.Context, api.Ask) (api.Diagnosis, error)
 	Catalog func() (*catalog.Catalog, error)
 	Trend   *trend.Recorder
 }
@@ -41,6 +42,8 @@ type Status struct {
 	Subscriptions []Subscription     `json:"lanes"`
 	Points        []trend.Point      `json:"points"`
 	Silent        []string           `json:"silent"`
+	// Summaries has each payment plugin's sums for this caller, or nil for one that could not be read.
+	Summaries map[string]json.RawMessage `json:"summaries"`
 }
 
 // A Caller tells the page what to offer. The routes decide what is allowed.
@@ -61,7 +64,7 @@ type Subscription struct {
 }
 
 // Status returns what caller may see, with the points after since.
-func (source *Source) Status(ctx context.Context, caller *auth.Caller, since time.Time) Status {
+func (source *Source) Status(ctx context.Context, caller *auth.Caller, ask api.Ask, since time.Time) Status {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	hidden := func(resource auth.Resource) bool { return caller.Allow(auth.Read, resource) != nil }
@@ -83,7 +86,7 @@ func (source *Source) Status(ctx context.Context, caller *auth.Caller, since tim
 			}
 		})
 	}
-	calls.Go(func() { diagnosis, doctorErr = source.Examine(ctx) })
+	calls.Go(func() { diagnosis, doctorErr = source.Examine(ctx, ask) })
 	calls.Go(func() {
 		var all []api.MapStats
 		if all, mapsErr = source.Admin.Maps(ctx); mapsErr == nil {
@@ -100,6 +103,7 @@ func (source *Source) Status(ctx context.Context, caller *auth.Caller, since tim
 	if !status.Caller.Limited {
 		status.Points, status.Silent, status.Checks = recent.Points, recent.Silent, diagnosis.Findings
 	}
+	status.Summaries = diagnosis.Summaries
 	status.Findings = examine(&status, diagnosis, cmp.Or(clusterErr, doctorErr, mapsErr, subscriptionsErr) == nil)
 	status.Now = source.Now().UnixMilli()
 	return status

@@ -80,7 +80,7 @@ func TestRoutes(t *testing.T) {
 			status = site{cluster, t}.status(narrowToken, 0)
 			return status.Maps != nil && status.Subscriptions != nil
 		})
-		if len(status.Maps) != 1 || len(status.Subscriptions)+len(status.Points)+len(status.Findings) > 0 || status.Cluster != nil || !status.Caller.Limited {
+		if len(status.Maps) != 1 || len(status.Subscriptions)+len(status.Points)+len(status.Findings)+len(status.Summaries) > 0 || status.Cluster != nil || !status.Caller.Limited {
 			t.Fatalf("got %+v", status)
 		}
 	})

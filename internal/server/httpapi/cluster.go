@@ -32,7 +32,7 @@ func (s *Server) clusterRoutes() []route {
 		},
 		{
 			pattern: "GET /v1/cluster/doctor", summary: "Check the cluster's health, and say what to do", answer: api.Diagnosis{},
-			handle: func(c *call) error { return c.reply(s.options.Examine(c.ctx)) },
+			handle: func(c *call) error { return c.reply(s.options.Examine(c.ctx, s.askAs(c))) },
 		},
 		{
 			pattern: "GET /v1/archive", summary: "Show each shard's lag in the archive, and the span that can be restored", answer: api.ArchiveStatus{},

@@ -37,7 +37,7 @@ func (s *Server) consoleStatus(c *call) error {
 	if err != nil {
 		return err
 	}
-	status := s.options.Console.Status(c.ctx, c.caller, time.UnixMilli(since))
+	status := s.options.Console.Status(c.ctx, c.caller, s.askAs(c), time.UnixMilli(since))
 	status.Caller.Anonymous = s.options.Guard.Open()
 	return c.reply(status, nil)
 }

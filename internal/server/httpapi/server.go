@@ -34,7 +34,7 @@ type Options struct {
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
 	Tracer  *tracing.Tracer
-	Examine func(context.Context) (api.Diagnosis, error)
+	Examine func(context.Context, api.Ask) (api.Diagnosis, error)
 	Archive func(context.Context) api.ArchiveStatus
 	// Loopback says that the port is bound to loopback.
 	Loopback bool

@@ -61,12 +61,29 @@ export async function open(address, options) {
   throw new Refusal(response.status, ours ? (await response.json()).detail : `The answer was HTTP ${response.status}.`);
 }
 
+/** @type {Map<AbortController, number>} The reads that are under way, and since when. */
+const reads = new Map();
+
+export const putOff = new Refusal(503, 'The answer did not come while the node was slow, so it is asked for again soon.');
+
+/** Ends the reads that hang. All tabs share six connections to a node, and calls that wait for a leader would take them all. */
+export const giveWay = () => reads.forEach((since, read) => Date.now() - since > 1000 && read.abort(putOff));
+
 /**
  * @template T
  * @param {string} address @param {AbortSignal} signal @returns {Promise<T>}
  */
-export const get = async (address, signal) =>
-  JSON.parse(await (await open(address, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeout)]) })).text());
+export async function get(address, signal) {
+  const read = new AbortController();
+  reads.set(read, Date.now());
+  try {
+    return await (await open(address, { signal: AbortSignal.any([signal, read.signal, AbortSignal.timeout(timeout)]) })).json();
+  } catch (error) {
+    throw read.signal.reason ?? error;
+  } finally {
+    reads.delete(read);
+  }
+}
 
 /** @param {string} method @param {string} address @param {object} [body] @param {AbortSignal} [signal] */
 export const send = (method, address, body, signal) =>

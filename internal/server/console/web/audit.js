@@ -5,7 +5,7 @@
 import { get } from './api.js';
 import { h } from './dom.js';
 import { Feed } from './feed.js';
-import { counted, moment, money } from './format.js';
+import { counted, moment } from './format.js';
 import { badge, card, filters, heading, literal, loaded, note, pager, table } from './widgets.js';
 
 /**
@@ -42,12 +42,10 @@ export function audit({ params, signal, watchman }) {
   }
   /** @type {Feed<{records: Deed[], next?: string, waiting?: number, unasked?: string[]}>} */
   const found = new Feed(() => get(`v1/audit?${query}`, signal), signal, { scan: true });
-  /** @type {Feed<Record<string, number>>} */
-  const digits = new Feed(() => get('console/currencies.json', signal), signal, { every: 3_600_000 });
 
   /** @param {Deed} deed */
   const details = ({ amount, currency, details: more, changes = [], changes_omitted: omitted }) => [
-    currency && money(amount ?? 0, currency, digits.data ?? {}),
+    currency && watchman.money.format(amount ?? 0, currency),
     ...Object.entries(more ?? {}).map(([name, value]) => `${name}: ${value}`),
     ...changes.map((change) => `${change.key}: ${change.old || 'unset'} → ${change.new || 'unset'}`),
     omitted && `and ${counted(omitted, 'more change')}`,

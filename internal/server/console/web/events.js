@@ -2,7 +2,7 @@
 // A map's changes as they happen. EventSource cannot send a token, so the stream is read with fetch.
 /** @import {Change} from './types.js' */
 /** @import {Tone} from './widgets.js' */
-import { explain, open, path } from './api.js';
+import { explain, open, path, refusedWith } from './api.js';
 import { h, redraw } from './dom.js';
 import { counted, timeOfDay } from './format.js';
 import { badge, card, keyOf, literal, note, row, valueOf } from './widgets.js';
@@ -41,6 +41,7 @@ export function liveEvents(map, where, signal) {
       } catch (error) {
         if (stop.aborted) return;
         problem = explain(error);
+        if (refusedWith(error, 403)) return; // each try would be a record in the audit trail
       }
       state &&= 'reconnecting';
       await new Promise((resume) => setTimeout(resume, 2000));

@@ -1,4 +1,5 @@
 // @ts-check
+import { putOff, refusedWith } from './api.js';
 import { redraw } from './dom.js';
 
 // How long an answer may be overdue before the one that is shown counts as stale.
@@ -54,9 +55,14 @@ export class Feed {
       [this.data, this.error, this.at] = [result.value, undefined, Date.now()];
       if (this.#pace.scan) pause = Math.max(pause, 10 * (performance.now() - began));
       this.#due = this.at + pause;
+    } else if (result.reason === putOff) {
+      // An earlier answer stays, and turns stale.
+      if (this.data === undefined) this.error = putOff;
+      pause = 10_000;
     } else {
       this.error = result.reason;
-      pause = Math.min(pause, 10_000);
+      // Each refusal of a token is a record in the audit trail.
+      pause = refusedWith(this.error, 403) ? 300_000 : Math.min(pause, 10_000);
     }
     this.#timer = setTimeout(() => (this.#pace.unseen || !document.hidden) && this.refresh(), pause);
     redraw();

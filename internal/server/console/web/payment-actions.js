@@ -21,6 +21,20 @@ export function addressOf(id) {
 /** @param {string} id @param {AbortSignal} signal @returns {Promise<Work | null>} */
 export const workOn = async (id, signal) => /** @type {{work: Work[]}} */ (await get(path`v1/card/work?id=${id}`, signal)).work[0] ?? null;
 
+/**
+ * Says how much the dead letters of an acquirer's listener are about.
+ * @param {Money} money @param {string} id Of one payment, or empty for several. @param {AbortSignal} signal
+ */
+export function stakeOf(money, id, signal) {
+  const unread = 'The amount could not be read. The work list has it.';
+  const sums = money.sums.cardpay?.at_risk;
+  if (!id) return h('p', {}, sums ? `Reversals that do not get through, at all acquirers: ${money.total(sums)[1] || 'none'}. The work list has each, and any capture or refund.` : unread);
+  const line = h('p', { role: 'status' }, 'Reading the amount…');
+  workOn(id, signal).then((work) => (work ? `${money.format(work.at_stake, work.payment.currency)} is at stake.` : 'The work list does not have this payment.'), () => unread)
+    .then((text) => { line.textContent = text; });
+  return line;
+}
+
 /** @param {Desk} desk @param {Parameters<typeof confirmChange>} question */
 function ask({ money, done }, ...[titles, body, change]) {
   confirmChange(titles, body, (fields, signal) => change(fields, signal).finally(() => {

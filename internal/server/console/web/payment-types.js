@@ -1,10 +1,9 @@
 // @ts-check
 // The shapes of the payment plugins' answers. Only the type checker reads this file.
-/** @import {Finding} from './types.js' */
 
 /**
  * @typedef {{currency: string, payments: number, amount: number}} Sum
- * @typedef {{marked: Sum[], at_least?: boolean, findings: Finding[]}} Summary
+ * @typedef {{marked: Sum[], at_least?: boolean}} Summary
  * @typedef {Summary & {reversals_owed: Sum[], at_risk: Sum[]}} CardSummary
  *
  * @typedef {{status: string, at: string, reason?: string, by?: string, duration_ms?: number}} Stage

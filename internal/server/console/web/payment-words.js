@@ -51,10 +51,11 @@ const steps = {
 };
 
 /** @param {Work} work */
-export function nextStep({ payment: { attention, reversal }, at_risk: atRisk, settle_ends: ends }) {
+export function nextStep({ payment: { attention, reversal, refunds = [] }, at_risk: atRisk, settle_ends: ends }) {
   const failing = atRisk && ends !== 'reversal' && reversal
     ? `The reversal does not get through. ${lastAnswer(reversal)}. Check the connection to the acquirer, and its listener.` : '';
   if (!attention) return failing;
+  if (attention === 'refund_declined' && refunds.every((one) => one.status !== 'declined')) return 'The refused refund is now on record as paid. Settle to take the mark away.';
   const [kind] = attention.split('_');
   const step = steps[attention] ?? steps[attention.replace(kind, 'KIND')]?.replaceAll('KIND', kind) ?? 'Look this mark up in the manual.';
   return `${step} ${failing}`.trim();

@@ -53,7 +53,7 @@ export function payments(visit) {
   /** @type {Feed<{payments: Payment[], next?: string}>} */
   const feed = new Feed(async () => get(`v1/card/payments?${queryOf(params)}`, signal), signal, { every: 5000, scan: true });
   return ({ caller }) => [
-    h('div', { class: 'row sum' }, heading('Payments'), (!!money.qr.data || caller.tenant) && h('a', { href: '#payments?qr' }, 'QR payments')),
+    h('div', { class: 'row sum' }, heading('Payments'), (money.has('qrpay') || caller.tenant) && h('a', { href: '#payments?qr' }, 'QR payments')),
     ...(refusedWith(feed.error, 404) ? [note('This node takes no card payments: its grid.yaml has no section plugins.cardpay.')] : [
       filters('payments', params, fields),
       card('Card payments', 'newest first', ...loaded(feed, (page) => [

@@ -8,6 +8,7 @@ import { h } from './dom.js';
 import { Feed } from './feed.js';
 import { count, counted, duration, moment, span } from './format.js';
 import { isReversal } from './money.js';
+import { stakeOf } from './payment-actions.js';
 import { badge, button, card, heading, href, keyOf, literal, loaded, note, pager, row, table, unavailable, valueOf } from './widgets.js';
 
 const title = 'Listeners and queues';
@@ -19,6 +20,9 @@ export const subscriptions = (visit) => (visit.params.has('lane') ? oneSubscript
 
 /** A task may have no key. @param {Letter} letter */
 const nameOf = (letter) => keyOf(letter) || `ID ${letter.id}`;
+
+/** The key of a capture's or refund's dead letter is not its payment's ID. @param {Letter} letter Of an acquirer's listener. */
+const paymentOf = (letter) => /"payment":"([^"\\]+)"/.exec(atob(letter.value_base64 ?? ''))?.[1] ?? '';
 
 /** @param {Subscription} subscription */
 const failure = ({ failing }) => failing && h('div', { class: 'failure' }, h('bdi', { class: 'error' }, failing.error),
@@ -94,9 +98,10 @@ function oneSubscription({ params, signal, watchman }) {
     const body = [
       letters ? note(literal(letters.slice(0, 5).map(nameOf).join(', ')), letters.length > 5 && ` and ${letters.length - 5} more`, ` of ${name}. Any others stay.`)
         : note(`Every one that ${name} has, also any that arrive meanwhile.`),
-      note(destructive ? 'What is dropped is never delivered, and cannot be brought back.' : 'The handler runs again.'),
+      note(destructive ? 'What is dropped is never delivered, and cannot be brought back.' : isReversal(subscription) ? 'What is still owed to a payment is sent to the acquirer again.' : 'The handler runs again.'),
+      isReversal(subscription) && stakeOf(watchman.money, letters?.length === 1 ? paymentOf(letters[0]) : '', signal),
       destructive && subscription.on_expiry && h('p', { class: 'problem' }, isReversal(subscription)
-        ? 'The payment would stay “reversing”. Settle it with the acquirer and retry instead, or first close it with “paygrid payment settle”.'
+        ? 'A payment that is still “reversing” would stay so. Retry instead, or first settle it on the work list.'
         : 'This is an expiry listener. If it reverses payments, settle them with the acquirer first.'),
     ];
     confirmChange({ title: `${action} ${which}?`, action, destructive }, body, (_, stop) =>

@@ -1,5 +1,6 @@
 // @ts-check
 // The shapes of the node's answers, and of a page. Only the type checker reads this file.
+/** @import {CardSummary, Summary} from './payment-types.js' */
 
 /**
  * @typedef {object} Status What console.Status marshals to. A part is null if it could not be had.
@@ -13,6 +14,7 @@
  * @property {Subscription[] | null} lanes
  * @property {Point[] | null} points
  * @property {string[] | null} silent The nodes that the points leave out.
+ * @property {{cardpay?: CardSummary | null, qrpay?: Summary | null} | null} summaries Of the payment plugins that the token reaches.
  */
 
 /**

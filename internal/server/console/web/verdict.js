@@ -22,7 +22,7 @@ export function judge(watchman) {
   const { data: status, error } = watchman.status;
   if (error) return unreachable(watchman, error);
   if (!status) return { level: 'unknown', headline: 'Connecting', details: [] };
-  const findings = watchman.findings(status);
+  const { findings } = status;
   if (watchman.status.stale) {
     // An alarm stands until an answer takes it back.
     const alarms = findings.filter((finding) => finding.level === 'danger');
@@ -35,7 +35,7 @@ export function judge(watchman) {
     const headline = level === 'warning' && status.caller.limited ? 'Something needs a look' : headlines[level];
     return { level, headline, details: findings.map(detail) };
   }
-  if (status.caller.tenant && watchman.money.card.data) return { level: 'unknown', headline: 'None of your card payments needs an operator', details: [['This token sees only its own payments.']] };
+  if (status.caller.tenant && status.summaries?.cardpay) return { level: 'unknown', headline: 'None of your card payments needs an operator', details: [['This token sees only its own payments.']] };
   if (status.caller.limited) {
     return { level: 'unknown', headline: 'Nothing is wrong within this token’s reach', details: [['It does not reach the whole cluster.']] };
   }

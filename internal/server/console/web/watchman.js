@@ -1,6 +1,6 @@
 // @ts-check
-/** @import {Finding, Point, Status} from './types.js' */
-import { get, path } from './api.js';
+/** @import {Point, Status} from './types.js' */
+import { giveWay, open, path } from './api.js';
 import { Feed } from './feed.js';
 import { Money } from './money.js';
 
@@ -8,10 +8,11 @@ import { Money } from './money.js';
 const memory = 600_000;
 
 // The node answers within four seconds, also without a quorum.
-const patience = 7000;
+const timeout = 7000;
+// A status that takes this long may be waiting for a connection.
+const late = 2000;
 // The newest points are asked for again, since a node's part of one may have come late.
 const overlap = 10_000;
-const worstFirst = ['danger', 'unknown', 'warning'];
 
 /** A Watchman follows what every page needs, for as long as one token is in use. */
 export class Watchman {
@@ -19,14 +20,12 @@ export class Watchman {
   points = [];
   /** When the node last answered, by this machine's clock. */
   heard = 0;
-  /** @type {PromiseWithResolvers<Status>} */
-  #first = Promise.withResolvers();
   #skew = 0;
 
   /** @param {AbortSignal} signal */
   constructor(signal) {
     this.status = new Feed(() => this.#ask(signal), signal, { unseen: true });
-    this.money = new Money(signal, this.#first.promise);
+    this.money = new Money(signal, this.status);
   }
 
   /** The time on the node's clock, which is the one that deadlines follow. */
@@ -37,23 +36,15 @@ export class Watchman {
   /** @param {AbortSignal} signal */
   async #ask(signal) {
     const since = Math.max((this.points.at(-1)?.at ?? 0) - overlap, 0);
+    const waiting = setInterval(giveWay, late);
     /** @type {Status} */
-    const status = await get(path`console/status?since=${since}`, AbortSignal.any([signal, AbortSignal.timeout(patience)]));
+    const status = await open(path`console/status?since=${since}`, { signal: AbortSignal.any([signal, AbortSignal.timeout(timeout)]) })
+      .then((response) => response.json()).finally(() => clearInterval(waiting));
     this.heard = Date.now();
     this.#skew = status.now - this.heard;
     const fresh = status.points ?? [];
     const first = fresh[0]?.at ?? Infinity;
     this.points = [...this.points.filter((point) => point.at < first), ...fresh].slice(-memory / 2000);
-    this.#first.resolve(status);
     return status;
-  }
-
-  /**
-   * The node's findings with those of the payment plugins, the worst first.
-   * @param {Status} status @returns {Finding[]}
-   */
-  findings(status) {
-    const found = [...status.findings, ...this.money.findings(status)];
-    return found.sort((a, b) => worstFirst.indexOf(a.level) - worstFirst.indexOf(b.level));
   }
 }

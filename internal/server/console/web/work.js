@@ -12,7 +12,7 @@ import { count, span } from './format.js';
 import { isReversal } from './money.js';
 import { qrButtons, settleButton } from './payment-actions.js';
 import { markBadge, nextStep, qrSteps, spaced } from './payment-words.js';
-import { badge, card, heading, href, literal, loaded, note, pager, row, table } from './widgets.js';
+import { badge, card, heading, href, literal, loaded, note, pager, row, table, unavailable } from './widgets.js';
 
 // QR marks come in no order, so the page sorts them, and reads this many pages of 100 at most.
 const mostQRPages = 10;
@@ -23,8 +23,8 @@ const tile = (label, [figure, detail], tone, target) =>
 
 /** The reversals that are owed, by the payments' own records. @param {Money} money */
 export function owedTile(money) {
-  const { data, stale } = money.card;
-  if (!data || stale) return tile('Reversals owed', ['?', 'not just read'], 'plain', '#work');
+  const data = money.sums.cardpay;
+  if (!data) return tile('Reversals owed', ['?', 'not just read'], 'plain', '#work');
   return tile('Reversals owed', money.total(data.reversals_owed, data.at_least), data.at_risk.length ? 'danger' : 'plain',
     data.at_risk.length ? '#work?at_risk=true' : '#payments?status=reversing');
 }
@@ -64,16 +64,16 @@ export function work({ params, signal, watchman }) {
   const sumTile = (label, sums, tone, target, atLeast) => tile(label, money.total(sums, atLeast), sums.length ? tone : 'plain', target);
 
   return (status) => {
-    const [byCard, byQR] = [money.card.data, money.qr.data];
-    if (byCard || money.card.error) cards ??= new Feed(() => get(`v1/card/work?${query}`, signal), signal, { scan: true });
-    if (byQR || money.qr.error) codes ??= new Feed(() => qrMarks(signal), signal, { scan: true });
+    const { cardpay: byCard, qrpay: byQR } = money.sums;
+    if (money.has('cardpay')) cards ??= new Feed(() => get(`v1/card/work?${query}`, signal), signal, { scan: true });
+    if (money.has('qrpay')) codes ??= new Feed(() => qrMarks(signal), signal, { scan: true });
     return [
       heading('Work list'),
-      !cards && !codes && note(byCard === null && byQR === null ? 'This node takes no card or QR payments that this token reaches.' : 'Loading…'),
-      h('div', { class: 'tiles' }, byCard && owedTile(money),
-        byCard && !money.card.stale && sumTile('Not getting through', byCard.at_risk, 'danger', '#work?at_risk=true'),
-        byCard && !money.card.stale && sumTile('Other card marks', byCard.marked, 'warning', '#work'),
-        byQR && !money.qr.stale && sumTile('QR marks', byQR.marked, 'warning', '#work', byQR.at_least)),
+      !cards && !codes && (status.summaries ? note('This node takes no card or QR payments that this token reaches.') : unavailable()),
+      h('div', { class: 'tiles' }, money.has('cardpay') && owedTile(money),
+        byCard && sumTile('Not getting through', byCard.at_risk, 'danger', '#work?at_risk=true'),
+        byCard && sumTile('Other card marks', byCard.marked, 'warning', '#work'),
+        byQR && sumTile('QR marks', byQR.marked, 'warning', '#work', byQR.at_least)),
       cards && card('Card payments', params.has('at_risk') ? row('Only reversals that do not get through', h('a', { href: '#work' }, 'Show all')) : 'oldest first',
         ...loaded(cards, (page) => [
           table(page.work, ({ payment }) => payment.id, params.size ? 'None here.' : 'No card payment needs an operator.', [
