@@ -258,6 +258,25 @@ func TestIntegrationTheMoveFromAnOldSystem(t *testing.T) {
 		equal(t, "attention", o.get().Attention, lateApproval)
 	})
 
+	t.Run("an approval that a cancel has overtaken is reversed again, though the database is down", func(t *testing.T) {
+		overtaken, alone := c.order(t, visa), c.order(t, visa)
+		first, heldFirst := overtaken.hold(c.Node(0))
+		second, heldSecond := alone.hold(c.Node(0))
+		overtaken.cancel().is(t, 202, reversing)
+		overtaken.becomes(reversed)
+		c.exec(t, "ALTER ROLE gateway NOLOGIN")
+		c.exec(t, "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = 'gateway'")
+		heldFirst.Answer("00")
+		heldSecond.Answer("00")
+		equal(t, "codes", fmt.Sprint(first().code, second().code), "504 504")
+		c.exec(t, "ALTER ROLE gateway LOGIN")
+		overtaken.await("042", 2)
+		c.ends(overtaken, reversed, "grid")
+		alone.get().is(t, 200, authorizing) // its row may have the approval
+		c.lapse(t, alone)
+		c.ends(alone, reversed, "old")
+	})
+
 	t.Run("a row that was changed behind paygrid's back is a difference", func(t *testing.T) {
 		c.run(t, "migration differences", true, "open in the grid 0", "differences 0")
 		o := c.oldAuthorize(c.order(t, visa).confirmed())

@@ -1,6 +1,7 @@
 package cardpay
 
 import (
+	"errors"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -314,6 +315,29 @@ func TestThePromiseHoldsThroughCrashes(t *testing.T) {
 			o.becomes(reversed)
 		})
 	}
+
+	t.Run("an approval whose commit got through unseen starts no reversal", func(t *testing.T) {
+		s.Settle()
+		service := s.service()
+		for _, step := range []func(*order){
+			func(o *order) { o.authorized() },
+			func(o *order) { o.confirm().is(t, 200, confirmed) },
+			func(o *order) { o.cancel(); o.becomes(reversed) },
+		} {
+			o := s.order(t, visa).authorized()
+			r, _, err := service.load(t.Context(), o.ID)
+			equal(t, "error", err, nil)
+			a := &attempt{service: service, route: service.setup().routes["main"], record: r}
+			a.authorization.Payment, err = service.open(&r)
+			equal(t, "error", err, nil)
+			step(o)
+			before := stages(o.get().payment)
+			_, err = a.reverseUnrecorded(t.Context(), "", grid.ErrUnknown)
+			equal(t, "the outcome is unknown", errors.Is(err, grid.ErrUnknown), true)
+			equal(t, "error", service.late.Wait(), nil)
+			equal(t, "stages", stages(o.get().payment), before)
+		}
+	})
 
 	t.Run("all nodes die", func(t *testing.T) {
 		kept, left, inFlight := s.order(t, visa).confirmed(), s.order(t, visa).authorized(), s.order(t, visa)
