@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/paygrid/paygrid/internal/server/httpapi"
@@ -37,8 +38,13 @@ func (c *cli) listenerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		warning := c.unheardDeadlines(ctx, path[1], path[2])
 		if err := c.Call(ctx, http.MethodDelete, route(url.Values{"force": {strconv.FormatBool(force)}}, path...), nil, nil); err != nil {
 			return err
+		}
+		if warning != "" {
+			c.say("WARNING: %s. What an expiry was to start, such as a payment's reversal, is now lost as each one passes. "+
+				"To keep the rest, start a node that has the handler at once, which attaches the listener again.", warning)
 		}
 		return c.reportState("listener", args[0], "removed")
 	})
@@ -46,6 +52,21 @@ func (c *cli) listenerCommand() *cobra.Command {
 	named := append(c.subscriptionCommands("listener", c.listenerPath), remove)
 	completing(c.listenerNames, named...)
 	return group("listener", "See and steer listeners, each named MAP/NAME", append(named, list)...)
+}
+
+// unheardDeadlines says what a listener would miss once it is removed, or nothing. It is no reason to
+// refuse: a cache that a removed sink heard has deadlines for ever, and the first release let that pass.
+func (c *cli) unheardDeadlines(ctx context.Context, mapName, name string) string {
+	var answer httpapi.Listeners
+	if err := c.get(ctx, route(nil, "listeners"), &answer); err != nil {
+		return fmt.Sprintf("map %s may have deadlines that the listener was to hear; they could not be counted (%v)", mapName, err)
+	}
+	for _, l := range answer.Listeners {
+		if l.Map == mapName && l.Name == name && l.Deadlines > 0 {
+			return fmt.Sprintf("the listener heard expiries, and map %s still has %s", mapName, english.Plural(int(l.Deadlines), "running deadline", ""))
+		}
+	}
+	return ""
 }
 
 // listenerPath takes MAP/NAME, or a name that only one map's listener has.

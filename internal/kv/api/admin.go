@@ -182,6 +182,8 @@ type SubscriptionStats struct {
 	Pending       int64   `json:"pending"`
 	Dead          int64   `json:"dead"`
 	OldestSeconds float64 `json:"oldest_seconds"`
+	// Deadlines counts the entries with one in the map of a listener on expiries, whatever its predicate.
+	Deadlines int64 `json:"deadlines,omitempty"`
 	// Failing is the oldest waiting item that has failed, if one is near the head of its shard's backlog.
 	Failing Failing `json:"failing,omitzero"`
 }

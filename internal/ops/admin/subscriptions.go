@@ -35,8 +35,12 @@ func (a *Admin) Subscriptions(ctx context.Context) ([]api.SubscriptionStats, err
 		}
 		byName[name] = &all[i]
 	}
+	expiring := map[string]int64{}
 	parts, err := a.stats.CallAll(ctx, struct{}{})
 	for _, part := range parts {
+		for _, m := range part.Maps {
+			expiring[m.Name] += m.Expiring
+		}
 		for _, subscription := range part.Subscriptions {
 			if sum := byName[subscription.Subscription]; sum != nil {
 				sum.Pending += subscription.Pending
@@ -46,6 +50,11 @@ func (a *Admin) Subscriptions(ctx context.Context) ([]api.SubscriptionStats, err
 					sum.Failing = f
 				}
 			}
+		}
+	}
+	for name, subscription := range subscriptions {
+		if subscription.OnExpiry(c.Maps) {
+			byName[name].Deadlines = expiring[subscription.Map]
 		}
 	}
 	return all, err
