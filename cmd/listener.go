@@ -44,7 +44,7 @@ func (c *cli) listenerCommand() *cobra.Command {
 		}
 		if warning != "" {
 			c.say("WARNING: %s. What an expiry was to start, such as a payment's reversal, is now lost as each one passes. "+
-				"To keep the rest, start a node that has the handler at once, which attaches the listener again.", warning)
+				"To keep the rest, start a node at once with the plugin and settings that attached the listener.", warning)
 		}
 		return c.reportState("listener", args[0], "removed")
 	})

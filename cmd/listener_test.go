@@ -24,7 +24,7 @@ func TestRemovingAListenerOnExpiriesSaysWhatItLoses(t *testing.T) {
 	must.OK(t, pending().OnAdded("count", hear))
 	cluster.Node(0).Restart() // without the handlers
 
-	s.await("start a node that has it; removing the listener loses for good", "doctor")
+	s.await("start a node that has it, with the settings that attached the listener; removing it loses for good", "doctor")
 	s.await("paygrid listener rm pending/count, with --force", "doctor")
 	if s.run("doctor").printed("pending/reverse, with --force") {
 		t.Fatal("doctor advises to force out a listener on expiries")

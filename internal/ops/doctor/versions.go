@@ -72,8 +72,8 @@ func (e *exam) unservedAdvice(s *catalog.Subscription) string {
 	author, attached := e.maps[s.Map].Attacher(strings.TrimPrefix(s.Name, s.Map+"/"))
 	remove := "; or remove the listener: paygrid listener rm " + s.Name + ", with --force to drop what waits"
 	if s.OnExpiry(e.maps) { // an empty backlog does not show that it has nothing left to do
-		remove = "; removing the listener loses for good what waits and each expiry still to come, such as a payment's reversal. " +
-			"Only if nothing waits and paygrid map list shows 0 EXPIRING for " + s.Map + ": paygrid listener rm " + s.Name
+		remove = ", with the settings that attached the listener; removing it loses for good what waits and each expiry still to come, " +
+			"such as a payment's reversal. Only if nothing waits and paygrid map list shows 0 EXPIRING for " + s.Map + ": paygrid listener rm " + s.Name
 	}
 	switch {
 	case attached && author.Version > 0:
