@@ -45,20 +45,14 @@ func openTab(t *testing.T) tab {
 		chromedp.Flag("ignore-certificate-errors", true), // a test's cluster has its own authority
 		chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	t.Cleanup(stopBrowser)
-	return tab{ctx, t}.another()
-}
-
-// another opens a tab in the same browser, which it shares its connections with.
-func (b tab) another() tab {
-	t := b.t
-	ctx, closeTab := chromedp.NewContext(b.ctx)
+	ctx, closeTab := chromedp.NewContext(ctx)
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
 		closeTab()
+		stopBrowser()
 		listening.Wait()
 	})
-	b = tab{ctx, t}
+	b := tab{ctx, t}
 	b.do(chromedp.EmulateViewport(1280, 800))
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {

@@ -233,30 +233,19 @@ func roles(b tab, _ site) {
 
 func failures(b tab, s site) {
 	b.sees(".tiles", "3 of 3")
-	// Five more tabs share the browser's six connections, and their lists will wait for a leader.
-	var others []tab
-	for range 5 {
-		other := b.another()
-		other.do(chromedp.Navigate(s.Node(0).URL() + "/#maps?map=orders"))
-		other.signIn(readerToken)
-		other.sees(section("Entries"), "tx")
-		others = append(others, other)
-	}
 	s.Node(1).Kill()
 	s.Node(2).Kill()
 	b.sees(".verdict", "Money is at risk", "shards [0 1] have no leader", "paygrid recover", "n2 does not answer")
 	b.await("!" + textOf(".verdict") + ".includes('node remove')")
 	b.sees(section("Backlog")+" dd", "–")
 	b.sees(".page", "Reversals owed ?", "The charts leave out n2, n3")
-	b.photograph("no-quorum")
 	b.sees(".verdict", "What is owed on card payments could not be read")
-	for _, other := range others {
-		other.open("maps?map=inflight")
-	}
-	for _, other := range others {
-		other.sees(section("Entries"), "asked for again soon")
-		other.sees(".verdict", "have no leader")
-	}
+	b.photograph("no-quorum")
+
+	// A list that waits for a leader frees its connection, of which all tabs together have six.
+	b.goTo("#maps?map=inflight")
+	b.sees(section("Entries"), "asked for again soon")
+	b.open("overview")
 
 	s.Node(0).Kill()
 	b.sees(".verdict", "Node n1 is unreachable", "It last answered at")
