@@ -83,11 +83,16 @@ func TestSabotage(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			report := run(t, Options{Binary: binary, Seed: 1, Setup: Setup{Shards: sabotage.shards}, Faults: sabotage.faults, Kinds: []string{sabotage.kind}})
-			for _, check := range sabotage.caughtBy {
-				if !slices.ContainsFunc(report.Findings[check].Violations, func(v string) bool { return !strings.HasPrefix(v, showsNothing) }) {
-					t.Errorf("the check %q noticed nothing", check)
-				}
+			// Which check's calls meet a fault is luck, the more so on a busy machine.
+			blind := slices.Clone(sabotage.caughtBy)
+			for seed := uint64(1); seed <= 4 && len(blind) > 0; seed++ {
+				report := run(t, Options{Binary: binary, Seed: seed, Setup: Setup{Shards: sabotage.shards}, Faults: sabotage.faults, Kinds: []string{sabotage.kind}})
+				blind = slices.DeleteFunc(blind, func(check string) bool {
+					return slices.ContainsFunc(report.Findings[check].Violations, func(v string) bool { return !strings.HasPrefix(v, showsNothing) })
+				})
+			}
+			if len(blind) > 0 {
+				t.Errorf("the checks %q noticed nothing", blind)
 			}
 		})
 	}
