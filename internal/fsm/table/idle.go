@@ -5,8 +5,9 @@ import "github.com/paygrid/paygrid/internal/base/tree"
 // In a table on disk, the indexes of the few entries in memory would take most of the time of a write, for
 // entries that leave within seconds. So they are idle, and queries scan those entries, until that costs more.
 
-// mostScanned entries in memory are always indexed.
-const mostScanned = 1 << 17
+// mostScanned entries in memory are always indexed. A backlog of writes must stay below it: indexing one
+// doubles its memory and slows the flush, so that it grows further.
+const mostScanned = 1 << 19
 
 // Tune wakes those indexes or lets them rest, and reports whether Build has work. Call it now and then.
 func (t *Table) Tune() (woken bool) {
