@@ -54,14 +54,17 @@ func (s *State) DiskBytes() (total int64) {
 	return total
 }
 
-// Unflushed returns about how much memory a snapshot and its flush would free, and whether a change of
-// definitions waits for them.
-func (s *State) Unflushed() (bytes int64, overdue bool) {
+// Unflushed returns about how much memory a snapshot and its flush would free, how much else that snapshot
+// would hold, and whether a change of definitions waits for them.
+func (s *State) Unflushed() (bytes, rest int64, overdue bool) {
+	rest = s.outbox.Bytes() + s.ResultBytes()
 	for _, m := range s.ordered {
 		more, waits := m.entries.Unflushed()
-		bytes, overdue = bytes+more, overdue || waits
+		if bytes, overdue = bytes+more, overdue || waits; more == 0 {
+			rest += m.bytes()
+		}
 	}
-	return bytes, overdue
+	return bytes, rest, overdue
 }
 
 // Tune fits the indexes of the maps on disk to their use, and reports whether Backfill has work. It changes no result.

@@ -24,17 +24,6 @@ const (
 	unflushedTime = 5 * time.Second
 	// slightBytes of other state are no reason to put a snapshot off.
 	slightBytes = 4 << 20
-	// Past backlogBytes the disk is not keeping up, and each byte of the log waits a nanosecond for every
-	// brakeBytes of the excess, up to slowestByte. So writes settle at the disk's own pace, whatever that is.
-	// Whatever waits in memory is in every snapshot, is scanned by queries and is loaded at a restart.
-	backlogBytes = 64 << 20
-	brakeBytes   = 128 << 10
-	slowestByte  = time.Microsecond
-	// A follower that waits slows no writer until it is far behind, and then stalls them all. So it waits
-	// only to save its memory.
-	followerBacklogBytes = 256 << 20
-	// longestBrake leaves the largest request time to be answered.
-	longestBrake = 4 * time.Second
 )
 
 // A flush is the work that one stored snapshot allows.
@@ -46,19 +35,13 @@ type flush struct {
 
 // flushing is how far a replica is with its maps on disk.
 type flushing struct {
-	next    chan flush   // the one that waits
-	excess  atomic.Int64 // slows the log down
-	pending atomic.Bool  // a flush waits or runs
+	next    chan flush // the one that waits
+	brake   brake
+	pending atomic.Bool // a flush waits or runs
 
 	// These need the replica's lock.
 	claim *disk.Claim // of the stored snapshot
 	since time.Time   // when all was last on its way to the disk
-}
-
-// brake returns how long an entry of the log waits for the disk.
-func (f *flushing) brake(bytes int) time.Duration {
-	perByte := min(time.Duration(max(f.excess.Load(), 0)/brakeBytes), slowestByte)
-	return min(time.Duration(bytes)*perByte, longestBrake)
 }
 
 // stored needs the replica's lock.
@@ -81,19 +64,15 @@ func (r *Replica) WantsSnapshot() bool {
 		wait.Signal(r.defined)
 	}
 	f := &r.flushing
-	unflushed, overdue := r.state.Unflushed()
+	unflushed, rest, overdue := r.state.Unflushed()
 	if unflushed == 0 {
 		f.since = time.Now()
 	}
-	rest := r.bytes.Load() + r.state.ResultBytes() - unflushed
-	switch {
-	case overdue: // entries that were in memory before are no sign of a slow disk
-		f.excess.Store(0)
-	case r.term.Load() == nil:
-		f.excess.Store(unflushed - rest - followerBacklogBytes)
-	default:
-		f.excess.Store(unflushed - rest - backlogBytes)
+	backlog := unflushed - rest // a snapshot waits for some of the rest's size
+	if overdue {                // entries that were in memory before are no sign of a slow disk
+		backlog = 0
 	}
+	f.brake.note(backlog, r.term.Load() == nil)
 	switch {
 	case f.pending.Load() || r.halted != nil:
 		return false

@@ -81,10 +81,14 @@ func (t *term) propose() {
 		due := next != 0 && next <= t.Now()
 		version, _ := t.set.options.Catalog()
 		busy := t.ctx.Err() == nil && (t.queue.length() > 0 || due || version > t.catalogVersion.Load())
+		var pause time.Duration
 		if busy {
-			t.proposeBatch(due)
+			pause = t.flushing.brake.afterProposing(t.proposeBatch(due))
 		}
 		t.proposing.Unlock()
+		if pause > 0 {
+			wait.For(t.ctx, pause)
+		}
 		if busy {
 			continue
 		}
@@ -107,8 +111,9 @@ func (t *term) nextDeadline() int64 {
 	return t.state.NextDeadline()
 }
 
-func (t *term) proposeBatch(expire bool) {
+func (t *term) proposeBatch(expire bool) (bytes int) {
 	taken := t.queue.take()
+	bytes = taken.bytes // a flight releases the batch
 	now, expiries := t.stamp(), expirePerBatch
 	for i := range taken.callers {
 		request := &taken.commands[i].Request
@@ -142,6 +147,7 @@ func (t *term) proposeBatch(expire bool) {
 	if full { // the rest stays in the queue, whose bytes are bounded
 		t.flights.Wait()
 	}
+	return bytes
 }
 
 // stamp returns the time for the next batch.

@@ -45,13 +45,17 @@ func (b *batch) release() {
 type queue struct {
 	wake  chan struct{}
 	bytes *atomic.Int64 // of all queues
+	brake *brake
 
 	mu      sync.Mutex
 	waiting []*batch
+	own     int // the bytes of those
 	closed  bool
 }
 
-func newQueue(bytes *atomic.Int64) queue { return queue{wake: make(chan struct{}, 1), bytes: bytes} }
+func newQueue(bytes *atomic.Int64, brake *brake) queue {
+	return queue{wake: make(chan struct{}, 1), bytes: bytes, brake: brake}
+}
 
 func (q *queue) add(c *command.Command, now time.Duration, done func(command.Result, error)) error {
 	size, bound := c.Size(), int64(maxQueuedBytes)
@@ -67,13 +71,16 @@ func (q *queue) add(c *command.Command, now time.Duration, done func(command.Res
 	if q.bytes.Load() > bound && len(q.waiting) > 0 && c.Kind != command.Acknowledge {
 		return api.ErrUnavailable.With("the shard's node has more writes waiting than it can hold; nothing was applied")
 	}
+	if size > smallCommand && c.Kind != command.Acknowledge && q.brake.afterProposing(q.own) == longestPause {
+		return api.ErrUnavailable.With("the shard has more writes waiting than its disk can take; nothing was applied")
+	}
 	if len(q.waiting) == 0 || q.waiting[len(q.waiting)-1].bytes+size > maxBatchBytes {
 		q.waiting = append(q.waiting, batches.Get().(*batch))
 		wait.Signal(q.wake)
 	}
 	last := q.waiting[len(q.waiting)-1]
 	last.commands, last.callers = append(last.commands, *c), append(last.callers, caller{now, done})
-	last.bytes += size
+	last.bytes, q.own = last.bytes+size, q.own+size
 	q.bytes.Add(int64(size))
 	return nil
 }
@@ -95,7 +102,7 @@ func (q *queue) take() *batch {
 		return batches.Get().(*batch)
 	}
 	taken := q.waiting[0]
-	q.waiting = slices.Delete(q.waiting, 0, 1)
+	q.waiting, q.own = slices.Delete(q.waiting, 0, 1), q.own-taken.bytes
 	q.bytes.Add(-int64(taken.bytes))
 	return taken
 }

@@ -79,7 +79,7 @@ func (r *Replica) Leader() string { return r.group.Leader() }
 
 // Apply applies one log entry, and returns its results or an error.
 func (r *Replica) Apply(entry *raft.Log) any {
-	time.Sleep(r.flushing.brake(len(entry.Data)))
+	time.Sleep(r.flushing.brake.beforeApplying(len(entry.Data)))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.halted != nil {

@@ -77,7 +77,7 @@ func (r *Replica) leads(number uint64) bool {
 }
 
 func (r *Replica) lead(ctx context.Context, number uint64) {
-	t := &term{Replica: r, number: number, queue: newQueue(&r.set.queued), flights: r.group.NewFlights(), feeds: feeds{byMap: map[string]*feed{}}}
+	t := &term{Replica: r, number: number, queue: newQueue(&r.set.queued, &r.flushing.brake), flights: r.group.NewFlights(), feeds: feeds{byMap: map[string]*feed{}}}
 	t.ctx, t.end = context.WithCancel(ctx)
 	var supervisor sync.WaitGroup
 	supervisor.Go(t.supervise)
