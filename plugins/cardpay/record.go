@@ -170,8 +170,8 @@ func (p *payment) finished() bool {
 		!slices.ContainsFunc(p.Captures, transfer.open) && !slices.ContainsFunc(p.Refunds, transfer.open)
 }
 
-// unsettled reports whether a reversal is owed, or an operator is needed.
-func (p *payment) unsettled() bool { return p.Status == reversing || p.Attention != "" }
+// unsettled reports whether a reversal or a release is owed, or an operator is needed.
+func (p *payment) unsettled() bool { return p.owesReversal() || p.Attention != "" }
 
 // ofOldSystem reports whether the record only notes the confirm of a payment that the old system
 // authorized, or the ID of one that is lost.

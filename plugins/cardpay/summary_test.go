@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/paygrid/paygrid/plugins/cardpay/acquirer"
 	"github.com/paygrid/paygrid/plugins/cardpay/internal/testhost"
 )
 
@@ -25,6 +26,25 @@ func TestADeclinedReleaseIsAtRiskWithOnlyTheRestOfItsHold(t *testing.T) {
 	equal(t, "the stake", fmt.Sprint(page.Work[0].AtStake, " ", page.Work[0].SettleEnds), "700 reversal")
 
 	o.settle().is(t, 200, confirmed)
+	s.decode(t, summaryPath, &sums)
+	equal(t, "what is left", len(sums.Owed)+len(sums.Findings), 0)
+}
+
+func TestAReleaseThatIsNotSentIsAtRiskBeforeItIsMarked(t *testing.T) {
+	t.Parallel()
+	b := newBooks()
+	s := b.start(t, "", oneNode)
+	o := s.manual(t).held()
+	b.answering("release", o, acquirer.Undecided, acquirer.ErrNotSent)
+	o.capture("a", 3000, true)
+	equal(t, "the mark", o.until("unsent", func(p payment) bool { return p.Reversal.LastAnswer == unsent }).Attention, "")
+
+	var sums summary
+	s.decode(t, summaryPath, &sums)
+	equal(t, "owed and at risk", fmt.Sprint(sums.Owed, sums.AtRisk), "[{JPY 1 7000}] [{JPY 1 7000}]")
+
+	b.answering("release", o, acquirer.Approved, nil)
+	b.agrees(o, confirmed, 3000, 3000, 0)
 	s.decode(t, summaryPath, &sums)
 	equal(t, "what is left", len(sums.Owed)+len(sums.Findings), 0)
 }
