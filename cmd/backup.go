@@ -22,7 +22,7 @@ import (
 const keyFileUsage = "a `file` with a key, 32 bytes in base64, to use in place of the node's security.encryption_key"
 
 const heldAdvice = `Expiry and delivery are held, because old state would reverse payments that were confirmed since.
-  1. Replay the confirmations from the callers' records.
+  1. Replay the confirmations and captures from the callers' records.
   2. See what would fire: paygrid hold show
   3. Let it go on:        paygrid hold resume`
 

@@ -86,7 +86,7 @@ func (c *cli) applyCommand() *cobra.Command {
 	})
 	command.Long = command.Short + ".\n\nA limit or index that was changed live stays, unless the file changes that very one. The other\n" +
 		"sections take config reload, and each of their settings that differs from the node's is named."
-	command.Flags().BoolVar(&force, "force", false, "also remove a listener or queue that has work waiting, which is then lost")
+	command.Flags().BoolVar(&force, "force", false, "also remove a listener or queue that has work waiting, which is then lost; or apply a file that defines nothing")
 	command.Flags().BoolVar(&reset, "reset", false, "also undo the live changes to limits and indexes")
 	return command
 }

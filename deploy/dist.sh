@@ -17,7 +17,7 @@ package() {
 	install -D "$binary" "$root/usr/bin/paygrid"
 	install -D -m 644 -t "$root/lib/systemd/system" deploy/paygrid.service
 	install -D -m 644 -t "$root/etc/paygrid" deploy/debian/grid.yaml
-	install -D -m 644 -t "$root/usr/share/doc/paygrid" docs/*.{md,svg} deploy/{alerts.yaml,dashboard.json}
+	install -D -m 644 -t "$root/usr/share/doc/paygrid" docs/*.{md,png,svg} deploy/{alerts.yaml,dashboard.json}
 	install -m 644 LICENSE "$root/usr/share/doc/paygrid/copyright"
 	install -D -t "$root/DEBIAN" deploy/debian/{postinst,prerm}
 	install -m 644 deploy/debian/conffiles "$root/DEBIAN"

@@ -8,7 +8,7 @@ package format
 const (
 	// V1 is the format of the first release.
 	V1 = 1
-	// V2 is not released yet, so it may still grow without a migration.
+	// V2 is the format of the second. Both are fixed: whatever either would misread needs the next.
 	V2 = 2
 
 	// Newest is the highest format that this release reads. It reads all lower ones too.

@@ -47,7 +47,7 @@ func (s *Server) clusterRoutes() []route {
 		},
 		{pattern: "POST /v1/cluster/hold", summary: "Stop all expiry and delivery", role: auth.Admin, handle: hold(true)},
 		{pattern: "POST /v1/cluster/resume", summary: "Resume expiry and delivery", role: auth.Admin, handle: hold(false)},
-		{pattern: "POST /v1/cluster/resize", summary: "Begin to change the number of replicas", role: auth.Admin, body: api.Resize{}, handle: s.resize},
+		{pattern: "POST /v1/cluster/resize", summary: "Begin to change the number of shards or replicas", role: auth.Admin, body: api.Resize{}, handle: s.resize},
 		{pattern: "POST /v1/nodes/{node}/drain", summary: "Begin to move a node's replicas away", role: auth.Admin, handle: drain(true)},
 		{pattern: "POST /v1/nodes/{node}/undrain", summary: "Let a drained node take replicas again", role: auth.Admin, handle: drain(false)},
 		{
