@@ -61,7 +61,7 @@ func main() {
 	flag.DurationVar(&s.duration, "duration", 3*time.Second, "the length of one measurement")
 	flag.IntVar(&s.rounds, "rounds", 3, "how often each system is started and measured")
 	flag.Int64Var(&s.payments, "payments", 5*million, "the size of the history")
-	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|split|scaling|idle|archive|growth"), "a regular expression that selects among rates, zones, million, flood, nodes, split, scaling, idle, archive, growth, which needs 16 GiB, and history, which takes an hour")
+	flag.TextVar(&s.scenarios, "scenarios", regexp.MustCompile("rates|zones|million|flood|split|scaling|idle|archive|growth"), "a regular expression that selects among rates, zones, million, flood, nodes, split, scaling, idle, archive, growth, which needs 16 GiB, and history, which takes over an hour")
 	flag.TextVar(&s.systems, "systems", regexp.MustCompile(""), "a regular expression that selects systems")
 	flag.TextVar(&s.figures, "figures", regexp.MustCompile(""), "a regular expression that selects among the figures of rates and zones")
 	flag.Parse()
