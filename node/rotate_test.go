@@ -181,7 +181,8 @@ func TestCertificatesTheAuthorityAndTheGossipKeyChangeUnderTraffic(t *testing.T)
 	}
 	stated := "security: {tls: {ca: n1ca.pem, cert: n1cert.pem, key: other.pem}, gossip_key: " + keyOf(1) + "}"
 	comparison := must.Get(json.Marshal(httpapi.Comparison{Digests: settings.Stated(must.Get(config.Parse("", []byte(stated))), []byte(stated))}))
-	response = must.Get(client(oldBundle).Post(c.Node(0).URL()+"/v1/config/compare", "application/json", bytes.NewReader(comparison)))
+	response, err = client(oldBundle).Post(c.Node(0).URL()+"/v1/config/compare", "application/json", bytes.NewReader(comparison))
+	must.OK(t, err)
 	if body := must.Get(io.ReadAll(response.Body)); response.Body.Close() != nil || !bytes.Contains(body, []byte(`["security.tls.key"]`)) {
 		t.Errorf("a file is compared by its files' names, and gave %s", body)
 	}
