@@ -20,7 +20,6 @@ const (
 // The figures that the summary and the plots refer to.
 const (
 	puts        = "Put with a TTL"
-	crowdedPuts = "Put by 512 clients"
 	onePut      = "One client's put, median"
 	steadyPuts  = "Put at 1,000 a second, p99"
 	gets        = "Get"
@@ -28,6 +27,8 @@ const (
 	cards       = "Whole card payment over HTTP"
 	acrossZones = ", across zones"
 )
+
+var crowdedPuts = fmt.Sprintf("Put by %d clients", crowd)
 
 // A cost is a run with what it took of the servers, for each operation.
 type cost struct {

@@ -26,8 +26,6 @@ const format2Maps = `
     limits: [{per_tag: true, max: 1}]
 `
 
-const fixtureCard = `"card":{"number":"4111111111111111","expiry":"4012"}`
-
 // fillFormat2 ends with a split, so each part has one more shard.
 func (n *fixtureNode) fillFormat2(t *testing.T, part string, shards int) {
 	n.want(t, 201, "PUT /v1/maps/receipts/entries/kept-"+part, fmt.Sprintf(`{"merchant":"M1","at":%d}`, shards))
@@ -35,7 +33,7 @@ func (n *fixtureNode) fillFormat2(t *testing.T, part string, shards int) {
 	n.want(t, 201, "PUT /v1/maps/spent/entries/"+part, fmt.Sprintf(`{"merchant":%q,"amount":70}`, part))
 	n.want(t, 201, "PUT /v1/maps/withdrawals/entries/{"+part+"}1", "first")
 
-	n.want(t, 201, "POST /v1/card/payments", paymentFor("held-"+part, "S", "M1", fixtureCard+`,"capture":"manual","capture_within":"6h","save_card":true`))
+	n.want(t, 201, "POST /v1/card/payments", paymentFor("held-"+part, "S", "M1", testCard+`,"capture":"manual","capture_within":"6h","save_card":true`))
 	n.want(t, 202, "POST /v1/card/payments/held-"+part+"/captures", `{"id":"box","amount":600,"final":false}`)
 	n.await(t, "GET /v1/card/payments/held-"+part, `"status":"captured"`)
 	n.want(t, 202, "POST /v1/card/payments/held-"+part+"/refunds", `{"id":"back","amount":100}`)

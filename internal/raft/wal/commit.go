@@ -4,6 +4,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/base/wire"
 )
 
@@ -85,7 +86,7 @@ func (s *Store) hurry() {
 	due := s.filling != nil && s.committing == nil
 	s.mutex.Unlock()
 	if due {
-		nudge(s.commitDue)
+		wait.Signal(s.commitDue)
 	}
 }
 
@@ -135,7 +136,7 @@ func (s *Store) tryCommit(w *Write) {
 	s.mutex.Unlock()
 	close(w.done)
 	if more {
-		nudge(s.commitDue)
+		wait.Signal(s.commitDue)
 	}
 }
 
@@ -172,7 +173,7 @@ func (s *Store) commit(position int64, records []byte) error {
 	s.commits.Add(1)
 	s.syncs.Observe(time.Since(began).Seconds())
 	if s.spareIsDue() {
-		nudge(s.upkeepDue)
+		wait.Signal(s.upkeepDue)
 	}
 	return nil
 }
@@ -192,7 +193,7 @@ func (s *Store) segmentFor(position, end int64) (*segment, error) {
 	}
 	if s.spare.Load() != nil {
 		s.advance(position)
-		nudge(s.upkeepDue)
+		wait.Signal(s.upkeepDue)
 	}
 	return s.active(), nil
 }

@@ -24,6 +24,8 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/paygrid/paygrid/internal/base/wait"
 )
 
 // The errors that callers tell apart.
@@ -138,16 +140,9 @@ func (s *Store) work(due chan struct{}, job func()) {
 	})
 }
 
-func nudge(due chan struct{}) {
-	select {
-	case due <- struct{}{}:
-	default:
-	}
-}
-
 func (s *Store) collectSoon() {
 	s.collectDue.Store(true)
-	nudge(s.upkeepDue)
+	wait.Signal(s.upkeepDue)
 }
 
 func (s *Store) closeFiles() error {
@@ -171,8 +166,8 @@ func (s *Store) Close() (err error) {
 		s.mutex.Unlock()
 		failure := s.flush() // Fatal has heard of it
 		close(s.stop)
-		nudge(s.commitDue)
-		nudge(s.upkeepDue)
+		wait.Signal(s.commitDue)
+		wait.Signal(s.upkeepDue)
 		s.workers.Wait()
 		if failure == nil {
 			err = s.manifest.file.Sync()

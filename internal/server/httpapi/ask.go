@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/url"
-	"runtime/debug"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
@@ -16,7 +15,7 @@ import (
 // askAs lets the node read a plugin's route with the rights of a call that it has admitted. A refusal is
 // not audited, since the caller did not ask for that route.
 func (s *Server) askAs(c *call) api.Ask {
-	return func(ctx context.Context, path string) (answer json.RawMessage, err error) {
+	return func(ctx context.Context, path string) (_ json.RawMessage, err error) {
 		r := s.pluginRoute("GET " + path)
 		if r == nil {
 			return nil, api.ErrNotFound
@@ -24,12 +23,7 @@ func (s *Server) askAs(c *call) api.Ask {
 		if err := c.caller.Allow(r.role, auth.Resource{Plugin: r.plugin, Tenants: r.tenants}); err != nil {
 			return nil, err
 		}
-		defer func() {
-			if cause := recover(); cause != nil {
-				s.options.Logger.Error("HTTP handler panicked", "route", r.pattern, "panic", cause, "stack", string(debug.Stack()))
-				answer, err = nil, api.ErrInternal
-			}
-		}()
+		defer s.catchPanic(r, &err)
 		request := &http.Request{Method: http.MethodGet, URL: &url.URL{Path: path}, Header: http.Header{}, Body: http.NoBody}
 		kept := &keptAnswer{header: http.Header{}}
 		inner := &call{ResponseWriter: kept, request: request.WithContext(ctx), ctx: ctx, caller: c.caller, timeout: c.timeout, renewed: time.Now()}

@@ -65,13 +65,16 @@ func (s *Server) serve(r *route, w http.ResponseWriter, request *http.Request, m
 	}
 }
 
+// catchPanic must be deferred.
+func (s *Server) catchPanic(r *route, err *error) {
+	if cause := recover(); cause != nil {
+		s.options.Logger.Error("HTTP handler panicked", "route", r.pattern, "panic", cause, "stack", string(debug.Stack()))
+		*err = api.ErrInternal.With("internal error; the node's log has the cause")
+	}
+}
+
 func (s *Server) run(r *route, c *call) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.options.Logger.Error("HTTP handler panicked", "route", r.pattern, "panic", cause, "stack", string(debug.Stack()))
-			err = api.ErrInternal.With("internal error; the node's log has the cause")
-		}
-	}()
+	defer s.catchPanic(r, &err)
 	if err := s.admit(r, c); err != nil {
 		return err
 	}

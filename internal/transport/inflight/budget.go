@@ -19,6 +19,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
@@ -93,9 +94,6 @@ func (b *Budget) Stats() Stats {
 // freed lets the waiters try again, if there are any.
 func (b *Budget) freed() {
 	if b.arbitrating.Load() {
-		select {
-		case b.wake <- struct{}{}:
-		default:
-		}
+		wait.Signal(b.wake)
 	}
 }

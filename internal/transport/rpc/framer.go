@@ -77,10 +77,7 @@ func (f *framer) sendLocked(out frame) error {
 		return errBacklog
 	}
 	if f.backlog.Size() == 0 {
-		select {
-		case f.wake <- struct{}{}:
-		default:
-		}
+		wait.Signal(f.wake)
 	}
 	header := [headerSize]byte{4: byte(out.kind), 5: byte(out.method)}
 	binary.BigEndian.PutUint32(header[:], uint32(len(out.payload)))
