@@ -131,6 +131,10 @@ func paymentSearch(b tab, _ site) {
 	first := section("Card payments") + " tbody tr"
 	b.goTo("#payments")
 	b.sees(first, "unsent")
+	if !evaluate[bool](b, `(document.querySelector('.filters').requestSubmit(), document.querySelector('.page').dataset.key === '#payments?')`) {
+		b.t.Fatal("the next key would go to the page that is being left")
+	}
+	b.goTo("#payments")
 	b.search("")
 	b.press(kb.Tab + "reversed" + kb.Tab + kb.Tab + "M1" + kb.Enter)
 	b.sees(first, "unmatched-200")

@@ -103,6 +103,6 @@ addEventListener('keydown', (event) => {
   }
 });
 addEventListener('draw', draw);
-addEventListener('hashchange', draw);
+addEventListener('popstate', draw); // hashchange comes later, when keys that were typed ahead have gone to the old page
 setInterval(redraw, 1000); // for countdowns and ages
 draw();
