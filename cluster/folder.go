@@ -20,6 +20,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/base/keyid"
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/raft/wal"
@@ -63,7 +64,7 @@ type folder struct {
 
 func openFolder(options wiring.Cluster) (*folder, error) {
 	f := &folder{dir: options.DataDir, lock: flock.New(filepath.Join(options.DataDir, "lock"))}
-	if err := wal.MakeDir(f.dir); err != nil {
+	if err := durable.MakeDir(f.dir); err != nil {
 		return nil, fmt.Errorf("cannot make the data folder: %w", err)
 	}
 	if locked, err := f.lock.TryLock(); err != nil {
@@ -186,7 +187,7 @@ func (f *folder) save(r record) error {
 	if bytes.Equal(body, encode(f.record)) {
 		return nil
 	}
-	if err := wal.ReplaceFile(filepath.Join(f.dir, recordFile), encode(f.wrap(body))); err != nil {
+	if err := durable.ReplaceFile(filepath.Join(f.dir, recordFile), encode(f.wrap(body))); err != nil {
 		return fmt.Errorf("cannot write to the data folder; check the disk, its free space and this process's limits: %w", err)
 	}
 	f.record = r

@@ -12,12 +12,12 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/base/format"
 	"github.com/paygrid/paygrid/internal/fsm/catalog"
 	"github.com/paygrid/paygrid/internal/kv/api"
 	"github.com/paygrid/paygrid/internal/ops/backup"
 	"github.com/paygrid/paygrid/internal/ops/settings"
-	"github.com/paygrid/paygrid/internal/raft/wal"
 	"github.com/paygrid/paygrid/plugin"
 )
 
@@ -114,10 +114,10 @@ func (n *Node) applyFile(ctx context.Context, definitions config.Definitions) er
 		}
 	}
 	summary, _ := json.Marshal(catalog.Summarize(definitions)) // plain data always encodes
-	if err := wal.ReplaceFile(n.inDataDir(summaryFile), summary); err != nil {
+	if err := durable.ReplaceFile(n.inDataDir(summaryFile), summary); err != nil {
 		return err
 	}
-	return wal.ReplaceFile(n.inDataDir(sumFile), []byte(catalog.Fingerprint(definitions)))
+	return durable.ReplaceFile(n.inDataDir(sumFile), []byte(catalog.Fingerprint(definitions)))
 }
 
 func (n *Node) applyEdits(ctx context.Context, definitions config.Definitions, earlier catalog.Summary) error {

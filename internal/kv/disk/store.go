@@ -26,6 +26,7 @@ import (
 	"github.com/dgraph-io/badger/v4/options"
 
 	"github.com/paygrid/paygrid/internal/base/badgerdir"
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/fsm/table"
 	"github.com/paygrid/paygrid/internal/raft/group"
 	"github.com/paygrid/paygrid/internal/raft/wal"
@@ -97,13 +98,13 @@ func (s *Store) open() (err error) {
 }
 
 func (s *Store) openBadger(dir string) (*badger.DB, error) {
-	if err := wal.MakeDir(dir); err != nil {
+	if err := durable.MakeDir(dir); err != nil {
 		return nil, err
 	} else if _, err := badgerdir.WasUsed(dir, ""); err != nil {
 		return nil, err
 	}
 	if len(s.host.OldKeys) > 0 {
-		if err := errors.Join(badgerdir.Rekey(dir, s.host.EncryptionKey, s.host.OldKeys, keyPurpose), wal.SyncPath(dir)); err != nil {
+		if err := errors.Join(badgerdir.Rekey(dir, s.host.EncryptionKey, s.host.OldKeys, keyPurpose), durable.SyncPath(dir)); err != nil {
 			return nil, err
 		}
 	}

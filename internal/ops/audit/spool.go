@@ -11,7 +11,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/paygrid/paygrid/internal/raft/wal"
+	"github.com/paygrid/paygrid/internal/base/durable"
 )
 
 const (
@@ -71,7 +71,7 @@ func (s *spool) add(rows []row, most int) error {
 	}
 	_, err = file.Write(data)
 	if err = errors.Join(err, file.Sync(), file.Close()); err == nil && s.size == 0 {
-		err = wal.SyncPath(filepath.Dir(s.path))
+		err = durable.SyncPath(filepath.Dir(s.path))
 	}
 	if err == nil {
 		s.rows, s.size = append(s.rows, rows...), s.size+len(data)
@@ -102,7 +102,7 @@ func (s *spool) replace(n int, left []row) (err error) {
 	rows := slices.Concat(left, s.rows[n:])
 	data := encodeRows(rows)
 	if len(rows) > 0 {
-		err = wal.ReplaceFile(s.path, data)
+		err = durable.ReplaceFile(s.path, data)
 	} else if err = os.Remove(s.path); errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}

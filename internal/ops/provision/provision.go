@@ -16,7 +16,7 @@ import (
 	"strings"
 
 	"github.com/paygrid/paygrid/config"
-	"github.com/paygrid/paygrid/internal/raft/wal"
+	"github.com/paygrid/paygrid/internal/base/durable"
 )
 
 const (
@@ -198,4 +198,4 @@ func newKey() string {
 func distinct(hosts []string) []string { return slices.Compact(slices.Sorted(slices.Values(hosts))) }
 
 // writePrivate leaves the old file or the whole new one, whatever interrupts it.
-func writePrivate(path string, data []byte) error { return wal.ReplaceFile(path, data) }
+func writePrivate(path string, data []byte) error { return durable.ReplaceFile(path, data) }

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/paygrid/paygrid/internal/raft/wal"
+	"github.com/paygrid/paygrid/internal/base/durable"
 )
 
 const (
@@ -36,7 +36,7 @@ func NewAuthority(dir string) ([]string, error) {
 		return nil, fmt.Errorf("%s has more than one authority, so a change is under way: copy it to the nodes, and finish with --renew and then --drop-authority",
 			filepath.Join(dir, authorityFile))
 	} else if err != nil {
-		if err = wal.MakeDir(draft); err == nil {
+		if err = durable.MakeDir(draft); err == nil {
 			signer, err = newAuthority(draft, trusted[0].Subject.CommonName)
 		}
 		if err != nil {
@@ -56,7 +56,7 @@ func NewAuthority(dir string) ([]string, error) {
 	if err := os.Rename(filepath.Join(draft, authorityKeyFile), key); err != nil {
 		return nil, err
 	}
-	return append(paths, key), cmp.Or(wal.SyncPath(dir), os.RemoveAll(draft))
+	return append(paths, key), cmp.Or(durable.SyncPath(dir), os.RemoveAll(draft))
 }
 
 // DropAuthority is the last step: every ca.pem in dir keeps only the authority that signs.

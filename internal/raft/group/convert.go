@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
@@ -40,7 +41,7 @@ func (h *Host) convertSnapshot(id ID) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.RemoveAll(filepath.Join(s.dir, format1Dir)), wal.SyncPath(s.dir)); err != nil {
+	if err := errors.Join(os.RemoveAll(filepath.Join(s.dir, format1Dir)), durable.SyncPath(s.dir)); err != nil {
 		return s.writeFailed(err)
 	}
 	return s.log.SetUint64([]byte(wal.ValueConverted), 0)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
@@ -29,7 +30,7 @@ func (h *Host) rekeySnapshot(id ID) error {
 	}
 	defer file.Close()
 	if _, _, err = s.unseal(file); err == nil {
-		return s.writeFailed(wal.SyncPath(s.dir)) // a killed process may have left the rename unsynced
+		return s.writeFailed(durable.SyncPath(s.dir)) // a killed process may have left the rename unsynced
 	}
 	for _, key := range h.options.OldKeys {
 		if meta, state, err := s.unsealWith(file, key); err == nil {
@@ -55,7 +56,7 @@ func (s *snapshotStore) replace(copied *sink, state io.Reader) error {
 		err = os.Rename(copied.file.Name(), filepath.Join(s.dir, snapshotFile))
 	}
 	if err == nil {
-		err = wal.SyncPath(s.dir)
+		err = durable.SyncPath(s.dir)
 	}
 	return s.writeFailed(err)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
@@ -117,7 +118,7 @@ func (s *sink) finish() (err error) {
 	if err := os.Rename(s.file.Name(), filepath.Join(store.dir, snapshotFile)); err != nil {
 		return store.writeFailed(err)
 	}
-	if err := wal.SyncPath(store.dir); err != nil {
+	if err := durable.SyncPath(store.dir); err != nil {
 		return store.writeFailed(err)
 	}
 	if err := store.hold(); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/base/wire"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
@@ -48,7 +49,7 @@ func newSnapshotStore(h *Host, id ID) *snapshotStore {
 
 func openSnapshots(h *Host, id ID) (*snapshotStore, error) {
 	s := newSnapshotStore(h, id)
-	if err := wal.MakeDir(s.dir); err != nil {
+	if err := durable.MakeDir(s.dir); err != nil {
 		return nil, err
 	}
 	if o, unwritten := originOf(s.log); unwritten {
@@ -89,7 +90,7 @@ func (s *snapshotStore) describe() error {
 		return err
 	}
 	// A killed process may have left its name unsynced, and the log is about to be cut behind it.
-	return wal.SyncPath(s.dir)
+	return durable.SyncPath(s.dir)
 }
 
 // latest returns the position and size of the newest snapshot, or zeros.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/paygrid/paygrid/internal/base/durable"
 	"github.com/paygrid/paygrid/internal/raft/wal"
 )
 
@@ -160,7 +161,7 @@ func (h *Host) erase(id ID) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	if err := wal.SyncPath(filepath.Dir(dir)); err != nil {
+	if err := durable.SyncPath(filepath.Dir(dir)); err != nil {
 		return err
 	}
 	if err := log.DeleteRange(log.Range()); err != nil {

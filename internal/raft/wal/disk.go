@@ -4,12 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"syscall"
-
-	"github.com/google/renameio/v2"
 )
 
 // The store stops while the disk has this much left, so that the node can still end in good order,
@@ -44,45 +39,4 @@ func (s *Store) WriteFailed(dir string, err error) error {
 		err = fmt.Errorf("%w (%w)", ErrDiskFull, err)
 	}
 	return s.Fail(fmt.Errorf("cannot write to %s: %w; %s, then start the node again", dir, err, advice))
-}
-
-// MakeDir creates a private folder and its parents, so that they survive a power loss.
-func MakeDir(dir string) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	parent := filepath.Dir(dir)
-	if err := MakeDir(parent); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	return SyncPath(parent)
-}
-
-// ReplaceFile writes a private file, so that a power loss leaves either the old contents or the new,
-// and after it returns, the new.
-func ReplaceFile(path string, data []byte) error {
-	dir := filepath.Dir(path)
-	file, err := renameio.TempFile(dir, path) // WriteFile would keep the old file's mode
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(data); err == nil {
-		err = file.CloseAtomicallyReplace()
-	}
-	if err != nil {
-		return errors.Join(err, file.Cleanup())
-	}
-	return SyncPath(dir)
-}
-
-// SyncPath makes a file's contents, or a folder's list of names, survive a power loss.
-func SyncPath(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+
+	"github.com/paygrid/paygrid/internal/base/durable"
 )
 
 // A folder is all that the store asks of a disk, so that a test can put a worse one in its place.
@@ -45,7 +47,7 @@ func readAll(f file, buffer []byte) ([]byte, error) {
 type lockedFolder struct{ *os.File }
 
 func lockFolder(dir string) (folder, error) {
-	if err := MakeDir(dir); err != nil {
+	if err := durable.MakeDir(dir); err != nil {
 		return nil, err
 	}
 	opened, err := os.Open(dir)

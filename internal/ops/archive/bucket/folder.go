@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/paygrid/paygrid/internal/raft/wal"
+	"github.com/paygrid/paygrid/internal/base/durable"
 )
 
 const (
@@ -51,7 +51,7 @@ func (f *folder) Create(ctx context.Context, name string, body io.Reader) error 
 
 func (f *folder) create(ctx context.Context, path string, body io.Reader) error {
 	partial := filepath.Join(f.root, partialDir)
-	if err := cmp.Or(wal.MakeDir(partial), f.sweep(partial)); err != nil {
+	if err := cmp.Or(durable.MakeDir(partial), f.sweep(partial)); err != nil {
 		return err
 	}
 	file, err := os.CreateTemp(partial, "")
@@ -85,7 +85,7 @@ func fill(file *os.File, body io.Reader) error {
 func (f *folder) link(from, to string) error {
 	err := os.Link(from, to)
 	for tries := 0; errors.Is(err, fs.ErrNotExist) && tries < 10; tries++ { // a Delete may remove the directory again
-		if err = wal.MakeDir(filepath.Dir(to)); err == nil {
+		if err = durable.MakeDir(filepath.Dir(to)); err == nil {
 			err = os.Link(from, to)
 		}
 	}
@@ -105,7 +105,7 @@ func (f *folder) syncWay(dir string) error {
 	f.mu.Lock()
 	known := f.durable[dir]
 	f.mu.Unlock()
-	if err := wal.SyncPath(dir); err != nil || known || dir == f.root {
+	if err := durable.SyncPath(dir); err != nil || known || dir == f.root {
 		return err
 	}
 	if err := f.syncWay(filepath.Dir(dir)); err != nil {

@@ -1,4 +1,4 @@
-package wal
+package durable
 
 import (
 	"os"
@@ -13,7 +13,8 @@ func TestAReplacedFileIsPrivateAndAloneInItsFolder(t *testing.T) {
 	path := filepath.Join(dir, "record")
 	must.OK(t, os.WriteFile(path, []byte("the old contents"), 0o644))
 	must.OK(t, ReplaceFile(path, []byte("new")))
-	data, err := os.ReadFile(onlyFile(t, dir, "*"))
+	checkAlone(t, path)
+	data, err := os.ReadFile(path)
 	must.OK(t, err)
 	info, err := os.Stat(path)
 	must.OK(t, err)
@@ -29,5 +30,12 @@ func TestAFailedReplacementLeavesNothingBehind(t *testing.T) {
 	if ReplaceFile(path, []byte("new")) == nil {
 		t.Error("a file took the place of a folder")
 	}
-	onlyFile(t, dir, "*")
+	checkAlone(t, path)
+}
+
+func checkAlone(t *testing.T, path string) {
+	t.Helper()
+	if all := must.Get(os.ReadDir(filepath.Dir(path))); len(all) != 1 || all[0].Name() != filepath.Base(path) {
+		t.Errorf("the folder holds %v", all)
+	}
 }
