@@ -8,12 +8,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/paygrid/paygrid/internal/dev/localcluster"
+	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
 func read(t *testing.T, path string) string {
@@ -43,32 +45,47 @@ func runScript(t *testing.T, dir, script string, environ []string) []byte {
 	return output
 }
 
+// commands returns the blocks of commands that stand after a heading of a page, up to the next heading.
+func commands(t *testing.T, page, heading string) (blocks []string) {
+	_, section, _ := strings.Cut(read(t, page), heading)
+	section, _, _ = strings.Cut(section, "\n## ")
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
+		blocks = append(blocks, block[1])
+	}
+	return blocks
+}
+
 func TestTheQuickStartWorksAsWritten(t *testing.T) {
 	if testing.Short() {
 		t.Skip("starts other processes")
 	}
-	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("needs curl")
-	}
 	dir := t.TempDir()
-	if _, err := localcluster.Build(t.Context(), dir); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(filepath.Join(dir, "grid.yaml"), []byte(read(t, "../../grid.yaml")), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	_, section, _ := strings.Cut(read(t, "../../README.md"), "## Quick start")
-	section, _, _ = strings.Cut(section, "\n## ")
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1) {
-		script.WriteString(block[1])
-	}
+	must.Get(localcluster.Build(t.Context(), dir))
+	must.OK(t, os.WriteFile(filepath.Join(dir, "grid.yaml"), []byte(read(t, "../../grid.yaml")), 0o600))
+	blocks := commands(t, "../../README.md", "## Quick start")
+	blocks[0] = strings.TrimPrefix(blocks[0], "go build ./cmd/paygrid\n")
 
-	output := runScript(t, dir, script.String(), []string{"PATH=" + dir + ":" + os.Getenv("PATH")})
-	if want := `(?s)n2 +alive.*"status":"authorized".*"status":"confirmed".*status +confirmed.*stored.*\n1\n`; !regexp.MustCompile(want).Match(output) {
-		t.Fatalf("got:\n%s", output)
+	// run gives the commands no other program than those that it is told.
+	run := func(t *testing.T, blocks []string, want string, programs ...string) {
+		path := t.TempDir()
+		for _, program := range programs {
+			must.OK(t, os.Symlink(must.Get(exec.LookPath(program)), filepath.Join(path, program)))
+		}
+		must.OK(t, os.RemoveAll(filepath.Join(dir, "data")))
+		output := runScript(t, dir, strings.Join(blocks, ""), []string{"PATH=" + path})
+		if !regexp.MustCompile(want).Match(output) {
+			t.Fatalf("got:\n%s", output)
+		}
+		t.Logf("%s", output)
 	}
-	t.Logf("%s", output)
+	run(t, blocks, `(?s)n2 +alive.*stored.*\n1\n`, "sleep")
+	t.Run("with a card payment", func(t *testing.T) {
+		if _, err := exec.LookPath("curl"); err != nil && os.Getenv("CI") == "" {
+			t.Skip("needs curl")
+		}
+		payment := commands(t, "../../docs/card-payments.md", "# Card payments")
+		run(t, slices.Insert(blocks, len(blocks)-1, payment...), `(?s)"status":"authorized".*"status":"confirmed".*status +confirmed`, "sleep", "curl")
+	})
 }
 
 func TestEveryLinkInTheDocsLeadsSomewhere(t *testing.T) {
