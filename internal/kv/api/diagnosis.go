@@ -25,6 +25,8 @@ type Finding struct {
 	// Subscription is the listener or queue that it is about, if one.
 	Subscription string `json:"lane,omitempty"`
 	Money        Stake  `json:"money,omitempty"`
+	// OfMarks is set on one node's report of old marks, which the check of money gives once, and with the amounts.
+	OfMarks bool `json:"-"`
 }
 
 // A Stake is what a Finding means for reversals. It is empty if the finding holds none up.

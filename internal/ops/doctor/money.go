@@ -4,15 +4,25 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
 // paymentPlugins each sum up the cluster's payments. The card plugin's gauges, which the alerts read, are of the same sum.
-var paymentPlugins = []struct{ name, kind, path, list string }{
-	{"cardpay", "card", "/v1/card/summary", "paygrid payment list --attention, and --status reversing"},
-	{"qrpay", "QR", "/v1/qr/summary", "paygrid qr payment marked"},
+var paymentPlugins = []paymentPlugin{
+	{"cardpay", "card", "/v1/card/summary", "paygrid payment list --attention, and --status reversing", "cardpay_attention"},
+	{"qrpay", "QR", "/v1/qr/summary", "paygrid qr payment marked", "idempotency marks=qrpay."},
+}
+
+type paymentPlugin struct {
+	name, kind, path, list string
+	marks                  string // how the series of its oldest mark begins
+}
+
+func (f failure) ofMarks() bool {
+	return slices.ContainsFunc(paymentPlugins, func(p paymentPlugin) bool { return strings.HasPrefix(f.Series, p.marks) })
 }
 
 // sumUp asks this node's payment plugins, so that what is said of money is new, and is the caller's own.

@@ -43,6 +43,7 @@ func (e *exam) plugins() {
 		for _, f := range n.Failures {
 			if age := seconds(f.Seconds); age > pluginStuck {
 				e.note(api.Problem, "that node's log has the cause. The figure is: "+f.Help, "%s has been failing on %s for %v", f.Series, n.Name, age)
+				e.findings[len(e.findings)-1].OfMarks = f.ofMarks()
 			}
 		}
 	}

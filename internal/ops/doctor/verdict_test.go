@@ -52,3 +52,15 @@ func TestWhatPutsMoneyAtRisk(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyThePaymentPluginsMarksCountAsToldByTheCheckOfMoney(t *testing.T) {
+	for series, want := range map[string]bool{
+		"cardpay_attention": true, "idempotency marks=qrpay.debits.marks": true,
+		"idempotency marks=payouts.marks": false, "cardpay_missing_acquirer acquirer=main": false,
+	} {
+		e := exam{nodes: []node{{vitals: &vitals{Failures: []failure{{Series: series, Seconds: 61}}}}}}
+		if e.plugins(); e.findings[0].OfMarks != want {
+			t.Errorf("%s: got %v", series, !want)
+		}
+	}
+}

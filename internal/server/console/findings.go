@@ -1,7 +1,6 @@
 package console
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -27,8 +26,6 @@ const (
 var (
 	worstFirst = []string{danger, unknown, warning}
 	levels     = map[api.Stake]string{api.MoneyAtRisk: danger, api.MoneyUnknown: unknown, "": warning}
-	// Each node's gauge of old marks would repeat what the check of money says once, and with the amounts.
-	aboutMarks = regexp.MustCompile(`^(cardpay_attention|idempotency marks=qrpay\.)`)
 )
 
 // examine words the doctor's findings for the banner, the worst first, and checks nothing itself.
@@ -39,7 +36,7 @@ func examine(status *Status, diagnosis api.Diagnosis, whole bool) []Finding {
 		finding := Finding{Level: levels[f.Money], Text: f.Detail, Advice: f.Advice, Subscription: f.Subscription}
 		i := slices.IndexFunc(status.Subscriptions, func(s Subscription) bool { return s.Subscription == f.Subscription })
 		switch {
-		case f.Level == api.Fine, f.Check == "plugins" && aboutMarks.MatchString(f.Detail):
+		case f.Level == api.Fine, f.OfMarks:
 			continue
 		case f.Check == "money": // the doctor has asked as this caller
 			finding = linkToWork(finding)

@@ -13,7 +13,7 @@ func TestTheBannerHasTheDoctorsFindings(t *testing.T) {
 		{Check: "settings", Level: api.Warning, Detail: "n1 differs"},
 		{Check: "queues", Level: api.Warning, Detail: "mail is paused", Subscription: "mail"},
 		{Check: "money", Level: api.Warning, Detail: "marked: 1 QR payment"},
-		{Check: "plugins", Level: api.Problem, Detail: "idempotency marks=qrpay.debits.marks has been failing on n1 for 2m0s"},
+		{Check: "plugins", Level: api.Problem, Detail: "idempotency marks=qrpay.debits.marks has been failing on n1 for 2m0s", OfMarks: true},
 		{Check: "quorum", Level: api.Problem, Detail: "no leader", Money: api.MoneyAtRisk},
 		{Check: "expiry", Level: api.Problem, Detail: "held", Money: api.MoneyAtRisk},
 		{Check: "listeners", Level: api.Problem, Detail: "m/reverse is paused", Subscription: "m/reverse", Money: api.MoneyAtRisk},
