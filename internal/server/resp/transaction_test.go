@@ -39,14 +39,18 @@ security:
 		return client
 	}
 
-	t.Run("64 callers of one script all make progress, and readers see no half of it", func(t *testing.T) {
+	t.Run("many callers of one script all make progress, and readers see no half of it", func(t *testing.T) {
+		crowd := 64
+		if testing.Short() { // the race detector can slow 64 commits in a row past the time that a script may wait
+			crowd = 16
+		}
 		// Each goes on until all have had their share, so none gets it by being the last one left.
 		var callers sync.WaitGroup
 		var served, calls atomic.Int64
-		for i := range 64 {
+		for i := range crowd {
 			client := login(t, i%3, "all")
 			callers.Go(func() {
-				for n := 1; served.Load() < 64 && !t.Failed(); n++ {
+				for n := 1; served.Load() < int64(crowd) && !t.Failed(); n++ {
 					client.expect(lua(count, "2 {hot}a mine:{hot}b") + " -> :")
 					if calls.Add(1); n == 2 {
 						served.Add(1)
@@ -55,7 +59,7 @@ security:
 			})
 		}
 		reader := login(t, 1, "report")
-		for served.Load() < 64 && !t.Failed() {
+		for served.Load() < int64(crowd) && !t.Failed() {
 			reader.expect(lua(`return redis.call('get', KEYS[1]) == redis.call('get', KEYS[2])`, "2 {hot}a mine:{hot}b") + " -> :1")
 		}
 		callers.Wait()
