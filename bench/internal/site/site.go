@@ -28,10 +28,16 @@ type Site struct {
 	zones zones
 }
 
-// New returns an empty site.
+// New returns a site without servers, once the disk is quiet.
 func New() (*Site, error) {
 	dir, err := os.MkdirTemp("", "paygrid-bench")
-	return &Site{Dir: dir}, err
+	if err != nil {
+		return nil, err
+	}
+	if err := awaitQuietDisk(dir); err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	return &Site{Dir: dir}, nil
 }
 
 // OnClose adds a step to Close. The last added runs first.
