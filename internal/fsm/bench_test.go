@@ -14,7 +14,10 @@ import (
 	"github.com/paygrid/paygrid/internal/testutil/must"
 )
 
-var benchEntries = flag.Int("entries", 1_000_000, "how many entries the benchmarks' shard holds")
+var (
+	benchEntries = flag.Int("entries", 1_000_000, "how many entries the benchmarks' shard holds")
+	benchTies    = flag.Int("ties", 32, "how many of them share a deadline, as thousands do after a bulk load")
+)
 
 // A bench applies requests of one op in batches of 32, with the payments of the load generator.
 type bench struct {
@@ -33,6 +36,7 @@ func newBench(b *testing.B) *bench {
 		r.values[i] = []byte(start + strings.Repeat("x", 198-len(start)) + `"}`)
 	}
 	for i := range *benchEntries {
+		r.batch.Now = epoch + int64(i / *benchTies)*int64(time.Millisecond/2)
 		r.add(command.Put, "pending", i)
 	}
 	runtime.GC()
@@ -86,4 +90,30 @@ func BenchmarkState(b *testing.B) {
 		}
 	})
 	run("insert", func(i int) { r.add(command.Put, "pending", next+1+i) })
+}
+
+// BenchmarkPurge splits a shard, and removes the strays of both halves.
+func BenchmarkPurge(b *testing.B) {
+	d := command.Division{Child: 1}
+	for slot := range command.Slots / 2 {
+		d.Keep.Add(slot)
+		d.Give.Add(command.Slots/2 + slot)
+	}
+	for _, restarted := range []bool{false, true} {
+		b.Run(fmt.Sprint("restarted=", restarted), func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				r := newBench(b)
+				if restarted {
+					r.restore()
+				}
+				b.StartTimer()
+				must.Get(r.state.Apply(&command.Batch{Now: r.batch.Now, Commands: []command.Command{d.Command()}}))
+				for _, s := range []*State{r.state, r.state.TakeChildren()[0].State} {
+					for !s.Backfill(512) {
+					}
+				}
+			}
+		})
+	}
 }

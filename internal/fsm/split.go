@@ -133,7 +133,7 @@ func (s *State) goes(subscription string, item *outbox.Item, child *State) bool 
 
 // purge removes up to budget strays, and reports whether none is left.
 func (m *mapState) purge(budget int) (done bool) {
-	for _, stray := range m.entries.FirstStrays(budget) {
+	for _, stray := range m.entries.NextStrays(budget) {
 		m.replace(stray, nil)
 	}
 	return m.entries.Strays() == 0

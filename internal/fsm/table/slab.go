@@ -43,6 +43,14 @@ func (s *slab) get(ref Ref) *Entry {
 	return s.pages[page].entries[at]
 }
 
+// find is get for a Ref that may stand for no entry any more.
+func (s *slab) find(ref Ref) *Entry {
+	if page, at := ref.split(); s.pages[page] != nil {
+		return s.pages[page].entries[at]
+	}
+	return nil
+}
+
 // add takes the next free slot, as the allocator takes the next free memory, which keeps the two in
 // step. It starts another round only if a quarter of the slots are free, so a round pays for itself.
 func (s *slab) add(o *tree.Owner, entry *Entry) Ref {

@@ -27,17 +27,15 @@ func (t *Table) Strays() int { return t.strays }
 // IsStray reports whether an entry with this key would be a stray.
 func (t *Table) IsStray(key string) bool { return t.strays > 0 && !t.slots.Has(command.Slot(key)) }
 
-// FirstStrays returns up to so many strays.
-func (t *Table) FirstStrays(most int) (strays []*Entry) {
-	for slot := t.purged; len(strays) < min(most, t.strays); slot++ {
-		if len(strays) == 0 {
-			t.purged = slot
-		}
-		if !t.slots.Has(slot) {
-			from := t.start(slot)
-			for it := range t.entries.Between(from, min(t.start(slot+1), from+most-len(strays))) {
-				strays = append(strays, t.At(it.Entry))
-			}
+// NextStrays returns the strays among so many more places of the slab, all of which the caller must remove.
+//
+// The slab has entries about in the order of their arrival, and so of their deadlines and addresses. In the
+// order of their keys, the removal of each would miss the cache at every step through the index of deadlines.
+func (t *Table) NextStrays(places int) (strays []*Entry) {
+	for ; places > 0 && len(strays) < t.strays; places-- {
+		t.purged++
+		if entry := t.slab.find(t.purged); entry != nil && t.IsStray(entry.Key()) {
+			strays = append(strays, entry)
 		}
 	}
 	return strays

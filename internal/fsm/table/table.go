@@ -29,7 +29,7 @@ type Table struct {
 
 	slots  *command.SlotSet // counts only while there are strays
 	strays int
-	purged int // no slot before this has a stray
+	purged Ref // neither this nor any before it is a stray
 
 	owner  *tree.Owner
 	copied atomic.Bool // since the last write, so owner's nodes are shared
