@@ -43,11 +43,19 @@ func (s *slab) get(ref Ref) *Entry {
 	return s.pages[page].entries[at]
 }
 
-// find is get for a Ref that may stand for no entry any more.
-func (s *slab) find(ref Ref) *Entry {
-	if page, at := ref.split(); s.pages[page] != nil {
-		return s.pages[page].entries[at]
+// after moves a Ref on to the next entry and returns that. It stops with nil at the end of a page, so that
+// its work is bounded, and goes on from the last page to the first.
+func (s *slab) after(ref *Ref) *Entry {
+	page, at := (*ref + 1).split()
+	if page %= len(s.pages); s.pages[page] != nil {
+		for ; at < pageSize; at++ {
+			if entry := s.pages[page].entries[at]; entry != nil {
+				*ref = Ref(page*pageSize + at + 1)
+				return entry
+			}
+		}
 	}
+	*ref = Ref((page + 1) * pageSize)
 	return nil
 }
 

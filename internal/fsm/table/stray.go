@@ -27,14 +27,14 @@ func (t *Table) Strays() int { return t.strays }
 // IsStray reports whether an entry with this key would be a stray.
 func (t *Table) IsStray(key string) bool { return t.strays > 0 && !t.slots.Has(command.Slot(key)) }
 
-// NextStrays returns the strays among so many more places of the slab, all of which the caller must remove.
+// NextStrays returns the strays among about so many more entries, all of which the caller must remove.
 //
-// The slab has entries about in the order of their arrival, and so of their deadlines and addresses. In the
-// order of their keys, the removal of each would miss the cache at every step through the index of deadlines.
-func (t *Table) NextStrays(places int) (strays []*Entry) {
-	for ; places > 0 && len(strays) < t.strays; places-- {
-		t.purged++
-		if entry := t.slab.find(t.purged); entry != nil && t.IsStray(entry.Key()) {
+// It goes through the slab, which has entries about in the order of their arrival, and so of their deadlines and
+// addresses. In the order of their keys, each removal would miss the cache all through the index of deadlines.
+func (t *Table) NextStrays(budget int) (strays []*Entry) {
+	for ; budget > 0 && len(strays) < t.strays; budget-- {
+		entry := t.slab.after(&t.purged)
+		if entry != nil && t.IsStray(entry.Key()) {
 			strays = append(strays, entry)
 		}
 	}

@@ -29,7 +29,7 @@ type Table struct {
 
 	slots  *command.SlotSet // counts only while there are strays
 	strays int
-	purged Ref // neither this nor any before it is a stray
+	purged Ref // how far NextStrays has come
 
 	owner  *tree.Owner
 	copied atomic.Bool // since the last write, so owner's nodes are shared
