@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/paygrid/paygrid/bench/internal/site"
+	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/dev/loadgen"
+	"github.com/paygrid/paygrid/internal/kv/api"
 )
 
 const (
@@ -23,6 +26,7 @@ const (
 	overwrites   = "Overwrite"
 	worstSample  = "Overwrite, p99 of the worst of 20 samples"
 	restart      = "Restart of all nodes until they serve"
+	afterLoad    = ", straight after the load"
 	atMillion    = ", at a million entries"
 	atTenMillion = ", at ten million entries"
 )
@@ -71,7 +75,7 @@ func measureGrowth(ctx context.Context, t *trial) error {
 		if stored = size.entries; t.cluster != nil {
 			t.record(timeouts+size.at, "calls", lower, float64(t.timeouts()))
 			t.recordMemory(size.at, stored, idle)
-			if err := t.measureOverwrites(ctx, size.at, stored); err != nil {
+			if err := t.measureSettled(ctx, size.at, stored); err != nil {
 				return err
 			}
 		}
@@ -80,6 +84,38 @@ func measureGrowth(ctx context.Context, t *trial) error {
 		}
 	}
 	return nil
+}
+
+// measureSettled takes the overwrites straight after the load, and again once the nodes have split the
+// shards that it made too large. They are through with that when they have been idle for longer than
+// they take to decide on a split.
+func (t *trial) measureSettled(ctx context.Context, at string, stored int64) error {
+	const idleFor, idleCores = 12 * time.Second, 0.1
+	loaded := time.Now()
+	if err := t.measureOverwrites(ctx, afterLoad+at, stored); err != nil {
+		return err
+	}
+	for busy := true; busy; {
+		before, err := t.site.Usage()
+		if err != nil {
+			return err
+		}
+		if !wait.For(ctx, idleFor) || time.Since(loaded) > restartTimeout {
+			return cmp.Or(ctx.Err(), fmt.Errorf("the nodes are still busy %v after the load", restartTimeout))
+		}
+		after, err := t.site.Usage()
+		if err != nil {
+			return err
+		}
+		busy = after.CPU-before.CPU > idleCores*idleFor.Seconds()
+	}
+	var status api.ClusterStatus
+	if err := t.cluster.Nodes[0].Get(ctx, "/v1/cluster", &status); err != nil {
+		return err
+	}
+	t.record("From the load's end until the nodes are idle"+at, "s", lower, (time.Since(loaded) - idleFor).Seconds())
+	t.record("Shards"+at, "shards", lower, float64(len(status.Shards)))
+	return t.measureOverwrites(ctx, at, stored)
 }
 
 // measureRestart times from the kill. Afterwards it counts the entries, and reads values from all over.
