@@ -31,11 +31,14 @@ func TestOnePassFindsEveryStrayWhileTheTableChanges(t *testing.T) {
 		slots, copied := slotsUnder(command.Slots/2), table.Copy()
 		table.Restrict(slots)
 		copied.Restrict(slots)
-		if steps := purgeSteps(copied, budget); steps > (len(held)+6)/budget+1 {
+		if steps := purgeSteps(t, copied, budget); steps > (len(held)+6)/budget+1 {
 			t.Fatalf("%d entries took %d steps of %d", len(held), steps, budget)
 		}
 
 		for step := 0; table.Strays() > 0; step++ {
+			if step > 2*keys {
+				t.Fatalf("a budget of %d does not end", budget)
+			}
 			if step == 2 { // a replica that lags can meet a second split
 				slots = slotsUnder(command.Slots / 4)
 				table.Restrict(slots)
@@ -65,22 +68,34 @@ func TestOnePassFindsEveryStrayWhileTheTableChanges(t *testing.T) {
 	}
 }
 
-func TestATableThatWasLargeIsPurgedByItsPages(t *testing.T) {
-	table := New()
-	for i := range 100 * pageSize {
-		table.Put(NewEntry(fmt.Sprint(i), "", Extra{}))
-	}
-	for i := range 100*pageSize - 1 {
-		table.Delete(fmt.Sprint(i))
-	}
-	if table.Restrict(slotsUnder(0)); purgeSteps(table, 100) != 1 {
-		t.Error("99 empty pages cost more than 99 entries")
+func TestAnEmptyPageCostsAPurgeAsMuchAsAnEntry(t *testing.T) {
+	for _, survivor := range []int{9 * pageSize, 10*pageSize - 1} {
+		table := New()
+		for i := range 10 * pageSize {
+			table.Put(NewEntry(fmt.Sprint(i), "", Extra{}))
+		}
+		for i := range 10 * pageSize {
+			if i != survivor {
+				table.Delete(fmt.Sprint(i))
+			}
+		}
+		table.Restrict(slotsUnder(0))
+		if under, enough := purgeSteps(t, table.Copy(), 9), purgeSteps(t, table.Copy(), 10); under != 2 || enough != 1 {
+			t.Errorf("entry %d took %d steps of 9, and %d of 10", survivor, under, enough)
+		}
+		if table.purged = Ref(survivor + 1); purgeSteps(t, table, 11) != 1 {
+			t.Errorf("entry %d is not found again from behind it", survivor)
+		}
 	}
 }
 
-func purgeSteps(table *Table, budget int) (steps int) {
-	for ; table.Strays() > 0; steps++ {
-		for _, stray := range table.NextStrays(budget) {
+func purgeSteps(t *testing.T, table *Table, budget int) (steps int) {
+	for most := 2 * table.slab.live * len(table.slab.pages); table.Strays() > 0; steps++ {
+		strays := table.NextStrays(budget)
+		if len(strays) > budget || steps > most {
+			t.Fatalf("step %d found %d strays on a budget of %d", steps, len(strays), budget)
+		}
+		for _, stray := range strays {
 			table.Delete(stray.Key())
 		}
 	}
