@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -90,7 +91,7 @@ func measureGrowth(ctx context.Context, t *trial) error {
 // shards that it made too large. They are through with that when they have been idle for longer than
 // they take to decide on a split.
 func (t *trial) measureSettled(ctx context.Context, at string, stored int64) error {
-	const idleFor, idleCores = 12 * time.Second, 0.1
+	const idleFor, idleCores = 12 * time.Second, 0.4 // the halves of one split take about a core on three nodes
 	loaded := time.Now()
 	if err := t.measureOverwrites(ctx, afterLoad+at, stored); err != nil {
 		return err
@@ -107,7 +108,9 @@ func (t *trial) measureSettled(ctx context.Context, at string, stored int64) err
 		if err != nil {
 			return err
 		}
-		busy = after.CPU-before.CPU > idleCores*idleFor.Seconds()
+		cores := (after.CPU - before.CPU) / idleFor.Seconds()
+		fmt.Fprintf(os.Stderr, "  with no load, the nodes use %.2f cores\n", cores)
+		busy = cores > idleCores
 	}
 	var status api.ClusterStatus
 	if err := t.cluster.Nodes[0].Get(ctx, "/v1/cluster", &status); err != nil {
