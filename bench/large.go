@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/paygrid/paygrid/bench/internal/site"
-	"github.com/paygrid/paygrid/internal/base/wait"
 	"github.com/paygrid/paygrid/internal/dev/loadgen"
 	"github.com/paygrid/paygrid/internal/kv/api"
 )
@@ -97,18 +95,13 @@ func (t *trial) measureSettled(ctx context.Context, at string, stored int64) err
 		return err
 	}
 	for busy := true; busy; {
-		before, err := t.site.Usage()
+		cores, _, err := t.site.Watch(ctx, idleFor)
 		if err != nil {
 			return err
 		}
-		if !wait.For(ctx, idleFor) || time.Since(loaded) > restartTimeout {
-			return cmp.Or(ctx.Err(), fmt.Errorf("the nodes are still busy %v after the load", restartTimeout))
+		if time.Since(loaded) > restartTimeout {
+			return fmt.Errorf("the nodes are still busy %v after the load", restartTimeout)
 		}
-		after, err := t.site.Usage()
-		if err != nil {
-			return err
-		}
-		cores := (after.CPU - before.CPU) / idleFor.Seconds()
 		fmt.Fprintf(os.Stderr, "  with no load, the nodes use %.2f cores\n", cores)
 		busy = cores > idleCores
 	}

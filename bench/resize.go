@@ -151,15 +151,11 @@ func furthestFromEven(nodes []api.NodeStatus, shares map[string]float64) (percen
 }
 
 func measureIdleShards(ctx context.Context, t *trial) error {
-	idle := func() (used site.Usage, err error) {
+	idle := func() (cores float64, _ site.Usage, _ error) {
 		wait.For(ctx, t.duration)
-		before, _ := t.site.Usage()
-		wait.For(ctx, 3*t.duration)
-		used, err = t.site.Usage()
-		used.CPU = (used.CPU - before.CPU) / (3 * t.duration).Seconds()
-		return used, err
+		return t.site.Watch(ctx, 3*t.duration)
 	}
-	one, err := idle()
+	oneCores, one, err := idle()
 	began := time.Now()
 	if err == nil {
 		err = t.cluster.resize(ctx, mostShards)
@@ -168,9 +164,9 @@ func measureIdleShards(ctx context.Context, t *trial) error {
 		return err
 	}
 	t.record("From 1 empty shard to 256", "s", lower, time.Since(began).Seconds())
-	most, err := idle()
+	mostCores, most, err := idle()
 	if err == nil {
-		t.record(idleCPU, "% of a core", lower, 100*(most.CPU-one.CPU)/(mostShards-1))
+		t.record(idleCPU, "% of a core", lower, 100*(mostCores-oneCores)/(mostShards-1))
 		t.record("An idle shard's memory, on each replica", "KiB", lower, float64(most.Resident-one.Resident)/1024/(mostShards-1)/3)
 	}
 	return err

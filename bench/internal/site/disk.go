@@ -25,7 +25,7 @@ func awaitQuietDisk(dir string) (err error) {
 	start := time.Now()
 	for quietSince := start; time.Since(quietSince) < quietFor; time.Sleep(10 * time.Millisecond) {
 		if time.Since(start) > longestWait {
-			fmt.Fprintf(os.Stderr, "  syncs still take over %v at times, with no server running\n", slowSync)
+			fmt.Fprintf(os.Stderr, "  syncs still take over %v at times\n", slowSync)
 			break
 		}
 		began := time.Now()

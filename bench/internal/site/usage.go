@@ -1,9 +1,13 @@
 package site
 
 import (
+	"context"
 	"slices"
+	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/paygrid/paygrid/internal/base/wait"
 )
 
 // Usage is what a site's servers and their children have used together. Only Linux tells.
@@ -30,4 +34,17 @@ func (s *Site) Usage() (total Usage, err error) {
 	interfaces, err := processes[0].NetDev()
 	total.Sent = interfaces["lo"].TxBytes
 	return total, err
+}
+
+// Watch waits for a span. It returns the cores that were in use meanwhile, and the use at its end.
+func (s *Site) Watch(ctx context.Context, span time.Duration) (cores float64, after Usage, err error) {
+	before, err := s.Usage()
+	if err != nil {
+		return 0, after, err
+	}
+	if !wait.For(ctx, span) {
+		return 0, after, ctx.Err()
+	}
+	after, err = s.Usage()
+	return (after.CPU - before.CPU) / span.Seconds(), after, err
 }
