@@ -15,6 +15,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/paygrid/paygrid/internal/base/durable"
 )
 
 const (
@@ -88,7 +90,7 @@ func (a *authority) certify(dir, name string, hosts []string) error {
 	}
 	return cmp.Or(
 		issue(template, a, nodeYears, filepath.Join(dir, certificateFile), filepath.Join(dir, keyFile)),
-		writePrivate(filepath.Join(dir, authorityFile), a.bundle),
+		durable.ReplaceFile(filepath.Join(dir, authorityFile), a.bundle),
 	)
 }
 
@@ -113,5 +115,5 @@ func issue(template *x509.Certificate, signer *authority, years int, certificate
 }
 
 func writePEM(path, kind string, data []byte) error {
-	return writePrivate(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data}))
+	return durable.ReplaceFile(path, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: data}))
 }

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/paygrid/paygrid/config"
+	"github.com/paygrid/paygrid/internal/base/durable"
 )
 
 // A document is a grid.yaml as it was written, so that its comments and ${VARIABLES} are kept.
@@ -154,5 +155,5 @@ func (d *document) write(path string) error {
 	if err := cmp.Or(encoder.Encode(d.root), encoder.Close()); err != nil {
 		return err
 	}
-	return writePrivate(path, text.Bytes())
+	return durable.ReplaceFile(path, text.Bytes())
 }

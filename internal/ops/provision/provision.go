@@ -185,7 +185,7 @@ func writeEnvironment(dir string, token config.Token, address string) error {
 		return err
 	}
 	quoted := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
-	return writePrivate(filepath.Join(dir, token.Name+".env"), fmt.Appendf(nil,
+	return durable.ReplaceFile(filepath.Join(dir, token.Name+".env"), fmt.Appendf(nil,
 		"export PAYGRID_SERVER=%s\nexport PAYGRID_CA=%s\nexport PAYGRID_TOKEN=%s\n", quoted("https://"+address), quoted(authority), quoted(token.Secret)))
 }
 
@@ -196,6 +196,3 @@ func newKey() string {
 }
 
 func distinct(hosts []string) []string { return slices.Compact(slices.Sorted(slices.Values(hosts))) }
-
-// writePrivate leaves the old file or the whole new one, whatever interrupts it.
-func writePrivate(path string, data []byte) error { return durable.ReplaceFile(path, data) }

@@ -92,7 +92,7 @@ func writeBundle(dir string, nodes []string, bundle []byte) (paths []string, err
 	}
 	paths = append(paths, filepath.Join(dir, authorityFile))
 	for _, path := range paths {
-		if err := writePrivate(path, bundle); err != nil {
+		if err := durable.ReplaceFile(path, bundle); err != nil {
 			return nil, err
 		}
 	}
