@@ -131,7 +131,7 @@ func (s *State) goes(subscription string, item *outbox.Item, child *State) bool 
 	return xxhash.Sum64(fmt.Append(nil, item.ID, child.shard))%uint64(s.width+child.width) < uint64(child.width)
 }
 
-// purge removes up to budget strays, and reports whether none is left.
+// purge removes the strays among about budget more entries, and reports whether none is left.
 func (m *mapState) purge(budget int) (done bool) {
 	for _, stray := range m.entries.NextStrays(budget) {
 		m.replace(stray, nil)
